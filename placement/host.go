@@ -39,6 +39,8 @@ func newHost(k *kind, shape mapping.Shape, gpus [][]int, options Options) *host 
 type candidate struct {
 	ports     int
 	offSocket bool
+	// alike gives all of a host's ranks as many ports as the one that can have fewest.
+	alike bool
 }
 
 // trial is a candidate solved for one host.
@@ -118,7 +120,12 @@ func (h *host) solvers(c candidate, problem *assign.Problem) []func(context.Cont
 
 func (h *host) problem(c candidate, withoutSlow bool) *assign.Problem {
 	problem := h.unconstrained()
-	problem.Flexible = h.options.PortsPerRank == 0 && c.ports > 1 && len(h.classes[0].reach) == 1
+	for i := range h.classes {
+		if c.alike {
+			c.ports = min(c.ports, len(h.choices(&h.classes[i], c, withoutSlow)))
+		}
+	}
+	problem.Flexible = h.options.PortsPerRank == 0 && c.ports > 1 && !c.alike && len(h.classes[0].reach) == 1
 	for i := range h.classes {
 		problem.Classes[i].Choices = h.choices(&h.classes[i], c, withoutSlow)
 	}

@@ -13,7 +13,8 @@ type Policy string
 
 // The policies. The zero value means Auto.
 const (
-	// Auto is as Local, but leaves the socket for a predicted gain of 10% or more.
+	// Auto is as Local, but leaves the socket for a predicted gain of 10% or more,
+	// or to keep up with a library that is left to use every port.
 	Auto Policy = "auto"
 	// Local keeps a rank on the ports of its sockets, if they have any.
 	Local Policy = "local"
@@ -21,7 +22,8 @@ const (
 	Nearest Policy = "nearest"
 )
 
-// DefaultRemoteFactor is the speed of a byte that crosses sockets, against one that does not.
+// DefaultRemoteFactor is the speed of a byte that crosses sockets, against one that does not,
+// for cards that are fast enough to feel it.
 const DefaultRemoteFactor = 0.7
 
 // Job is a request for a plan. Every field but Hosts may be left zero.
@@ -39,7 +41,8 @@ type Options struct {
 	// MaxPortsPerRank is the most ports that the job's library can use at once.
 	// It bounds the planner's choice. Zero means no such limit is known.
 	MaxPortsPerRank int
-	// RemoteFactor is from 0.01 to 1. Zero means DefaultRemoteFactor.
+	// RemoteFactor is from 0.01 to 1. Zero means DefaultRemoteFactor, or 1 if no card
+	// of the job carries more than 10 Gb/s. A plan holds the factor that it was made with.
 	RemoteFactor float64
 	GPUsPerRank  int
 	// Include and Exclude hold exact device or device:port names.
@@ -70,12 +73,11 @@ func (j Job) Validate() error {
 
 func (o Options) withDefaults() (Options, error) {
 	o.Policy = cmp.Or(o.Policy, Auto)
-	o.RemoteFactor = cmp.Or(o.RemoteFactor, DefaultRemoteFactor)
 	_, err := ParsePolicy(string(o.Policy))
 	switch {
 	case o.PortsPerRank < 0 || o.PortsPerRank > MaxPortsPerRank || o.MaxPortsPerRank < 0:
 		err = fault.Invalid.Errorf("a rank cannot have %d ports; ask for 1 to %d, or auto", cmp.Or(o.PortsPerRank, o.MaxPortsPerRank), MaxPortsPerRank)
-	case !(o.RemoteFactor >= minRemoteFactor && o.RemoteFactor <= 1):
+	case o.RemoteFactor != 0 && !(o.RemoteFactor >= minRemoteFactor && o.RemoteFactor <= 1):
 		err = fault.Invalid.Errorf("the remote factor is %v; give one from %v to 1, such as %v", o.RemoteFactor, minRemoteFactor, DefaultRemoteFactor)
 	case len(o.Include)+len(o.Exclude) > topology.MaxPorts:
 		err = fault.TooLarge.Errorf("the job includes and excludes more than the limit of %d names; name devices in place of their ports", topology.MaxPorts)

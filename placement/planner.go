@@ -47,6 +47,9 @@ func SolveMapped(ctx context.Context, mapped *mapping.Result, options Options) (
 	if err := plan.joinFabric(kinds); err != nil {
 		return nil, err
 	}
+	if options.RemoteFactor == 0 {
+		plan.Options.RemoteFactor = remoteFactorOf(kinds)
+	}
 	hosts := make([]*host, len(mapped.Shapes))
 	for i, shape := range mapped.Shapes {
 		kind := kindOfShape[i]
@@ -54,7 +57,7 @@ func SolveMapped(ctx context.Context, mapped *mapping.Result, options Options) (
 		if err != nil {
 			return nil, err
 		}
-		hosts[i] = newHost(kind, shape, gpus, options)
+		hosts[i] = newHost(kind, shape, gpus, plan.Options)
 	}
 	trials, err := plan.choose(ctx, hosts)
 	if err != nil {

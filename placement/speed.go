@@ -14,6 +14,8 @@ const (
 	// farSlower is how many times slower than the best a port must be to risk being left out.
 	// It is just over four, so that one quarter exactly is not decided by rounding.
 	farSlower = 4.02
+	// unhindered is the Gb/s up to which a card takes too little of any link between sockets to be slowed by it.
+	unhindered = 10
 )
 
 // PCIeBandwidth returns the payload that a card's PCIe link can carry.
@@ -53,6 +55,17 @@ func speedsOf(k *kind, inPlay []int) speeds {
 		s.ports = append(s.ports, assign.Port{Card: port.CardIndex, Speed: float64(speed)})
 	}
 	return s
+}
+
+// remoteFactorOf returns the default for a job on those kinds of node. Where crossing sockets
+// costs nothing, to favour the near cards would only leave the far ones partly idle.
+func remoteFactorOf(kinds []*kind) float64 {
+	for _, k := range kinds {
+		if s := speedsOf(k, k.usable()); !s.known || s.fastest > unhindered {
+			return DefaultRemoteFactor
+		}
+	}
+	return 1
 }
 
 // totalRate adds up the ports' rates. It is unknown if any of them is.

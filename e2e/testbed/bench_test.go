@@ -33,10 +33,27 @@ const (
 type job struct {
 	ranks int
 	mapBy mapping.Object
+	// asIfFast plans as for fast cards, with a cost of crossing sockets that the emulator does not have.
+	asIfFast bool
+}
+
+func onSocket0(ranks int) job    { return job{ranks: ranks, mapBy: mapping.Core} }
+func onAllSockets(ranks int) job { return job{ranks: ranks, mapBy: mapping.Socket} }
+
+func asIfFast(j job) job {
+	j.asIfFast = true
+	return j
 }
 
 func (j job) String() string {
-	return fmt.Sprintf("%d-on-%s", j.ranks, map[mapping.Object]string{mapping.Core: "socket-0", mapping.Socket: "all-sockets"}[j.mapBy])
+	text := fmt.Sprintf("%d on socket 0", j.ranks)
+	if j.mapBy == mapping.Socket {
+		text = fmt.Sprintf("%d over the sockets", j.ranks)
+	}
+	if j.asIfFast {
+		text += ", as if fast"
+	}
+	return text
 }
 
 // flags are the same for mpirun and railyard.
@@ -57,20 +74,26 @@ var rounds = []round{{"pairs", small}, {"pairs", large}, {"all", small}, {"all",
 // BenchmarkRails prints a Markdown table of each library's own choice of rails beside railyard's.
 func BenchmarkRails(b *testing.B) {
 	var table strings.Builder
-	table.WriteString("| rails | ranks per node | library | traffic | default, Mbit/s | railyard | modelled | `--remote-factor 1` | modelled |\n")
-	table.WriteString(strings.Repeat("|---", 9) + "|\n")
+	table.WriteString("| rails | ranks per node | library |")
+	for _, r := range rounds {
+		fmt.Fprintf(&table, " %s, %d KiB |", r.pattern, r.bytes>>10)
+	}
+	table.WriteString("\n" + strings.Repeat("|---", 3+len(rounds)) + "|\n")
 	defer fmt.Print("\n", &table)
 	for _, machine := range []struct {
 		name     string
 		settings []string
 		jobs     []job
 	}{
-		{"two", []string{"RAILS=0 1"}, []job{{1, mapping.Core}, {2, mapping.Core}, {3, mapping.Core}, {4, mapping.Core}, {4, mapping.Socket}}},
-		{"four", []string{"RAILS=0 1 2 3"}, []job{{4, mapping.Core}, {4, mapping.Socket}}},
-		{"planes", []string{"RAILS=0 1", "PLANES=1"}, []job{{2, mapping.Core}}},
+		{"2", []string{"RAILS=0 1", "CORES=5"}, []job{
+			onSocket0(1), onSocket0(2), onSocket0(3), onSocket0(4), onSocket0(5), onAllSockets(3), onAllSockets(4),
+			asIfFast(onSocket0(3)), asIfFast(onAllSockets(3)),
+		}},
+		{"4", []string{"RAILS=0 1 2 3", "CORES=4"}, []job{onSocket0(4), onAllSockets(4)}},
+		{"2 planes", []string{"RAILS=0 1", "CORES=4", "PLANES=1"}, []job{onSocket0(2)}},
 	} {
 		b.Run(machine.name, func(b *testing.B) {
-			g := boot(b, append(machine.settings, "CORES=4", fmt.Sprintf("RATE=%dmbit", railMbit))...)
+			g := boot(b, append(machine.settings, fmt.Sprintf("RATE=%dmbit", railMbit))...)
 			// Unlike an hwloc export, a capture has the subnets that tell planes apart.
 			g.run(b, "railyard capture /run/captured; cp -r /run/captured /share")
 			captured, err := sysfs.Read(filepath.Join(g.share, "captured"))
@@ -84,25 +107,24 @@ func BenchmarkRails(b *testing.B) {
 	}
 }
 
-// compare adds a row for each round, and reports the machine's load, which the figures depend on.
+// compare adds a row, and reports the machine's load, which the figures depend on.
 func (g *guests) compare(b *testing.B, table io.Writer, machine string, node *topology.Node, j job, l library) {
 	program := j.program(len(node.Ports()))
 	run := fmt.Sprintf("railyard run %s --launcher-args '%s'", j.flags(), l.options)
+	emulated := j.plan(b, node, 0)
+	plan := emulated
+	if j.asIfFast {
+		run += fmt.Sprint(" --remote-factor ", placement.DefaultRemoteFactor)
+		plan = j.plan(b, node, placement.DefaultRemoteFactor)
+	}
 	byDefault := g.measure(b, fmt.Sprintf("mpirun %s %s %s", j.flags(), l.options, program))
 	planned := g.measure(b, run+" -- "+program)
-	usual, flat := j.plan(b, node, placement.DefaultRemoteFactor), j.plan(b, node, 1)
-	plannedFlat := planned
-	if !slices.EqualFunc(portsOf(usual), portsOf(flat), slices.Equal) {
-		plannedFlat = g.measure(b, run+" --remote-factor 1 -- "+program)
-	}
+	fmt.Fprintf(table, "| %s | %s | %s |", machine, j, l.name)
 	for _, r := range rounds {
-		ratios := func(measured map[round]float64, plan *placement.Plan) string {
-			predicted := predict(flat, l.uses(r, plan, portsOf(plan))) / predict(flat, l.uses(r, flat, nil))
-			return fmt.Sprintf("%.2f | %.2f", measured[r]/byDefault[r], predicted)
-		}
-		fmt.Fprintf(table, "| %s | %s | %s | %s, %d KiB | %.1f | %s | %s |\n", machine, j, l.name, r.pattern, r.bytes>>10,
-			byDefault[r], ratios(planned, usual), ratios(plannedFlat, flat))
+		predicted := predict(emulated, l.uses(r, plan, portsOf(plan))) / predict(emulated, l.uses(r, plan, nil))
+		fmt.Fprintf(table, " %.1f: **%.2f** (%.2f) |", byDefault[r], planned[r]/byDefault[r], predicted)
 	}
+	fmt.Fprintln(table)
 	load, _ := os.ReadFile("/proc/loadavg")
 	if average, err := strconv.ParseFloat(strings.SplitN(string(load), " ", 2)[0], 64); err == nil {
 		b.ReportMetric(average, "load")

@@ -27,7 +27,8 @@ type Policy int32
 const (
 	// The same as auto.
 	Policy_POLICY_UNSPECIFIED Policy = 0
-	// As local, but it leaves the socket for a predicted gain of 10% or more.
+	// As local, but it leaves the socket for a predicted gain of 10% or more,
+	// or to keep up with a library that is left to use every port.
 	Policy_POLICY_AUTO Policy = 1
 	// The ports of the rank's sockets, if they have any.
 	Policy_POLICY_LOCAL Policy = 2
@@ -373,7 +374,8 @@ type Options struct {
 	PortsPerRank *int32 `protobuf:"varint,2,opt,name=ports_per_rank,json=portsPerRank,proto3,oneof" json:"ports_per_rank,omitempty"`
 	// The most ports that the job's library can use at once, if there is such a limit.
 	MaxPortsPerRank *int32 `protobuf:"varint,3,opt,name=max_ports_per_rank,json=maxPortsPerRank,proto3,oneof" json:"max_ports_per_rank,omitempty"`
-	// The speed of a byte that crosses sockets against one that does not, from 0.01 to 1. Absent means 0.7.
+	// The speed of a byte that crosses sockets against one that does not, from 0.01 to 1.
+	// Absent means 0.7, or 1 if no card of the job carries more than 10 Gb/s.
 	RemoteFactor *float64 `protobuf:"fixed64,4,opt,name=remote_factor,json=remoteFactor,proto3,oneof" json:"remote_factor,omitempty"`
 	GpusPerRank  int32    `protobuf:"varint,5,opt,name=gpus_per_rank,json=gpusPerRank,proto3" json:"gpus_per_rank,omitempty"`
 	// Exact device or device:number names. If include has any, only those are used.
