@@ -18,9 +18,21 @@ import (
 const probeTimeout = 5 * time.Minute
 
 // Take runs a command that starts the probe. With an error, it still returns the hosts that answered.
+// It tries twice, as launchers now and then trip over a job as short as this one.
 func Take(ctx context.Context, command []string) (Reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
+	reading, err := takeOnce(ctx, command)
+	if err == nil {
+		return reading, nil
+	}
+	if again, againErr := takeOnce(ctx, command); againErr == nil || len(again) > len(reading) {
+		return again, againErr
+	}
+	return reading, err
+}
+
+func takeOnce(ctx context.Context, command []string) (Reading, error) {
 	var complaints bytes.Buffer
 	output, writer := io.Pipe()
 	probe := exec.CommandContext(ctx, command[0], command[1:]...)

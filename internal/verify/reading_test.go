@@ -2,6 +2,7 @@ package verify
 
 import (
 	"errors"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -75,4 +76,21 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("one reading twice gives %s, %v", result.Verdict(), err)
 		}
 	})
+}
+
+func TestALauncherThatTripsOnceIsTriedAgain(t *testing.T) {
+	t.Chdir(t.TempDir())
+	testenv.Must(t, os.WriteFile("answer", []byte(newFakeHost(t).probe(0, "")), 0o600))
+	for script, want := range map[string]struct {
+		hosts int
+		fails bool
+	}{
+		"mkdir a && exit 1; cat answer":            {1, false},
+		"mkdir b && cat answer; exit 1":            {1, true},
+		"mkdir c || mkdir d || cat answer; exit 1": {0, true},
+	} {
+		if reading, err := Take(t.Context(), []string{"sh", "-c", script}); len(reading) != want.hosts || (err != nil) != want.fails {
+			t.Errorf("%s: read %d hosts with the error %v; want %+v", script, len(reading), err, want)
+		}
+	}
 }
