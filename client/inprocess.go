@@ -45,8 +45,12 @@ func (c *inProcess) Register(ctx context.Context, name string, machine *topology
 
 func (c *inProcess) Report(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error {
 	// With nothing to send or write, registering each time is as cheap as telling whether the machine changed.
-	_, err := c.fleet.Report(ctx, name, fleet.Agent{Fingerprint: name, Heartbeat: heartbeat}, orEmpty(machine))
-	return err
+	machine = orEmpty(machine)
+	kind, err := fleet.KindOf(name, machine.Node)
+	if err != nil {
+		return err
+	}
+	return c.fleet.Report(ctx, name, fleet.Agent{Fingerprint: name, Heartbeat: heartbeat}, kind, machine.Addresses)
 }
 
 func (c *inProcess) Nodes(ctx context.Context) ([]Node, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/internal/caller"
 	"github.com/railyard-hpc/railyard/internal/fleet"
@@ -37,29 +38,40 @@ func (s *service) register(ctx context.Context, request *pb.RegisterNodeRequest)
 }
 
 func (s *service) ReportNode(ctx context.Context, request *pb.ReportNodeRequest) (*pb.ReportNodeResponse, error) {
-	nodes := s.fleet
-	// A heartbeat waits for no turn.
-	if request.GetMachine() != nil {
-		queued, endTurn, err := inTurn(ctx, s.checkingReports, *nodes)
-		if err != nil {
-			return nil, err
-		}
-		defer endTurn()
-		nodes = queued
-	}
-	machine, err := wire.DecodeMachine(request.GetMachine())
-	if err != nil {
-		return nil, err
-	}
+	name, machine := request.GetName(), request.GetMachine()
 	agent := fleet.Agent{Fingerprint: request.GetFingerprint(), Heartbeat: request.GetHeartbeat().AsDuration()}
-	known, err := nodes.Report(ctx, request.GetName(), agent, machine)
+	if machine == nil {
+		known, err := s.fleet.Heartbeat(ctx, name, agent)
+		return &pb.ReportNodeResponse{MachineNeeded: !known}, err
+	}
+	nodes, endTurn, err := inTurn(ctx, s.checkingReports, *s.fleet)
 	if err != nil {
 		return nil, err
 	}
-	if machine != nil {
-		s.changed(ctx, "node registered by its agent", "host", request.GetName())
+	defer endTurn()
+	kind, err := s.kindOf(name, machine)
+	if err != nil {
+		return nil, err
 	}
-	return &pb.ReportNodeResponse{MachineNeeded: !known}, nil
+	if err := nodes.Report(ctx, name, agent, kind, wire.DecodeAddresses(machine.GetAddresses())); err != nil {
+		return nil, err
+	}
+	s.changed(ctx, "node registered by its agent", "host", name)
+	return &pb.ReportNodeResponse{}, nil
+}
+
+func (s *service) kindOf(host string, m *pb.Machine) (fleet.Kind, error) {
+	encoded, err := proto.Marshal(m.GetTopology())
+	if err != nil {
+		return fleet.Kind{}, err
+	}
+	return s.kinds.Recall(encoded, func() (fleet.Kind, error) {
+		machine, err := wire.DecodeMachine(m)
+		if err != nil {
+			return fleet.Kind{}, err
+		}
+		return fleet.KindOf(host, machine.Node)
+	})
 }
 
 func (s *service) ListNodes(_ *pb.ListNodesRequest, stream grpc.ServerStreamingServer[pb.ListNodesResponse]) error {

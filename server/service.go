@@ -24,6 +24,7 @@ type service struct {
 	log      *slog.Logger
 	metrics  *metrics.Metrics
 	reaching singleflight.Group
+	kinds    fleet.Kinds
 	// checkingReports is the lane in which the machines of agents are decoded, validated and digested.
 	checkingReports *semaphore.Weighted
 }

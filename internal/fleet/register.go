@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,29 +29,46 @@ func (f *Fleet) RegisterXML(ctx context.Context, name string, xml []byte, observ
 }
 
 // Register adds or replaces a host, and keeps its drains. observedAt is zero when unknown.
+// The source's own name for the host is not kept, so it is not judged.
 func (f *Fleet) Register(ctx context.Context, name string, machine *topology.Machine, observedAt time.Time) (*topology.Host, error) {
-	record, err := f.put(ctx, name, machine, observedAt, Agent{})
+	machine = cmp.Or(machine, &topology.Machine{})
+	kind, err := KindOf(name, machine.Node)
+	if err != nil {
+		return nil, err
+	}
+	record, err := f.put(ctx, name, kind, machine.Addresses, observedAt, Agent{})
 	if err != nil {
 		return nil, err
 	}
 	return f.viewOne(record)
 }
 
-// Report takes an agent's word that its host is, right now, the machine with that
-// fingerprint. machine may be nil, which costs no write. The result is false if
-// the fingerprint is not the kept one, and the machine is needed after all.
-func (f *Fleet) Report(ctx context.Context, name string, agent Agent, machine *topology.Machine) (bool, error) {
-	if err := CheckAgent(name, agent.Heartbeat); err != nil {
+// Report takes an agent's word that its host is, right now, of that kind.
+func (f *Fleet) Report(ctx context.Context, name string, agent Agent, kind Kind, addresses []topology.Address) error {
+	if err := agent.check(name); err != nil {
+		return err
+	}
+	_, err := f.put(ctx, name, kind, addresses, f.now(), agent)
+	return err
+}
+
+// Heartbeat takes an agent's word that its host is still the machine with that fingerprint, which
+// costs no write. The result is false if the fingerprint is not the kept one, and a Report is needed.
+func (f *Fleet) Heartbeat(ctx context.Context, name string, agent Agent) (bool, error) {
+	if err := agent.check(name); err != nil {
 		return false, err
 	}
-	if agent.Fingerprint == "" || len(agent.Fingerprint) > maxFingerprintBytes {
-		return false, fault.Invalid.Errorf("a report needs a fingerprint of 1 to %d bytes; send a hash of the machine", maxFingerprintBytes)
+	return f.Store.Confirm(ctx, name, agent, f.now())
+}
+
+func (a Agent) check(name string) error {
+	if err := CheckAgent(name, a.Heartbeat); err != nil {
+		return err
 	}
-	if machine == nil {
-		return f.Store.Confirm(ctx, name, agent, f.now())
+	if a.Fingerprint == "" || len(a.Fingerprint) > maxFingerprintBytes {
+		return fault.Invalid.Errorf("a report needs a fingerprint of 1 to %d bytes; send a hash of the machine", maxFingerprintBytes)
 	}
-	_, err := f.put(ctx, name, machine, f.now(), agent)
-	return err == nil, err
+	return nil
 }
 
 // CheckAgent reports what is wrong with an agent's settings, so that it need not reach a server to learn it.
@@ -61,9 +79,9 @@ func CheckAgent(name string, heartbeat time.Duration) error {
 	return topology.ValidateHostName(name)
 }
 
-func (f *Fleet) put(ctx context.Context, name string, machine *topology.Machine, observedAt time.Time, agent Agent) (*Record, error) {
-	if err := checkMachine(name, machine); err != nil {
-		return nil, err
+func (f *Fleet) put(ctx context.Context, name string, kind Kind, addresses []topology.Address, observedAt time.Time, agent Agent) (*Record, error) {
+	if err := kind.topology.ValidateAddresses(addresses); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	// The caller's clock may be ahead of ours.
 	if now := f.now(); observedAt.After(now) {
@@ -71,12 +89,12 @@ func (f *Fleet) put(ctx context.Context, name string, machine *topology.Machine,
 	}
 	record := Record{
 		Name:       name,
-		Topology:   withoutDrains(machine.Node),
-		Addresses:  slices.Clone(machine.Addresses),
+		Topology:   kind.topology,
+		Digest:     kind.digest,
+		Addresses:  slices.Clone(addresses),
 		ObservedAt: observedAt.UTC(),
 		Agent:      agent,
 	}
-	record.Digest = DigestOf(record.Topology)
 	// A host that the rules cannot be applied to is refused before it is kept.
 	if _, err := f.viewOne(&record); err != nil {
 		return nil, err
@@ -88,29 +106,6 @@ func (f *Fleet) put(ctx context.Context, name string, machine *topology.Machine,
 		}
 		return &next, nil
 	})
-}
-
-func checkMachine(name string, machine *topology.Machine) error {
-	if err := topology.ValidateHostName(name); err != nil {
-		return err
-	}
-	if machine == nil || machine.Node == nil {
-		return fault.Invalid.Errorf("no topology was given for %s; send an hwloc export or a machine that has been read", name)
-	}
-	// The source's own name for the host is not kept, so it is not judged.
-	if err := (&topology.Machine{Node: machine.Node, Addresses: machine.Addresses}).Validate(); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return machine.Node.RequirePorts(name)
-}
-
-// withoutDrains copies a topology without drains that it came with, which Resume could never lift.
-func withoutDrains(node *topology.Node) *topology.Node {
-	node = node.WithOwnCards()
-	for _, port := range node.Ports() {
-		port.Drain = nil
-	}
-	return node
 }
 
 // Remove forgets a host and its drains.

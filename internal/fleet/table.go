@@ -16,10 +16,10 @@ import (
 type Table struct {
 	mu      sync.RWMutex
 	records map[string]*Record
-	kinds   map[Digest]*kind
+	kinds   map[Digest]*kindInUse
 }
 
-type kind struct {
+type kindInUse struct {
 	topology *topology.Node
 	hosts    int
 }
@@ -48,11 +48,11 @@ func (t *Table) Set(name string, record *Record) {
 
 func (t *Table) put(record Record, current *Record) {
 	if t.records == nil {
-		t.records, t.kinds = map[string]*Record{}, map[Digest]*kind{}
+		t.records, t.kinds = map[string]*Record{}, map[Digest]*kindInUse{}
 	}
 	k := t.kinds[record.Digest]
 	if k == nil {
-		k = &kind{topology: record.Topology}
+		k = &kindInUse{topology: record.Topology}
 		t.kinds[record.Digest] = k
 	}
 	k.hosts++

@@ -23,11 +23,16 @@ func (m *Machine) Validate() error {
 	if err := m.Node.Validate(); err != nil {
 		return err
 	}
+	return m.Node.ValidateAddresses(m.Addresses)
+}
+
+// ValidateAddresses checks that each address is well formed, and the only one of a port of this node.
+func (n *Node) ValidateAddresses(addresses []Address) error {
 	unaddressed := map[string]bool{}
-	for _, port := range m.Node.Ports() {
+	for _, port := range n.Ports() {
 		unaddressed[port.Name()] = true
 	}
-	for _, address := range m.Addresses {
+	for _, address := range addresses {
 		switch {
 		case !unaddressed[address.Port]:
 			return inconsistent(fmt.Errorf("port %.80q has two addresses, or has one but does not exist", address.Port))

@@ -77,7 +77,9 @@ func populate(t testing.TB, s store.Store) store.Store {
 	}
 	gpus := fleettest.Machine(t, fleettest.EightRail)
 	gpus.Addresses = []topology.Address{{Port: gpus.Node.Ports()[0].Name(), LID: 7, GUID: "0002:c903:00a0:0001"}}
-	_, err := f.Report(ctx, "gpu1", fleet.Agent{Fingerprint: "f", Heartbeat: time.Second}, gpus)
+	kind, err := fleet.KindOf("gpu1", gpus.Node)
+	testenv.Must(t, err)
+	err = f.Report(ctx, "gpu1", fleet.Agent{Fingerprint: "f", Heartbeat: time.Second}, kind, gpus.Addresses)
 	testenv.Must(t, errors.Join(err, f.Drain(ctx, "n2", "mlx4_0", "câble", "root")))
 	for _, hosts := range []string{"n[1-3]", "gpu1"} {
 		_, err := f.Plan(ctx, fleettest.Job(t, hosts))
