@@ -30,6 +30,8 @@ type DialOptions struct {
 	Key string
 	// MungeSocket is munged's: $RAILYARD_MUNGE_SOCKET, or MUNGE's own default.
 	MungeSocket string
+	// Background lets a busy server take other clients' new connections first. Agents set it.
+	Background bool
 }
 
 func (o DialOptions) withDefaults() DialOptions {
@@ -62,6 +64,9 @@ func (o DialOptions) tlsConfig() (*tls.Config, error) {
 		return nil, err
 	}
 	config := &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS13}
+	if o.Background {
+		config.NextProtos = []string{wire.BackgroundProtocol}
+	}
 	if o.Cert != "" {
 		pair, err := certs.ReadPair(o.Cert, o.Key)
 		if err != nil {

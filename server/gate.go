@@ -39,7 +39,8 @@ type gate struct {
 	strangers strangers
 	anonymous *account
 
-	exchangingKeys, checkingReports, registering, unmunging, memory *semaphore.Weighted
+	exchangingKeys                                  keyTurns
+	checkingReports, registering, unmunging, memory *semaphore.Weighted
 }
 
 // settings is what a reload replaces. A call sees one from start to end.

@@ -5,10 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/stats"
@@ -70,33 +68,6 @@ func (h handshaker) joinStrangers(c *connection, from origin, logged ...any) err
 		h.log.Warn("at the limit of connections that have proved no caller; more are closed", append(logged, "limit", maxUnproven)...)
 	}
 	return nil
-}
-
-// queuedConn takes a turn for its key exchange, so that a cluster that boots does not put
-// thousands of them before every call. The turn runs from the client's whole hello to the
-// server's first byte, and so never waits for the client.
-type queuedConn struct {
-	net.Conn
-	turns   *semaphore.Weighted
-	hasTurn atomic.Bool
-}
-
-func awaitTurn(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-	c := hello.Conn.(*queuedConn)
-	err := c.turns.Acquire(hello.Context(), 1)
-	c.hasTurn.Store(err == nil)
-	return nil, err
-}
-
-func (c *queuedConn) endTurn() {
-	if c.hasTurn.Swap(false) {
-		c.turns.Release(1)
-	}
-}
-
-func (c *queuedConn) Write(data []byte) (int, error) {
-	c.endTurn()
-	return c.Conn.Write(data)
 }
 
 // tlsConfig takes any client certificate, and leaves judging it to the first
