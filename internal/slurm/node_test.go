@@ -15,6 +15,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/fleet"
 	"github.com/railyard-hpc/railyard/internal/sysfs"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 )
 
@@ -181,6 +182,23 @@ func TestRootPassesOnABoundedJournal(t *testing.T) {
 	leases, err := server.Leases(t.Context(), fleet.LeaseQuery{Job: 1, Journals: true})
 	if steps := Steps(leases); err != nil || len(steps) != 1 || steps[0].Ranks != "0-1" {
 		t.Errorf("got %+v, %v", steps, err)
+	}
+}
+
+func TestFullJournalsDoNotTakeAReportPastItsLimit(t *testing.T) {
+	h := newHost(t, "n1", twoRails())
+	const jobs = wire.MaxMessageBytes/fleet.MaxJournalBytes + 1
+	for job := 1; job <= jobs; job++ {
+		h.prolog(job)
+		writeFile(t, h.job(liveJobs, fleet.JobID(job)).path(journalFile), strings.Repeat("garbage\n", fleet.MaxJournalBytes/8))
+	}
+	leases, err := h.unreported()
+	size := 0
+	for _, lease := range leases {
+		size += len(lease.Journal)
+	}
+	if err != nil || len(leases) != jobs || size == 0 || size > wire.MaxMessageBytes/2 {
+		t.Errorf("%d leases of %d have %d bytes of journals: %v", len(leases), jobs, size, err)
 	}
 }
 

@@ -16,15 +16,15 @@ import (
 	"github.com/railyard-hpc/railyard/internal/fleet"
 )
 
-// backlogBytes bounds the journals of past jobs in one report, which has to be quick.
-const backlogBytes = 4 << 20
+// journalBytes bounds the journals of past jobs in one report, which has to be quick, and those of running jobs as well.
+const journalBytes = 4 << 20
 
 // unreported returns what the service should hear: every lease that is held, and those past ones that it lacks.
 func (n *Node) unreported() ([]fleet.Lease, error) {
 	live, errLive := n.jobs(liveJobs)
 	ended, errEnded := n.jobs(endedJobs)
 	var leases []fleet.Lease
-	room := backlogBytes
+	room, roomForHeld := journalBytes, journalBytes
 	addPast := func(job jobDir, state fleet.LeaseState) {
 		if room > 0 {
 			leases = append(leases, n.lease(job, state, true))
@@ -39,7 +39,9 @@ func (n *Node) unreported() ([]fleet.Lease, error) {
 		case slices.ContainsFunc(ended, func(e jobDir) bool { return e.id == job.id }):
 			// It ended between the two listings.
 		case !job.has(idleFile):
-			leases = append(leases, n.lease(job, fleet.Held, true))
+			// Each must be named, or it would count as lost. A journal that does not fit follows at the job's end.
+			leases = append(leases, n.lease(job, fleet.Held, roomForHeld > 0))
+			roomForHeld -= len(leases[len(leases)-1].Journal)
 		case !job.has(toldFile):
 			addPast(job, fleet.Idle)
 		}
