@@ -67,6 +67,8 @@ static double run(struct round r, int *wrong) {
 		MPI_Barrier(MPI_COMM_WORLD);
 	}
 	double seconds = MPI_Wtime() - start;
+	/* A rank can leave the first barrier late, its message queued behind others' data, so the longest time counts. */
+	MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 
 	for (int m = 0; m < messages; m++) {
 		memset(out, filling(peer_of(r, m), rank, m / r.peers), bytes);
