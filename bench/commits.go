@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"go.etcd.io/bbolt"
 	"golang.org/x/sync/errgroup"
@@ -17,6 +18,8 @@ import (
 	"github.com/railyard-hpc/railyard/server/store"
 )
 
+const bareCommits = "a bare bbolt commit for each"
+
 // arrival is an agent's report as it is once it has been received.
 type arrival struct {
 	name     string
@@ -26,14 +29,15 @@ type arrival struct {
 }
 
 // stormAtStore sets the server's work on the reports beside a commit for each, with no gRPC before either.
-func (r *rig) stormAtStore() error {
+// It returns the time of those commits.
+func (r *rig) stormAtStore() (time.Duration, error) {
 	arrivals := make([]arrival, r.agents)
 	for i := range arrivals {
 		machine := agentsMachine(i)
 		node, nodeErr := wire.MarshalTopology(machine.Node)
 		whole, err := proto.Marshal(wire.EncodeMachine(machine))
 		if err := errors.Join(nodeErr, err); err != nil {
-			return err
+			return 0, err
 		}
 		arrivals[i] = arrival{agentName(i), machine, node, whole}
 	}
@@ -48,10 +52,10 @@ func (r *rig) stormAtStore() error {
 	}
 	times, err := r.inTurn(inNewFolder(r.reportAtOnce), inNewFolder(commitEach))
 	if err != nil {
-		return err
+		return 0, err
 	}
-	r.faster(fmt.Sprintf("%s agents of %d kinds register at once, without gRPC", count(r.agents), kindsOfNode), "a bare bbolt commit for each", pair{times[0], times[1]}, 10)
-	return nil
+	r.faster(fmt.Sprintf("%s agents of %d kinds register at once, without gRPC", count(r.agents), kindsOfNode), bareCommits, pair{times[0], times[1]}, 10)
+	return times[1], nil
 }
 
 func (r *rig) reportAtOnce(dir string, arrivals []arrival) error {

@@ -19,18 +19,19 @@ const stormJob = job(64)
 // storm has every agent of a cluster register at once: at the store alone, which is what a bare
 // commit is like; over shared connections, which adds gRPC; and as real agents do, which adds TLS handshakes.
 func (r *rig) storm() error {
-	if err := r.stormAtStore(); err != nil {
+	commits, err := r.stormAtStore()
+	if err != nil {
 		return err
 	}
 	for _, connections := range []int{min(r.agents, 16), r.agents} {
-		if err := r.stormOf(crowd{r.agents, connections, r.agents}); err != nil {
+		if err := r.stormOf(crowd{r.agents, connections, r.agents}, commits); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *rig) stormOf(c crowd) error {
+func (r *rig) stormOf(c crowd, commits time.Duration) error {
 	oneByOne, err := r.oneByOne(c)
 	if err != nil {
 		return err
@@ -55,8 +56,8 @@ func (r *rig) stormOf(c crowd) error {
 	if nodes, err := s.Nodes(r.ctx); len(nodes) != r.agents+int(stormJob) {
 		return errors.Join(fmt.Errorf("the server has only %d nodes", len(nodes)), err)
 	}
-	r.faster(fmt.Sprintf("the agents call over %s TLS connections", count(c.connections)),
-		"the same calls one at a time, so with a commit each", pair{took, oneByOne}, 10)
+	r.faster(fmt.Sprintf("the agents call over %s TLS connections", count(c.connections)), bareCommits, pair{took, commits}, 10)
+	r.faster("the same", "the same calls one at a time, so with a commit each", pair{took, oneByOne}, 10)
 	r.memory("the server's peak memory", peak, 200)
 	for i, work := range []string{fmt.Sprintf("a plan for %d hosts meanwhile, 99th percentile", stormJob), "that plan on a new TLS connection"} {
 		r.within(work, "the same when idle", pair{percentile(busy[i], 99), percentile(idle[i], 99)}, 5)

@@ -30,7 +30,7 @@ type DialOptions struct {
 	Key string
 	// MungeSocket is munged's: $RAILYARD_MUNGE_SOCKET, or MUNGE's own default.
 	MungeSocket string
-	// Background lets a busy server take other clients' new connections first. Agents set it.
+	// Background lets a busy server serve other clients first. Agents set it.
 	Background bool
 }
 

@@ -39,7 +39,7 @@ type gate struct {
 	strangers strangers
 	anonymous *account
 
-	exchangingKeys                                  keyTurns
+	connTurns                                       connTurns
 	checkingReports, registering, unmunging, memory *semaphore.Weighted
 }
 

@@ -50,7 +50,7 @@ func (h handshaker) open(c *connection) (_ net.Conn, err error) {
 	if err := h.joinStrangers(c, origin{address: c.address()}, "from", c.address()); err != nil {
 		return nil, err
 	}
-	queued := &queuedConn{Conn: c.raw, turns: h.exchangingKeys}
+	queued := &queuedConn{Conn: c.raw, turns: h.connTurns}
 	defer queued.endTurn()
 	c.tls = tls.Server(queued, h.current.Load().tlsConfig)
 	if err = c.tls.Handshake(); err != nil {

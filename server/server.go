@@ -62,7 +62,7 @@ func New(options Options) *Server {
 		access:          options.Access,
 		log:             cmp.Or(options.Log, slog.Default()),
 		anonymous:       newAccount(accountKey{}),
-		exchangingKeys:  newKeyTurns(),
+		connTurns:       newConnTurns(),
 		checkingReports: newLane(),
 		registering:     semaphore.NewWeighted(maxRegistering),
 		unmunging:       semaphore.NewWeighted(maxUnmunging),

@@ -12,13 +12,13 @@ import (
 
 func TestAKeyExchangeWaitsForNoCrowdOfBackgroundOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		turns := keyTurns{semaphore.NewWeighted(1), semaphore.NewWeighted(1)}
-		testenv.Must(t, turns.take(t.Context(), true))
+		turns := connTurns{keys: semaphore.NewWeighted(1), backgroundKeys: semaphore.NewWeighted(1)}
+		testenv.Must(t, turns.awaitKeyExchange(t.Context(), true))
 		arrivals := append(slices.Repeat([]bool{true}, 100), false)
 		served := make(chan bool)
 		for _, background := range arrivals {
 			go func() {
-				if turns.take(t.Context(), background) == nil {
+				if turns.awaitKeyExchange(t.Context(), background) == nil {
 					served <- background
 				}
 			}()
@@ -26,7 +26,7 @@ func TestAKeyExchangeWaitsForNoCrowdOfBackgroundOnes(t *testing.T) {
 		}
 		var order []bool
 		for range arrivals {
-			turns.lane.Release(1)
+			turns.keys.Release(1)
 			order = append(order, <-served)
 		}
 		if place := slices.Index(order, false); place > 1 {
