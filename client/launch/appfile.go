@@ -34,10 +34,9 @@ func (l *launch) writeAppfile(out *bufio.Writer) error {
 		}
 		programs[i] = strings.Join(program.Args, " ") + "\n"
 	}
-	appendLine := func(line []byte, rank placement.Rank, program string) []byte {
+	appendStart := func(line []byte, rank placement.Rank) []byte {
 		line = append(append(line, "-np 1 "...), when(rank.Number == 0, first)...)
-		line = l.appendHostSlots(append(line, "-H "...), rank)
-		return append(append(line, wrapper(rank)...), program...)
+		return l.appendHostSlots(append(line, "-H "...), rank)
 	}
 
 	limit := 1023
@@ -48,14 +47,20 @@ func (l *launch) writeAppfile(out *bufio.Writer) error {
 	longestProgram := slices.MaxFunc(programs, func(a, b string) int { return len(a) - len(b) })
 	for rank := range l.eachSeat {
 		rank.Host = longestHost
-		if size := len(appendLine(nil, rank, longestProgram)); size > limit {
+		if size := len(appendStart(nil, rank)) + len(wrapper(rank)) + len(longestProgram); size > limit {
 			return fault.TooLarge.Errorf("the appfile needs lines of up to %d bytes, and %s reads %d; %s", size, l.Library, limit, useALine)
 		}
 	}
-	var line []byte
+	// The lines of a host start alike, but for the job's first.
+	var host string
+	var start []byte
 	for rank, program := range l.ranks() {
-		line = appendLine(line[:0], rank, programs[program])
-		out.Write(line)
+		if rank.Host != host || rank.Number == 1 {
+			host, start = rank.Host, appendStart(start[:0], rank)
+		}
+		out.Write(start)
+		out.WriteString(wrapper(rank))
+		out.WriteString(programs[program])
 	}
 	return nil
 }
