@@ -98,7 +98,7 @@ func ageNote(plan *placement.Plan, now time.Time) string {
 	if plan.Oldest.At.IsZero() {
 		return "The age of the port states is unknown."
 	}
-	age := phrase.Duration(now.Sub(plan.Oldest.At))
+	age := phrase.Duration(max(now.Sub(plan.Oldest.At), time.Second))
 	if len(plan.Hosts) == 1 {
 		return fmt.Sprintf("The port states are %s old.", age)
 	}
