@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"strconv"
 
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
@@ -65,6 +66,16 @@ func ParsePolicy(name string) (Policy, error) {
 	return "", fault.Invalid.Errorf("%q is not a policy; use auto, local or nearest", name)
 }
 
+// ParseRemoteFactor reads a value for Options.RemoteFactor.
+func ParseRemoteFactor(text string) (float64, error) {
+	if factor, err := strconv.ParseFloat(text, 64); err == nil && validRemoteFactor(factor) {
+		return factor, nil
+	}
+	return 0, fault.Invalid.Errorf("give a number of at least %v and at most 1, such as %v", minRemoteFactor, DefaultRemoteFactor)
+}
+
+func validRemoteFactor(factor float64) bool { return factor >= minRemoteFactor && factor <= 1 }
+
 // Validate reports what is wrong with the job's mapping and options on any hosts.
 func (j Job) Validate() error {
 	_, err := j.withDefaults()
@@ -77,7 +88,7 @@ func (o Options) withDefaults() (Options, error) {
 	switch {
 	case o.PortsPerRank < 0 || o.PortsPerRank > MaxPortsPerRank || o.MaxPortsPerRank < 0:
 		err = fault.Invalid.Errorf("a rank cannot have %d ports; ask for 1 to %d, or auto", cmp.Or(o.PortsPerRank, o.MaxPortsPerRank), MaxPortsPerRank)
-	case o.RemoteFactor != 0 && !(o.RemoteFactor >= minRemoteFactor && o.RemoteFactor <= 1):
+	case o.RemoteFactor != 0 && !validRemoteFactor(o.RemoteFactor):
 		err = fault.Invalid.Errorf("the remote factor is %v; give one from %v to 1, such as %v", o.RemoteFactor, minRemoteFactor, DefaultRemoteFactor)
 	case len(o.Include)+len(o.Exclude) > topology.MaxPorts:
 		err = fault.TooLarge.Errorf("the job includes and excludes more than the limit of %d names; name devices in place of their ports", topology.MaxPorts)

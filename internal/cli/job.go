@@ -52,7 +52,7 @@ func (o *optionFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	cmdline.AddChoice(cmd, &o.options.Policy, "policy", "POLICY", "which ports a rank may use", placement.Auto, placement.Local, placement.Nearest)
 	flags.Var(parsed(&o.options.PortsPerRank, "N", parsePortsPerRank), "ports-per-rank", "ports for each rank, or auto (default auto)")
-	flags.Var(parsed(&o.options.RemoteFactor, "F", parseRemoteFactor), "remote-factor",
+	flags.Var(parsed(&o.options.RemoteFactor, "F", placement.ParseRemoteFactor), "remote-factor",
 		"speed of a byte that crosses sockets, against a local one (default 0.7, or 1 for cards of up to 10 Gb/s)")
 	flags.Var(parsed(&o.options.GPUsPerRank, "N", atLeast(0)), "gpus-per-rank", "give each rank N GPUs, and the CPUs and ports beside them")
 	flags.Var(portList(&o.options.Include), "include", "use only these devices or ports, such as mlx5_0,mlx5_1:2")
@@ -134,13 +134,6 @@ func parsePortsPerRank(text string) (int, error) {
 		return 0, fmt.Errorf("%w, or auto", err)
 	}
 	return n, nil
-}
-
-func parseRemoteFactor(text string) (float64, error) {
-	if factor, err := strconv.ParseFloat(text, 64); err == nil && factor > 0 && factor <= 1 {
-		return factor, nil
-	}
-	return 0, errors.New("give a number above 0 and at most 1, such as 0.7")
 }
 
 // read returns the job that the flags describe. Its Hosts are empty when the flags name none.

@@ -21,6 +21,7 @@ import (
 const (
 	policyVariable       = "RAILYARD_POLICY"
 	portsPerRankVariable = "RAILYARD_PORTS_PER_RANK"
+	remoteFactorVariable = "RAILYARD_REMOTE_FACTOR"
 	libraryVariable      = "RAILYARD_MPI"
 )
 
@@ -166,6 +167,11 @@ func (d *decision) readWishes() (err error) {
 	if text := d.Getenv(portsPerRankVariable); text != "" && text != "auto" {
 		if d.options.PortsPerRank, err = strconv.Atoi(text); err != nil || d.options.PortsPerRank < 1 {
 			return fault.Invalid.Errorf("%s is %.40q; give a number of 1 or more, or auto", portsPerRankVariable, text)
+		}
+	}
+	if text := d.Getenv(remoteFactorVariable); text != "" {
+		if d.options.RemoteFactor, err = placement.ParseRemoteFactor(text); err != nil {
+			return fault.Invalid.Errorf("%s is %.40q; %w", remoteFactorVariable, text, err)
 		}
 	}
 	if text := d.Getenv(libraryVariable); text != "" {

@@ -119,6 +119,15 @@ func TestALoneTaskLosesOnlyUnusablePorts(t *testing.T) {
 	h.expect("mine mine", 2, 3, apart, append(inherited, ucx+"=mine")...)
 }
 
+func TestTheRemoteFactorCanBeSet(t *testing.T) {
+	h, together := newHost(t, "n1", twoRails()), []int{0, 1}
+	h.prolog(1, "SLURM_JOB_CPUS_PER_NODE=16(x2)")
+	h.expect(bothRails, 1, 0, together, "RAILYARD_PORTS_PER_RANK=1")
+	h.expect("mlx5_0:1 mlx5_0:1", 1, 1, together, "RAILYARD_PORTS_PER_RANK=1", "RAILYARD_REMOTE_FACTOR=0.5")
+	_, err := h.task(cpuset.Of(0), append(taskEnv(1, 2, 0, together), "RAILYARD_REMOTE_FACTOR=0,7")...)
+	mustSay(t, err, `RAILYARD_REMOTE_FACTOR is "0,7"; give a number`)
+}
+
 func TestAnUndeclaredFabricIsNotSpreadOver(t *testing.T) {
 	h := newHost(t, "n1", fourRails())
 	h.site = ""
