@@ -27,17 +27,25 @@ type part struct {
 // It reads the file of programs that the command names, if any.
 func ParseCommand(words []string, isHydra func(launcher string) bool) (*Command, error) {
 	for i, word := range words {
+		if i > 0 && isWrappersOwn(words[i-1], word) {
+			continue
+		}
 		if d := dialectOf(word, isHydra); d != nil {
 			c := &Command{prefix: words[:i], launcher: word, dialect: d}
 			c.addParts(words[i+1:])
 			return c, c.expandFile()
 		}
 		// Past any other program, as past ssh, the launcher would not run here.
-		if !listed("env time timeout nice nohup stdbuf", filepath.Base(words[0])) {
+		if !listed("env time timeout nice nohup stdbuf", filepath.Base(word)) {
 			break
 		}
 	}
 	return nil, nil
+}
+
+// isWrappersOwn reports whether a word is an argument of env, timeout or their like, and not the program that they start.
+func isWrappersOwn(previous, word string) bool {
+	return isAssignment(word) || strings.IndexAny(word, "-0123456789") == 0 || listed("-u --unset -s --signal -o --output -f --format", previous)
 }
 
 func (c *Command) addParts(words []string) {

@@ -29,13 +29,17 @@ func TestTheProbeTakesThePlaceOfEachProgram(t *testing.T) {
 		"mpiexec.hydra -l -genv A b -genv C=d -ppn 2 ./a.out":             "env mpiexec.hydra -genv A b -genv C=d -ppn 2 PROBE",
 		"srun -N2 -n 4 -oout --error err --mpi=pmix -l ./a.out -o x":      "env srun -N2 -n 4 --mpi=pmix PROBE",
 		"srun -n 4 --multi-prog programs":                                 "env srun -n 4 PROBE",
-		"mpirun -np":                                                      "env mpirun -np PROBE",
+		"env -u A timeout -s INT 1h nice -n 5 mpiexec-mpich-mp ./a.out":   "env mpiexec-mpich-mp PROBE",
+		"mpirun -np": "env mpirun -np PROBE",
 	} {
 		if got := strings.Join(parse(t, line).Running([]string{"PROBE"}), " "); got != want {
 			t.Errorf("%s\n got %s\nwant %s", line, got, want)
 		}
 	}
-	for _, line := range []string{"./job.sh", "ssh n1 mpirun ./a.out", "env", ".", "./mpirunner ./a.out"} {
+	for _, line := range []string{
+		"./job.sh", "ssh n1 mpirun ./a.out", "env", ".", "./mpirunner ./a.out",
+		"./mpirun.sh", "./srun-job", "./mpirun-openmpi.sh", "timeout 60 salloc -N 2 mpirun ./a.out", "env LAUNCHER=/bin/mpirun ./job.sh",
+	} {
 		if parse(t, line) != nil {
 			t.Errorf("%s is taken for a launcher", line)
 		}

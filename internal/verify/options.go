@@ -47,9 +47,13 @@ var (
 
 // dialectOf returns nil for a program that is no launcher. isHydra is asked only of names that both families use.
 func dialectOf(program string, isHydra func(string) bool) *dialect {
-	// Debian and others add suffixes, as in mpirun.openmpi and mpiexec-mpich-mp.
-	name := strings.FieldsFunc(filepath.Base(program)+" _", func(r rune) bool { return strings.ContainsRune(".- ", r) })[0]
+	// Debian and others add the library, as in mpirun.openmpi and mpiexec-mpich-mp. Any other
+	// suffix may be a job script's, which would run the job each time that it was given the probe.
+	name, suffix, _ := strings.Cut(strings.ReplaceAll(filepath.Base(program), "-", "."), ".")
+	namesLibrary := slices.ContainsFunc([]string{"openmpi", "mpich", "mvapich", "hydra"}, func(library string) bool { return strings.HasPrefix(suffix, library) })
 	switch {
+	case suffix != "" && !namesLibrary, filepath.Ext(program) == ".sh":
+		return nil
 	case name == "srun":
 		return &srun
 	case !slices.Contains([]string{"mpirun", "mpiexec", "orterun", "prterun"}, name):
