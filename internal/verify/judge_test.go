@@ -30,6 +30,13 @@ func overIP(name string, sent, received int) step {
 	return func(h fakeHost, _ int) { h.ip(name, sent, received) }
 }
 
+func ipoibPackets(count int) step {
+	return func(h fakeHost, _ int) {
+		h.raise("sys/class/net/ibx/statistics/tx_packets", count)
+		h.raise("sys/class/net/ibx/statistics/rx_packets", count)
+	}
+}
+
 func write(port, file, value string) step {
 	return func(h fakeHost, _ int) { h.WritePort(port, file, value) }
 }
@@ -103,6 +110,9 @@ func TestVerdicts(t *testing.T) {
 		{name: "one rank on TCP", during: []step{oneRail, tcp}, want: TCP, saying: "in place of mlx4_1:1 on"},
 		{name: "IPoIB, which the port counts too", during: []step{overIP("ibx", 8*mebi, 8*mebi), exchange(8*mebi+300_000, near)}, want: IPoIB,
 			saying: "on mlx4_0:1, mlx4_1:1 on"},
+		{name: "IPoIB in small packets, whose headers the port counts too", want: IPoIB, saying: "on mlx4_0:1, mlx4_1:1 on",
+			before: []step{ipoibPackets(0)},
+			during: []step{overIP("ibx", 100*80_000, 100*80_000), ipoibPackets(80_000), exchange(136*80_000, near)}},
 		{name: "errors", during: []step{both, write(far, "counters/symbol_error", "9")}, want: Errors, saying: "Errors rose on mlx4_1:1"},
 		{name: "one host", hosts: 1, during: []step{overIP("lo", 8*mebi, 8*mebi)}, want: SharedMemory},
 		{name: "one host, busy card", hosts: 1, during: []step{oneRail}, want: CannotTell, saying: "needs no port"},

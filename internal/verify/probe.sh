@@ -34,7 +34,9 @@ sample() {
     # A bond, VLAN or bridge would count the bytes of what is below it again.
     for lower in "$net"/lower_*; do [ -e "$lower" ] && continue 2; done;
     values=;
-    for counter in type statistics/tx_bytes statistics/rx_bytes; do get "$net/$counter" && values="$values $counter=$value"; done;
+    for counter in type statistics/tx_bytes statistics/rx_bytes statistics/tx_packets statistics/rx_packets; do
+      get "$net/$counter" && values="$values $counter=$value";
+    done;
     say net "$turn ${net##*/}$values";
   done;
   { while read -r label _ _ _ _ _ _ _ _ _ received sent _; do

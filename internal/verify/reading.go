@@ -58,9 +58,9 @@ const (
 )
 
 type interfaceSample struct {
-	name  string
-	ipoib bool
-	bytes counts
+	name           string
+	ipoib          bool
+	bytes, packets counts
 }
 
 // counts is a counter for each direction.
@@ -138,7 +138,8 @@ func (a *Answer) add(fields []string, errorCounters map[string]uint64) {
 	case "net":
 		const infiniBand, loopback = 32, 772
 		if values["type"] != loopback {
-			s.interfaces = append(s.interfaces, interfaceSample{name, values["type"] == infiniBand, bytesOf(values)})
+			packets := countsOf(values, "statistics/tx_packets", "statistics/rx_packets")
+			s.interfaces = append(s.interfaces, interfaceSample{name, values["type"] == infiniBand, bytesOf(values), packets})
 		}
 	case "tcp":
 		s.segments = countsOf(values, "sent", "received")

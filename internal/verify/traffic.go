@@ -77,6 +77,16 @@ type Interface struct {
 	IPoIB bool
 	Traffic
 	Doubt Doubt
+
+	packets Traffic
+}
+
+// ipoibHeaders bounds what the port counts beyond the interface's bytes: each packet's headers, and the acknowledgements
+// of those that go the other way. It goes by the bytes too, as the card may cut one packet into many.
+func (n *Interface) ipoibHeaders() Traffic {
+	const perPacket = 80
+	sent, received := max(n.Sent/16, perPacket*n.packets.Sent), max(n.Received/16, perPacket*n.packets.Received)
+	return Traffic{sent + received/2, received + sent/2}
 }
 
 // The largest packets, with their headers.
@@ -129,7 +139,8 @@ func between(earlier, later *sample) Host {
 	for _, nic := range later.interfaces {
 		if i := slices.IndexFunc(earlier.interfaces, func(n interfaceSample) bool { return n.name == nic.name }); i >= 0 {
 			moved, doubt := nic.bytes.since(earlier.interfaces[i].bytes)
-			host.Interfaces = append(host.Interfaces, Interface{nic.name, nic.ipoib, moved, doubt})
+			packets, _ := nic.packets.since(earlier.interfaces[i].packets)
+			host.Interfaces = append(host.Interfaces, Interface{nic.name, nic.ipoib, moved, doubt, packets})
 		}
 	}
 	for _, port := range later.ports {
@@ -163,8 +174,7 @@ func (h *Host) addPort(earlier, later portSample) {
 		switch nic := h.nic(name); {
 		case nic == nil:
 		case later.tie == tieIPoIB:
-			// The port also counts each packet's InfiniBand headers.
-			port.Traffic = port.less(nic.plus(Traffic{nic.Sent/16 + nic.Received/32, nic.Received/16 + nic.Sent/32}))
+			port.Traffic = port.less(nic.plus(nic.ipoibHeaders()))
 		case later.tie == tieSoftware:
 			port.Traffic, port.Doubt = nic.Traffic, nic.Doubt
 			if packetsDoubt == "" {
