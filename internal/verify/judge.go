@@ -170,24 +170,36 @@ func (j *judge) judgeAlone(host *Host) {
 	}
 }
 
-func (j *judge) judgePorts(host *Host, most uint64) {
-	var wanted, busy int
-	for _, port := range host.Ports {
-		if j.wants(port) {
-			wanted++
+// usedAsMany reports whether the job used no fewer ports than planned, and on no fewer cards, as a card's ports share its PCIe link.
+func (j *judge) usedAsMany(host *Host) bool {
+	if host.layout == nil {
+		return false
+	}
+	plannedCards, usedCards, lacking := map[int]bool{}, map[int]bool{}, 0
+	for _, ref := range host.layout.Node.Ports() {
+		port := host.port(ref.Name())
+		if port == nil {
+			continue
 		}
-		if port.Use == Busy {
-			busy++
+		if port.Ranks > 0 {
+			plannedCards[ref.CardIndex], lacking = true, lacking+1
+		}
+		if port.Use == Busy && (port.Ranks > 0 || !j.leftTheJob(j.unplanned)) {
+			usedCards[ref.CardIndex], lacking = true, lacking-1
 		}
 	}
-	if wanted == 0 {
+	return lacking <= 0 && len(usedCards) >= len(plannedCards)
+}
+
+func (j *judge) judgePorts(host *Host, most uint64) {
+	if !slices.ContainsFunc(host.Ports, j.wants) {
 		j.findings.add(j.idleReason(most), host.Name, "")
 	}
 	for _, port := range host.Ports {
 		switch wants := j.wants(port); {
 		case wants && port.Use == Unknown:
 			j.findings.add(doubted(port.Doubt), host.Name, port.Name)
-		case wants && j.AsIs && busy >= wanted && most >= leastTraffic:
+		case wants && port.Use == Idle && j.AsIs && most >= leastTraffic && j.usedAsMany(host):
 			// The command chose other ports than railyard would, but no fewer.
 		case wants && port.Use == Idle && most >= leastTraffic && !j.talkedByIP() && host.mayNotNeed(port.Name):
 			j.findings.add(extraPortIdle, host.Name, port.Name)

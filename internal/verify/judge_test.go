@@ -41,6 +41,11 @@ func write(port, file, value string) step {
 	return func(h fakeHost, _ int) { h.WritePort(port, file, value) }
 }
 
+func filesThroughBoth(h fakeHost, _ int) {
+	h.rdma(near, 900*mebi, mebi)
+	h.rdma(far, 900*mebi, mebi)
+}
+
 func soft(h fakeHost, _ int) {
 	h.makeSoft(near, "rail0")
 	h.makeSoft(far, "rail1")
@@ -156,7 +161,11 @@ func TestVerdicts(t *testing.T) {
 			}}},
 
 		{name: "as is, one rail", during: []step{oneRail}, adjust: asIs, want: IdleRail, saying: "left mlx4_1:1 idle"},
-		{name: "as is, other ports but as many", during: []step{exchange(8*mebi, near, spare)}, adjust: asIs, want: Followed},
+		{name: "as is, other ports but as many", during: []step{exchange(8*mebi, spare, far)}, adjust: asIs, want: Followed},
+		{name: "as is, as many ports but on one card", during: []step{exchange(8*mebi, near, spare)}, adjust: asIs, want: IdleRail},
+		{name: "as is, one rail and files through another", adjust: asIs, want: IdleRail,
+			during: []step{oneRail, func(h fakeHost, _ int) { h.rdma("mlx4_1:2", 900*mebi, mebi) }}},
+		{name: "as is, only files", during: []step{filesThroughBoth}, adjust: asIs, want: CannotTell, saying: "do not add up"},
 		{name: "as is, no plan", during: []step{oneRail}, adjust: func(r *Run) { r.AsIs, r.Plan = true, nil }, want: CannotTell, saying: "Without a plan"},
 		{name: "as is, nothing read", adjust: func(r *Run) { *r = Run{AsIs: true} }, want: CannotTell, saying: "counters of the hosts could not"},
 		{name: "a script may have used other hosts", hosts: 1, adjust: func(r *Run) { r.AsIs, r.Plan, r.Partial = true, nil, true }, want: CannotTell},
