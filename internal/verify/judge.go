@@ -29,8 +29,8 @@ type judge struct {
 	Run
 	all                       []Host
 	planned, unplanned, other Traffic
-	// uncounted is set when some port's bytes are missing from those sums.
-	uncounted bool
+	// uncounted is set when some port's bytes are missing from those sums, and plannedUncounted when a planned one's are.
+	uncounted, plannedUncounted bool
 	// toLauncher is the part of other that the launcher's host received, and overIPoIB the part that IPoIB carried.
 	toLauncher, overIPoIB uint64
 	findings              findings
@@ -38,7 +38,7 @@ type judge struct {
 
 // Judge compares a run with its plan.
 func Judge(run Run) *Report {
-	j := &judge{Run: run, all: run.hosts(), uncounted: run.Partial}
+	j := &judge{Run: run, all: run.hosts(), uncounted: run.Partial, plannedUncounted: run.Partial}
 	for i := range j.all {
 		j.count(&j.all[i])
 	}
@@ -67,11 +67,14 @@ func (j *judge) success() reason {
 func (j *judge) alone() bool { return len(j.all) == 1 && !j.Partial }
 
 func (j *judge) count(host *Host) {
-	j.uncounted = j.uncounted || !host.Read
+	if !host.Read {
+		j.uncounted, j.plannedUncounted = true, true
+	}
 	for _, port := range host.Ports {
 		switch {
 		case port.Doubt != "":
 			j.uncounted = j.uncounted || port.Active
+			j.plannedUncounted = j.plannedUncounted || j.wants(port)
 		case j.wants(port):
 			j.planned = j.planned.plus(port.Traffic)
 		default:
@@ -97,10 +100,16 @@ func (j *judge) wants(port Port) bool { return port.Ranks > 0 || j.Plan == nil &
 
 func balanced(t Traffic) bool { return 4*max(t.Sent, t.Received) <= 5*min(t.Sent, t.Received) }
 
-// leftTheJob reports whether those RDMA bytes are known to have had their other end outside the job.
-func (j *judge) leftTheJob(part Traffic) bool {
-	return !j.uncounted && part.total() >= leastTraffic && !balanced(part) && !balanced(j.planned.plus(j.unplanned))
+// lopsided reports whether the other end of those RDMA bytes is not among the ports that were counted.
+func (j *judge) lopsided(part Traffic) bool {
+	return part.total() >= leastTraffic && !balanced(part) && !balanced(j.planned.plus(j.unplanned))
 }
+
+// unplannedLeft reports whether the unplanned ports' bytes are known to have had their other end outside the job.
+func (j *judge) unplannedLeft() bool { return !j.uncounted && j.lopsided(j.unplanned) }
+
+// plannedLeft reports whether the planned ports' bytes are known to have had their other end outside the plan.
+func (j *judge) plannedLeft() bool { return !j.plannedUncounted && j.lopsided(j.planned) }
 
 // muchIP reports whether the hosts moved more by IP than starting the job explains.
 func (j *judge) muchIP() bool {
@@ -117,7 +126,7 @@ func (j *judge) talkedByIP() bool {
 // yardstick returns the most that the job itself is known to have moved through one port of the host, or by IP.
 func (j *judge) yardstick(host *Host) (most uint64) {
 	for _, port := range host.Ports {
-		if port.Doubt != Shared && (j.wants(port) || !j.leftTheJob(j.unplanned)) {
+		if port.Doubt != Shared && (j.wants(port) || !j.unplannedLeft()) {
 			most = max(most, port.total())
 		}
 	}
@@ -184,7 +193,7 @@ func (j *judge) usedAsMany(host *Host) bool {
 		if port.Ranks > 0 {
 			plannedCards[ref.CardIndex], lacking = true, lacking+1
 		}
-		if port.Use == Busy && (port.Ranks > 0 || !j.leftTheJob(j.unplanned)) {
+		if port.Use == Busy && (port.Ranks > 0 || !j.unplannedLeft()) {
 			usedCards[ref.CardIndex], lacking = true, lacking-1
 		}
 	}
@@ -205,8 +214,10 @@ func (j *judge) judgePorts(host *Host, most uint64) {
 			j.findings.add(extraPortIdle, host.Name, port.Name)
 		case wants && (port.Use == Idle || most < leastTraffic):
 			j.findings.add(j.idleReason(most), host.Name, port.Name)
-		case wants && j.leftTheJob(j.planned):
+		case wants && j.plannedLeft():
 			j.findings.add(foreign, host.Name, port.Name)
+		case wants && j.talkedByIP() && j.other.total() > j.planned.plus(j.unplanned).total() && !j.plannedUncounted:
+			j.findings.add(mostlyIP, host.Name, port.Name)
 		case !wants && !j.AsIs && port.Use == Busy && port.total() >= max(leastTraffic, most/busyRatio):
 			j.judgeUnplanned(host, port)
 		}
@@ -226,7 +237,7 @@ func (j *judge) idleReason(most uint64) reason {
 		return overTCP
 	case j.Status != 0:
 		return endedEarly
-	case j.leftTheJob(j.planned):
+	case j.plannedLeft():
 		return foreign
 	case j.Plan == nil:
 		return idleWithoutPlan
@@ -239,7 +250,7 @@ func (j *judge) idleReason(most uint64) reason {
 // judgeUnplanned lets bytes pass that left the job: a file system is free to use any port.
 func (j *judge) judgeUnplanned(host *Host, port Port) {
 	switch {
-	case j.leftTheJob(j.unplanned):
+	case j.unplannedLeft():
 	case j.uncounted && !balanced(j.unplanned):
 		j.findings.add(foreign, host.Name, port.Name)
 	default:

@@ -46,6 +46,7 @@ const (
 	portShared
 	foreign
 	unclearIP
+	mostlyIP
 	endedEarly
 	tooLittle
 	extraPortIdle
@@ -83,6 +84,7 @@ func (r reason) wording() (Verdict, string) {
 		foreign:       {CannotTell, "The bytes that the hosts sent and received do not add up, so others' traffic hides the job's on PORTS on HOSTS."},
 		unclearIP: {CannotTell, "Next to nothing went through PORTS on HOSTS, and the TCP traffic may have been files or output " +
 			"as well as messages."},
+		mostlyIP:   {CannotTell, "The hosts sent each other more by TCP than through PORTS on HOSTS, so some ranks may have fallen back to it."},
 		endedEarly: {CannotTell, "The job failed, perhaps before it came to use PORTS on HOSTS."},
 		tooLittle:  {CannotTell, "The job moved too little on HOSTS to judge by; run one that sends a few MiB between hosts."},
 		extraPortIdle: {CannotTell, "The job left PORTS idle on HOSTS, but each rank there used another of its ports. " +
