@@ -9,6 +9,8 @@ const (
 	leastTraffic = 256 << 10
 	// wireUpPerRank bounds what a launcher tells each host about one rank.
 	wireUpPerRank = 2 << 10
+	// loopbackPerRank bounds what a launcher tells each rank of its own host. Open MPI 5 takes some 200 KiB.
+	loopbackPerRank = 1 << 20
 	// A port is idle below one idleRatio-th of its host's busiest, and an unplanned one counts from one busyRatio-th.
 	idleRatio, busyRatio = 50, 10
 )
@@ -169,6 +171,12 @@ func useOf(port Port, most uint64) Use {
 }
 
 func (j *judge) judgeAlone(host *Host) {
+	if j.Status != 0 {
+		j.findings.add(failedAlone, host.Name, "")
+	}
+	if host.loopback.Sent >= uint64(j.ranks())*loopbackPerRank {
+		j.findings.add(loopedBack, host.Name, "")
+	}
 	for _, port := range host.Ports {
 		switch {
 		case port.Use == Unknown && (port.Active || port.Ranks > 0):

@@ -119,7 +119,10 @@ func TestVerdicts(t *testing.T) {
 			before: []step{ipoibPackets(0)},
 			during: []step{overIP("ibx", 100*80_000, 100*80_000), ipoibPackets(80_000), exchange(136*80_000, near)}},
 		{name: "errors", during: []step{both, write(far, "counters/symbol_error", "9")}, want: Errors, saying: "Errors rose on mlx4_1:1"},
-		{name: "one host", hosts: 1, during: []step{overIP("lo", 8*mebi, 8*mebi)}, want: SharedMemory},
+		{name: "one host", hosts: 1, during: []step{overIP("lo", 400_000, 400_000), overIP("eth0", 8*mebi, mebi)}, want: SharedMemory},
+		{name: "one host, TCP to itself", hosts: 1, during: []step{overIP("lo", 8*mebi, 8*mebi)}, want: CannotTell, saying: "to itself"},
+		{name: "one host, failed job", hosts: 1, adjust: func(r *Run) { r.Status = 132 }, want: CannotTell, saying: "job failed"},
+		{name: "both rails, and TCP within each host", during: []step{both, overIP("lo", 80*mebi, 80*mebi)}, want: Followed},
 		{name: "one host, busy card", hosts: 1, during: []step{oneRail}, want: CannotTell, saying: "needs no port"},
 
 		{name: "soft-RoCE", before: []step{soft}, during: []step{softRDMA(near, "rail0"), softRDMA(far, "rail1")}, want: Followed},

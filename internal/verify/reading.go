@@ -30,8 +30,8 @@ type Answer struct {
 type sample struct {
 	ports      []portSample
 	interfaces []interfaceSample
-	// segments counts TCP's.
-	segments counts
+	// segments counts TCP's, and loopback the bytes that the host sent to itself.
+	segments, loopback counts
 }
 
 type portSample struct {
@@ -137,7 +137,9 @@ func (a *Answer) add(fields []string, errorCounters map[string]uint64) {
 		s.ports = append(s.ports, parsePort(name, fields[3:], values, errorCounters))
 	case "net":
 		const infiniBand, loopback = 32, 772
-		if values["type"] != loopback {
+		if values["type"] == loopback {
+			s.loopback = bytesOf(values)
+		} else {
 			packets := countsOf(values, "statistics/tx_packets", "statistics/rx_packets")
 			s.interfaces = append(s.interfaces, interfaceSample{name, values["type"] == infiniBand, bytesOf(values), packets})
 		}

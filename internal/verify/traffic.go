@@ -50,7 +50,8 @@ type Host struct {
 	Ports      []Port
 	Interfaces []Interface
 
-	layout *placement.Layout
+	layout   *placement.Layout
+	loopback Traffic
 }
 
 // Port is an RDMA port. Its traffic leaves out IP's.
@@ -113,6 +114,9 @@ func observe(before, after *Answer, took time.Duration) Host {
 	host := between(&before.samples[1], &after.samples[0])
 	for _, answer := range []*Answer{before, after} {
 		others := between(&answer.samples[0], &answer.samples[1])
+		if explains(others.loopback, host.loopback, took) {
+			host.loopback = Traffic{}
+		}
 		for _, port := range others.Ports {
 			if p := host.port(port.Name); p != nil && !p.Doubt.hidesCount() && explains(port.Traffic, p.Traffic, took) {
 				p.Doubt = Shared
@@ -136,6 +140,7 @@ func explains(inPause, counted Traffic, took time.Duration) bool {
 
 func between(earlier, later *sample) Host {
 	host := Host{Read: true}
+	host.loopback, _ = later.loopback.since(earlier.loopback)
 	for _, nic := range later.interfaces {
 		if i := slices.IndexFunc(earlier.interfaces, func(n interfaceSample) bool { return n.name == nic.name }); i >= 0 {
 			moved, doubt := nic.bytes.since(earlier.interfaces[i].bytes)

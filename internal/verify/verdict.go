@@ -51,6 +51,8 @@ const (
 	tooLittle
 	extraPortIdle
 	idleWithoutPlan
+	failedAlone
+	loopedBack
 	busyAlone
 	sharedMemory
 	allRailsUsed
@@ -90,6 +92,8 @@ func (r reason) wording() (Verdict, string) {
 		extraPortIdle: {CannotTell, "The job left PORTS idle on HOSTS, but each rank there used another of its ports. " +
 			"That is right if the messages were small, as libraries split only large ones."},
 		idleWithoutPlan: {CannotTell, "The job left PORTS idle on HOSTS. Without a plan, it is unknown whether that is a loss."},
+		failedAlone:     {CannotTell, "The job failed, perhaps before its ranks on HOSTS came to talk."},
+		loopedBack:      {CannotTell, "The ranks may have used TCP in place of shared memory: HOSTS sent data to itself, which output and other programs do too."},
 		busyAlone:       {CannotTell, "A job on one host needs no port, yet PORTS moved data: for files, for another job, or between ranks through the card."},
 		sharedMemory:    {SharedMemory, "The job ran on one host and used shared memory only, which is right."},
 		allRailsUsed:    {Followed, "The job used as many rails as railyard would."},
