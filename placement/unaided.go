@@ -20,7 +20,7 @@ func (job contest) keepUpWithLibrary(ctx context.Context, candidates []candidate
 		return kept, nil
 	}
 	for i, c := range candidates {
-		candidates[i].alike = c.ports > 1
+		candidates[i].alike = c.ports > 1 && job.hosts[0].options.PortsPerRank == 0
 	}
 	// Unlike counts stay where they are the only way to what ranks in pairs get from them.
 	floor = max(floor, (1-tolerableLoss)*job.worstShare(kept))

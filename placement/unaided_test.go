@@ -87,3 +87,17 @@ func TestOnlyFastCardsAreTakenToLoseByCrossingSockets(t *testing.T) {
 		}
 	}
 }
+
+func TestAskedForPortsAreNotCutToThoseOfThePoorestRank(t *testing.T) {
+	node := machines.New(2, 1, 4)
+	for socket, ports := range []int{2, 1} {
+		card := machines.AddCard(node, socket, ports, machines.Gen4x16)
+		for p := range card.Ports {
+			card.Ports[p].Rate = topology.Speed(60 + 40*p)
+		}
+		node.GPUs = append(node.GPUs, topology.GPU{Attachment: card.Attachment, Vendor: topology.NVIDIA, Index: socket})
+	}
+	node.Cards[1].Ports[0].Rate = 100
+	plan := solve(t, placement.Job{Options: placement.Options{GPUsPerRank: 1, PortsPerRank: 2}}, node)
+	wantPorts(t, plan, "mlx5_0:1+mlx5_0:2 mlx5_1:1")
+}
