@@ -7,24 +7,32 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/railyard-hpc/railyard/internal/wire"
 )
 
-// backgroundReadBytes bounds the calls that one read of a background connection can start.
-const backgroundReadBytes = 4 << 10
+const (
+	// backgroundReadBytes bounds the calls that one read of a background connection can start.
+	backgroundReadBytes = 4 << 10
+	// backgroundReadPace is how often a background read goes ahead, however much other work there is.
+	backgroundReadPace = 200 * time.Microsecond
+)
 
 // connTurns keeps the connections of a cluster that boots from coming before every other call.
 type connTurns struct {
 	// keys is the lane for key exchanges. Background clients queue before
 	// they may queue for it, so any other waits for no more of them than it holds.
 	keys, backgroundKeys *semaphore.Weighted
-	backgroundReads      *semaphore.Weighted
+	// yielding holds the background reads that are giving way, and passes lets one that waits go without.
+	yielding, passes chan struct{}
 }
 
-func newConnTurns() connTurns { return connTurns{newLane(), newLane(), newLane()} }
+func newConnTurns() connTurns {
+	return connTurns{newLane(), newLane(), make(chan struct{}, laneWidth()), make(chan struct{})}
+}
 
 func (t connTurns) awaitKeyExchange(ctx context.Context, background bool) error {
 	if background {
@@ -36,12 +44,25 @@ func (t connTurns) awaitKeyExchange(ctx context.Context, background bool) error 
 	return t.keys.Acquire(ctx, 1)
 }
 
-// giveWay lets the work that is ready go first. Few do so at a time and the
+// giveWay lets the work that is ready go first, by calling yield. Few do so at a time and the
 // rest sleep, so Go's run queue stays short however many agents have sent something.
-func (t connTurns) giveWay() {
-	_ = t.backgroundReads.Acquire(context.Background(), 1) // It fails only with its context.
-	runtime.Gosched()
-	t.backgroundReads.Release(1)
+func (t connTurns) giveWay(yield func()) {
+	select {
+	case <-t.passes:
+		return
+	case t.yielding <- struct{}{}:
+		defer func() { <-t.yielding }()
+	}
+	began := time.Now()
+	yield()
+	// While plans fill the CPUs a yield takes tens of milliseconds. With one for each read, nodes would go stale.
+	for range time.Since(began) / backgroundReadPace {
+		select {
+		case t.passes <- struct{}{}:
+		default:
+			return
+		}
+	}
 }
 
 // queuedConn takes turns. That for its key exchange runs from the client's whole
@@ -77,6 +98,6 @@ func (c *queuedConn) Read(data []byte) (int, error) {
 	if !c.background {
 		return c.Conn.Read(data)
 	}
-	defer c.turns.giveWay()
+	defer c.turns.giveWay(runtime.Gosched)
 	return c.Conn.Read(data[:min(len(data), backgroundReadBytes)])
 }

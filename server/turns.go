@@ -13,9 +13,9 @@ import (
 // newLane returns turns at half of the CPUs. Go runs goroutines in order of arrival, so a
 // cluster that boots would otherwise put thousands of them before each step of a plan.
 // No turn lasts while its holder waits for a client or the store.
-func newLane() *semaphore.Weighted {
-	return semaphore.NewWeighted(int64(max(1, runtime.GOMAXPROCS(0)/2)))
-}
+func newLane() *semaphore.Weighted { return semaphore.NewWeighted(int64(laneWidth())) }
+
+func laneWidth() int { return max(1, runtime.GOMAXPROCS(0)/2) }
 
 // inTurn waits for a turn, and returns a fleet that ends it on going to write, so that
 // writes still share commits. The caller must end the turn too, in case there is no write.
