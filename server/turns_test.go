@@ -3,9 +3,11 @@ package server_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -13,10 +15,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/railyard-hpc/railyard/client"
+	"github.com/railyard-hpc/railyard/internal/caller"
 	"github.com/railyard-hpc/railyard/internal/certs/certstest"
 	"github.com/railyard-hpc/railyard/internal/fleet"
 	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
 	"github.com/railyard-hpc/railyard/server"
 	"github.com/railyard-hpc/railyard/server/servertest"
 )
@@ -94,4 +99,52 @@ func TestClientsThatStallInTheirHandshakesHoldNoTurn(t *testing.T) {
 	}
 	_, err = shake(whole)
 	testenv.Must(t, err)
+}
+
+// Like hosts share one checked topology, and must share nothing else.
+func TestLikeAgentsOverTLSKeepWhatIsTheirOwn(t *testing.T) {
+	site := certstest.New(t)
+	s := servertest.StartTLS(t, site, server.Options{})
+	dial := func(role caller.Role, name string) client.Client {
+		c, err := client.Dial(s.TCP, client.DialOptions{CA: site.CA, Cert: site.Client(t, caller.Caller{Role: role, Name: name}), Background: true})
+		testenv.Must(t, err)
+		t.Cleanup(func() { c.Close() })
+		return c
+	}
+	machineOf := func(i int) *topology.Machine {
+		machine := fleettest.Machine(t, fleettest.DualRail)
+		machine.Addresses[0].LID = uint32(100 + i)
+		return machine
+	}
+	ctx, admin := t.Context(), dial(caller.Admin, "boss")
+	// The export takes many reads.
+	_, err := admin.RegisterXML(ctx, "gpu", fleettest.XML(t, fleettest.EightRail))
+	testenv.Must(t, err)
+	testenv.Must(t, admin.Report(ctx, "drained", machineOf(0), time.Minute))
+	testenv.Must(t, admin.Drain(ctx, "drained", "mlx4_0", "cable"))
+
+	var agents errgroup.Group
+	for i := range moreThanALane() {
+		name, machine := fmt.Sprint("n", i), machineOf(i)
+		agent := dial(caller.Node, name)
+		agents.Go(func() error { return agent.Report(ctx, name, machine, time.Minute) })
+	}
+	testenv.Must(t, agents.Wait())
+	for i := range moreThanALane() {
+		node, err := admin.Node(ctx, fmt.Sprint("n", i))
+		testenv.Must(t, err)
+		want := machineOf(i)
+		if diff := fleettest.Diff(want.Node, node.Topology); diff != "" || !slices.Equal(node.Addresses, want.Addresses) {
+			t.Errorf("%s has the addresses %v\n%s", node.Name, node.Addresses, diff)
+		}
+	}
+
+	stray := machineOf(0)
+	stray.Addresses[0].Port = "mlx9_9:1"
+	if err := admin.Report(ctx, "stray", stray, time.Minute); !errors.Is(err, fault.BadInput) {
+		t.Errorf("a known topology with an address of no port gave %v", err)
+	}
+	if err := admin.Report(ctx, "no name", machineOf(0), time.Minute); !errors.Is(err, fault.Invalid) {
+		t.Errorf("a known topology under a bad name gave %v", err)
+	}
 }
