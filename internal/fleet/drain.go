@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,7 +25,8 @@ func (f *Fleet) Drain(ctx context.Context, host, port, reason, by string) error 
 	if !utf8.ValidString(reason) || strings.ContainsFunc(reason, unicode.IsControl) {
 		return fault.Invalid.Errorf("the reason %q is not plain text; write it in UTF-8 without control characters", reason)
 	}
-	drain := topology.Drain{Reason: reason, By: by, At: f.now()}
+	// The time is part of a host's topology, so a finer one would make hosts that are drained together all unlike.
+	drain := topology.Drain{Reason: reason, By: by, At: f.now().Truncate(time.Second)}
 	return f.changeDrains(ctx, host, func(record *Record) error {
 		names, err := portsNamed(record, port)
 		for _, name := range names {
