@@ -98,6 +98,17 @@ func TestRanksAndPortsExplainThemselves(t *testing.T) {
 	}
 }
 
+func TestEachKindIsExplainedWithinTheWholeJob(t *testing.T) {
+	onePlane, twoPlanes := threeSockets(), threeSockets()
+	for p, port := range twoPlanes.Ports() {
+		port.Fabric.Name, onePlane.Ports()[p].Fabric.Name = []string{"a", "b"}[p%2], "a"
+	}
+	svg := drawPlan(t, onePlane, twoPlanes)
+	if svg.saying("title", "Rank 3 on n2") != 1 || svg.saying("title", "Some host of the job has no usable port on it") == 0 {
+		t.Error("the second host's reasons leave out the first host")
+	}
+}
+
 func TestACardOfUnknownLocalityIsOnNoSocket(t *testing.T) {
 	node := threeSockets()
 	node.Cards[0].NUMA = nil

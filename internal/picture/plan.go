@@ -60,8 +60,11 @@ func drawGroup(c *canvas, plan *placement.Plan, group report.HostGroup, now time
 	layout := group.Layout
 	f := newFloor(layout.Node)
 	over := &planOverlay{layout: layout, loads: layout.Loads()}
+	// Finding each rank among all the hosts would take time in the square of a job of unlike ones.
+	drawnHost := *plan
+	drawnHost.Hosts = group.Hosts[:1]
 	for _, folded := range group.RankGroups() {
-		why, err := explain.Rank(plan, folded.Ranks[0], "")
+		why, err := explain.Rank(&drawnHost, folded.Ranks[0], "")
 		if err != nil {
 			return err
 		}
