@@ -18,11 +18,7 @@ func (p *Plan) choose(ctx context.Context, hosts []*host) ([]trial, error) {
 	if p.Network == "" {
 		return make([]trial, len(hosts)), nil
 	}
-	job := newContest(hosts)
-	kept, err := job.pick(ctx, p.candidates(), 0)
-	if err == nil && p.Options.Policy == Auto {
-		kept, err = job.keepUpWithLibrary(ctx, p.candidates(), kept)
-	}
+	kept, err := p.bestTrials(ctx, hosts)
 	if err != nil {
 		return nil, err
 	}
@@ -32,6 +28,22 @@ func (p *Plan) choose(ctx context.Context, hosts []*host) ([]trial, error) {
 		}
 	}
 	return kept, nil
+}
+
+func (p *Plan) bestTrials(ctx context.Context, hosts []*host) ([]trial, error) {
+	if p.Options.PortsPerRank == 0 && slices.ContainsFunc(hosts, func(h *host) bool { return len(p.refusing(h.node, h.unusable)) > 0 }) {
+		trials := make([]trial, len(hosts))
+		for i, h := range hosts {
+			trials[i] = h.everyPortForAll()
+		}
+		return trials, nil
+	}
+	job := newContest(hosts)
+	kept, err := job.pick(ctx, p.candidates(), 0)
+	if err != nil || p.Options.Policy != Auto {
+		return kept, err
+	}
+	return job.keepUpWithLibrary(ctx, p.candidates(), kept)
 }
 
 // candidates lists the ways to plan the job, the cheapest first. All are tried:

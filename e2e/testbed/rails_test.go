@@ -48,6 +48,7 @@ func TestTwoRails(t *testing.T) {
 		}
 	}
 	t.Run("verify", g.testVerify)
+	t.Run("rails that refuse each other still run a job", g.testRefusingRails)
 	t.Run("a port that is down is left out", func(t *testing.T) {
 		g.onBoth(t, "ip link set rail1 down")
 		g.expectRanksOnRails(t, "railyard run --transport ucx "+twoOnSocket0+" -- "+exchange, 2, 0)
@@ -62,6 +63,20 @@ func TestIsolatedPlanes(t *testing.T) {
 	}
 	for _, l := range libraries {
 		g.expectRanksOnRails(t, "railyard run --transport "+l.name+" "+twoOnSocket0+" -- exchange all 65536 4", 1, 1)
+	}
+}
+
+// With Linux's default, one rail of a host gets no answer to its ARP request for the other.
+func (g *guests) testRefusingRails(t *testing.T) {
+	const acceptLocal = " >/proc/sys/net/ipv4/conf/all/accept_local"
+	g.onBoth(t, "echo 0"+acceptLocal+"; ip neighbour flush to 10.1.0.0/16 nud all")
+	defer g.onBoth(t, "echo 1"+acceptLocal)
+	run := "railyard run --transport ucx " + twoOnSocket0
+	if output, status := g.try(t, run+" --ports-per-rank 1 -- "+exchange); status == 0 || !strings.Contains(output, "may fail to start") {
+		t.Errorf("ranks on different rails should be warned of, and fail; got status %d\n%s", status, output)
+	}
+	if output := g.run(t, run+" -- "+exchange); !strings.Contains(output, "data=ok") || !strings.Contains(output, "accept_local=1") {
+		t.Errorf("the default plan should run, and name the way out; got\n%s", output)
 	}
 }
 

@@ -29,6 +29,7 @@ func checks() []check {
 		{"card-locality", cardLocality},
 		{"distance-matrix", distanceMatrix},
 		{"subnet-prefix", subnetPrefix},
+		{"roce-neighbours", roceNeighbours},
 		{"fabric-declared", fabricDeclared},
 		{"site-rules", siteRules},
 		{"registered-memory", registeredMemory},

@@ -158,6 +158,14 @@ func TestDistanceMatrix(t *testing.T) {
 	})
 }
 
+func TestRoCENeighbours(t *testing.T) {
+	runScenarios(t, "roce-neighbours", []scenario{
+		{"from an export", func(s *Subject) { s.port(0).Fabric = topology.Fabric{Network: topology.RoCE} }, Skipped, "just one subnet"},
+		{"accepting", func(s *Subject) { machines.MakeRoCE(s.Hosts[0].Topology, false) }, OK, "No RoCE port refuses"},
+		{"refusing", func(s *Subject) { machines.MakeRoCE(s.Hosts[0].Topology, true) }, Warn, "accept_local is 0"},
+	})
+}
+
 func TestSubnetPrefix(t *testing.T) {
 	sameLID := func(otherGUID string) func(*Subject) {
 		return func(s *Subject) {

@@ -3,6 +3,7 @@ package machines
 
 import (
 	"fmt"
+	"net/netip"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -60,4 +61,13 @@ func AddCard(node *topology.Node, numa, ports int, link topology.Speed) *topolog
 	}
 	node.Cards = append(node.Cards, card)
 	return &node.Cards[index]
+}
+
+// MakeRoCE puts all of a node's ports on one RoCE subnet.
+func MakeRoCE(node *topology.Node, refusesLocal bool) *topology.Node {
+	for i, port := range node.Ports() {
+		port.Fabric = topology.Fabric{Network: topology.RoCE, IPSubnet: netip.MustParsePrefix("10.1.0.0/16")}
+		port.Netdev, port.RefusesLocal = fmt.Sprint("eth", i), refusesLocal
+	}
+	return node
 }

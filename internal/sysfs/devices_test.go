@@ -122,6 +122,25 @@ func TestRoutedRoCEHasNoSubnet(t *testing.T) {
 	}
 }
 
+func TestAPortRefusesLocalSourcesOnlyIfBothSettingsSaySo(t *testing.T) {
+	for _, c := range []struct {
+		holder, all, own string
+		want             bool
+	}{
+		{"eth0", "0", "0", true}, {"eth0.100", "0", "0", true},
+		{"eth0", "1", "0", false}, {"eth0", "0", "1", false}, {"eth0.100", "0", "1", false}, {"eth0", "", "", false},
+	} {
+		tree := sysfstest.New(t, withPorts(roce("a", "eth0")))
+		tree.Write("proc/net/route", c.holder+"\t0000010A\t00000000\t0001\t0\t0\t0\t0000FFFF")
+		tree.Write("proc/sys/net/ipv4/conf/all/accept_local", c.all)
+		tree.Write("proc/sys/net/ipv4/conf/eth0/accept_local", "0")
+		tree.Write("proc/sys/net/ipv4/conf/"+c.holder+"/accept_local", c.own)
+		if got := read(t, tree.Root).Node.Ports()[0].RefusesLocal; got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
 func TestOneBrokenDeviceHidesNoOther(t *testing.T) {
 	tree := sysfstest.New(t, withPorts(infiniBand("a"), infiniBand("b")))
 	tree.Link("sys/class/infiniband/dangling", "sys/devices/gone")

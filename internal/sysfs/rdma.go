@@ -149,7 +149,7 @@ func (t *tree) port(dir string, number int, netdev string, subnets subnetFinder)
 	}
 	if port.LinkLayer == topology.LayerEthernet {
 		port.Netdev = cmp.Or(netdev, t.netdevName(dir+"/gid_attrs/ndevs/0"))
-		port.IPSubnet = subnets(port.Netdev)
+		port.IPSubnet, port.RefusesLocal = subnets(port.Netdev)
 	} else {
 		lid, stated := t.number(dir + "/lid")
 		manager, _ := t.number(dir + "/sm_lid")

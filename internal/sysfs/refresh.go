@@ -41,7 +41,7 @@ func (t *tree) refresh(port topology.Port, subnets subnetFinder) topology.Port {
 	network := port.Fabric.Network
 	if state != port.State && port.FabricSetBy == "" {
 		facts := t.port(dir, port.Number, port.Netdev, subnets)
-		port.Fabric = facts.Fabric(network)
+		port.Fabric, port.RefusesLocal = facts.Fabric(network), facts.RefusesLocal
 	}
 	port.State, port.NoLID = state, false
 	if port.RateSetBy == "" {

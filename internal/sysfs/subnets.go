@@ -7,21 +7,31 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-const routeFile = "proc/net/route"
+const (
+	routeFile = "proc/net/route"
+	ipv4Dir   = "proc/sys/net/ipv4/conf"
+)
 
-// subnetFinder returns the IPv4 subnet to which an interface is confined, if that is known.
-type subnetFinder func(netdev string) netip.Prefix
+// subnetFinder returns the IPv4 subnet to which an interface is confined, if that
+// is known, and then whether it drops packets from the host's own addresses.
+type subnetFinder func(netdev string) (subnet netip.Prefix, refusesLocal bool)
 
 // subnets reads the routing table when it is first needed.
 func (t *tree) subnets() subnetFinder {
 	table := sync.OnceValue(func() string { return t.text(routeFile) })
-	return func(netdev string) netip.Prefix {
+	refuses := func(netdev string) bool { return t.text(ipv4Dir+"/"+netdev+"/accept_local") == "0" }
+	allRefuse := sync.OnceValue(func() bool { return refuses("all") })
+	return func(netdev string) (netip.Prefix, bool) {
 		if netdev == "" {
-			return netip.Prefix{}
+			return netip.Prefix{}, false
 		}
-		return confinedTo(table(), netdev)
+		subnet, holder := confinedTo(table(), netdev)
+		// Either setting lets such packets in.
+		return subnet, subnet.IsValid() && allRefuse() && topology.ValidateDeviceName(holder) == nil && refuses(holder)
 	}
 }
 
@@ -36,11 +46,10 @@ func routesOf(table, netdev string) []string {
 	return routes
 }
 
-// confinedTo returns an interface's only subnet. On a routed fabric, which has
-// a gateway or a tiny subnet for each cable, subnets do not say who reaches whom.
-func confinedTo(table, netdev string) netip.Prefix {
+// confinedTo returns an interface's only subnet, and the holder of that: itself or one of its VLANs.
+// On a routed fabric, which has a gateway or a tiny subnet for each cable, subnets do not say who reaches whom.
+func confinedTo(table, netdev string) (only netip.Prefix, holder string) {
 	const destination, gateway, mask, pointToPointBits = 1, 2, 7, 30
-	var only netip.Prefix
 	for _, route := range routesOf(table, netdev) {
 		fields := strings.Fields(route)
 		if len(fields) <= mask {
@@ -51,15 +60,15 @@ func confinedTo(table, netdev string) netip.Prefix {
 		subnet := netip.PrefixFrom(netip.AddrFrom4(address), bits.OnesCount32(hexWord(fields[mask])))
 		switch {
 		case hexWord(fields[gateway]) != 0:
-			return netip.Prefix{}
+			return netip.Prefix{}, ""
 		case subnet.Bits() == 0, subnet.Bits() >= pointToPointBits, subnet.Addr().IsLinkLocalUnicast(), subnet.Addr().IsMulticast():
 		case only.IsValid() && only != subnet:
-			return netip.Prefix{}
+			return netip.Prefix{}, ""
 		default:
-			only = subnet
+			only, holder = subnet, fields[0]
 		}
 	}
-	return only
+	return only, holder
 }
 
 func hexWord(digits string) uint32 {

@@ -158,6 +158,7 @@ func encodePort(port topology.Port) *pb.Port {
 		RateGbps:        unlessZero(float64(port.Rate)),
 		Fabric:          encodeFabric(port.Fabric),
 		Netdev:          port.Netdev,
+		RefusesLocal:    port.RefusesLocal,
 		VirtualFunction: port.Virtual,
 		RateSetBy:       port.RateSetBy,
 		FabricSetBy:     port.FabricSetBy,
@@ -171,18 +172,19 @@ func encodePort(port topology.Port) *pb.Port {
 
 func (d *decoder) port(m *pb.Port) topology.Port {
 	port := topology.Port{
-		Device:      m.GetDevice(),
-		Number:      widen(m.GetNumber()),
-		PCI:         m.GetPci(),
-		State:       portStates.decode(d, m.GetState()),
-		NoLID:       m.GetNoLid(),
-		Rate:        topology.Speed(d.measure(m.GetRateGbps(), "rate_gbps")),
-		Fabric:      d.fabric(m.GetFabric()),
-		Netdev:      m.GetNetdev(),
-		Virtual:     m.GetVirtualFunction(),
-		RateSetBy:   m.GetRateSetBy(),
-		FabricSetBy: m.GetFabricSetBy(),
-		ExcludedBy:  m.GetExcludedBy(),
+		Device:       m.GetDevice(),
+		Number:       widen(m.GetNumber()),
+		PCI:          m.GetPci(),
+		State:        portStates.decode(d, m.GetState()),
+		NoLID:        m.GetNoLid(),
+		Rate:         topology.Speed(d.measure(m.GetRateGbps(), "rate_gbps")),
+		Fabric:       d.fabric(m.GetFabric()),
+		Netdev:       m.GetNetdev(),
+		RefusesLocal: m.GetRefusesLocal(),
+		Virtual:      m.GetVirtualFunction(),
+		RateSetBy:    m.GetRateSetBy(),
+		FabricSetBy:  m.GetFabricSetBy(),
+		ExcludedBy:   m.GetExcludedBy(),
 	}
 	if m.GetDrain() != nil {
 		port.Drain = new(d.drain(m.GetDrain()))

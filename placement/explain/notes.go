@@ -31,6 +31,7 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 	add(true, staleNote(plan))
 	add(true, onHosts(plan, slowerNetworkNote))
 	add(true, onHosts(plan, fewerPortsNote))
+	add(true, onHosts(plan, refusingNote))
 	if plan.Owner != "" && plan.ID == "" {
 		add(false, "The server could not store the plan, so it has no ID and cannot be explained later; the server's log says why.")
 	}
@@ -134,6 +135,18 @@ func fewerPortsNote(plan *placement.Plan, layout *placement.Layout) string {
 		return fmt.Sprintf("Ranks have fewer than the %d ports asked for, as the host has only %s.", asked, phrase.Count(usable, "usable port"))
 	}
 	return fmt.Sprintf("Some ranks have fewer than the %d ports asked for, as they may not use the others; 'railyard explain' says why.", asked)
+}
+
+func refusingNote(plan *placement.Plan, layout *placement.Layout) string {
+	refusing := plan.Refusing(layout)
+	if len(refusing) == 0 {
+		return ""
+	}
+	outcome := "so every rank gets all the ports"
+	if plan.Options.PortsPerRank > 0 {
+		outcome = "so under UCX ranks with different ports may fail to start"
+	}
+	return fmt.Sprintf("The host's other ports cannot reach %s, %s. As root, run '%s'.", phrase.List(topology.PortNames(refusing)), outcome, topology.AcceptLocal)
 }
 
 // nearerCoresNote names the idle CPUs beside the cards when ranks are bound away from all of them.

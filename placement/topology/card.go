@@ -34,6 +34,8 @@ type Port struct {
 	Fabric Fabric
 	// Netdev is the network interface on the port, if one is known.
 	Netdev string
+	// RefusesLocal is set when that interface is known to drop packets from the host's own addresses.
+	RefusesLocal bool
 	// Virtual is set for an SR-IOV virtual function.
 	Virtual bool
 

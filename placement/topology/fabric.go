@@ -3,6 +3,9 @@ package topology
 import (
 	"fmt"
 	"net/netip"
+	"slices"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
 // Network is a kind of interconnect. A job never mixes two.
@@ -77,4 +80,17 @@ func (f Fabric) String() string {
 		text += fmt.Sprintf(" under the subnet manager at LID %d", f.ManagerLID)
 	}
 	return text
+}
+
+// AcceptLocal is the command that lets a host's RoCE ports reach each other.
+const AcceptLocal = "sysctl -w net.ipv4.conf.all.accept_local=1"
+
+// RefusingNeighbours returns those of one host's ports that another of them cannot reach, although
+// both are on one RoCE subnet: the kernel ignores the other's ARP request, as it bears a local address.
+func RefusingNeighbours(ports []PortRef) []PortRef {
+	return lists.Where(ports, func(port PortRef) bool {
+		return port.RefusesLocal && port.Fabric.Network == RoCE && slices.ContainsFunc(ports, func(other PortRef) bool {
+			return other.Netdev != port.Netdev && other.Fabric.IPSubnet == port.Fabric.IPSubnet
+		})
+	})
 }

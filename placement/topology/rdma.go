@@ -28,9 +28,10 @@ type PortFacts struct {
 	LIDStated       bool
 	LID, ManagerLID uint32
 	// GID is GID 0, as eight groups of four hex digits.
-	GID      string
-	Rate     Speed
-	IPSubnet netip.Prefix
+	GID          string
+	Rate         Speed
+	IPSubnet     netip.Prefix
+	RefusesLocal bool
 	// Netdev is set where the source ties an interface to the port.
 	Netdev string
 }
@@ -154,13 +155,14 @@ func withoutRepresentors(devices []RDMADevice) []RDMADevice {
 func (d RDMADevice) port(facts PortFacts) Port {
 	layer := cmp.Or(facts.LinkLayer, d.guessLayer(facts))
 	port := Port{
-		Device:  d.Name,
-		Number:  facts.Number,
-		PCI:     d.PCI,
-		State:   cmp.Or(facts.State, StateUnknown),
-		Rate:    facts.Rate,
-		Fabric:  facts.Fabric(d.network(facts, layer)),
-		Virtual: d.virtual(),
+		Device:       d.Name,
+		Number:       facts.Number,
+		PCI:          d.PCI,
+		State:        cmp.Or(facts.State, StateUnknown),
+		Rate:         facts.Rate,
+		Fabric:       facts.Fabric(d.network(facts, layer)),
+		Virtual:      d.virtual(),
+		RefusesLocal: facts.RefusesLocal,
 	}
 	if netdev := cmp.Or(facts.Netdev, d.netdevOf(facts, layer)); ValidateDeviceName(netdev) == nil {
 		port.Netdev = netdev

@@ -37,6 +37,17 @@ name_nic() {
   done
 }
 
+# know_neighbours RAIL SUBNET. RDMA allows ARP a second, which a busy emulator can miss.
+know_neighbours() {
+  local host other
+  for host in 0 1; do
+    for other in "${!rails[@]}"; do
+      ((PLANES && other != $1)) ||
+        echo "neighbour add $2.$host.$((other + 1)) lladdr 52:54:00:00:0$host:0$((other + 1)) dev rail$1"
+    done
+  done | ip -batch -
+}
+
 # A table for each rail makes a packet leave by the rail whose address it bears.
 set_up_rail() {
   local subnet=10.$((PLANES ? $1 + 1 : 1)) table=$(($1 + 10))
@@ -47,6 +58,7 @@ address add $address/16 dev rail$1
 route add $subnet.0.0/16 dev rail$1 table $table
 rule add from $address table $table
 END
+  know_neighbours "$1" "$subnet"
   [ -z "$RATE" ] || tc qdisc add dev "rail$1" root tbf rate "$RATE" burst 16k limit 16m
   rdma link add "mlx4_$1" type rxe netdev "rail$1"
 }

@@ -58,6 +58,10 @@ func (tree *Tree) writeDevices(machine *topology.Machine) {
 			tree.Write(parent+"/net/"+port.Netdev+"/dev_port", strconv.Itoa(port.Number-1))
 			tree.Link("sys/class/net/"+port.Netdev, parent+"/net/"+port.Netdev)
 		}
+		if port.RefusesLocal {
+			tree.Write("proc/sys/net/ipv4/conf/all/accept_local", "0")
+			tree.Write("proc/sys/net/ipv4/conf/"+port.Netdev+"/accept_local", "0")
+		}
 		if subnet := port.Fabric.IPSubnet; subnet.Addr().Is4() {
 			routes = append(routes, fmt.Sprintf("%s\t%08X\t00000000\t0001\t0\t0\t0\t%08X", port.Netdev,
 				binary.NativeEndian.Uint32(subnet.Addr().AsSlice()), binary.NativeEndian.Uint32(net.CIDRMask(subnet.Bits(), 32))))

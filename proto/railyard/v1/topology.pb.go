@@ -708,7 +708,9 @@ type Port struct {
 	FabricSetBy string `protobuf:"bytes,11,opt,name=fabric_set_by,json=fabricSetBy,proto3" json:"fabric_set_by,omitempty"`
 	ExcludedBy  string `protobuf:"bytes,12,opt,name=excluded_by,json=excludedBy,proto3" json:"excluded_by,omitempty"`
 	// Present while the port is drained. A registration cannot set it.
-	Drain         *Drain `protobuf:"bytes,13,opt,name=drain,proto3" json:"drain,omitempty"`
+	Drain *Drain `protobuf:"bytes,13,opt,name=drain,proto3" json:"drain,omitempty"`
+	// Set when netdev is known to drop packets from the host's own addresses, as accept_local is 0.
+	RefusesLocal  bool `protobuf:"varint,14,opt,name=refuses_local,json=refusesLocal,proto3" json:"refuses_local,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -832,6 +834,13 @@ func (x *Port) GetDrain() *Drain {
 		return x.Drain
 	}
 	return nil
+}
+
+func (x *Port) GetRefusesLocal() bool {
+	if x != nil {
+		return x.RefusesLocal
+	}
+	return false
 }
 
 // Why an admin took a port out of service.
@@ -1087,7 +1096,7 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x0flocality_set_by\x18\x05 \x01(\tR\rlocalitySetByB\f\n" +
 	"\n" +
 	"_link_gbpsB\x14\n" +
-	"\x12_capable_link_gbps\"\xbc\x03\n" +
+	"\x12_capable_link_gbps\"\xe1\x03\n" +
 	"\x04Port\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12\x10\n" +
@@ -1103,7 +1112,8 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\rfabric_set_by\x18\v \x01(\tR\vfabricSetBy\x12\x1f\n" +
 	"\vexcluded_by\x18\f \x01(\tR\n" +
 	"excludedBy\x12(\n" +
-	"\x05drain\x18\r \x01(\v2\x12.railyard.v1.DrainR\x05drainB\f\n" +
+	"\x05drain\x18\r \x01(\v2\x12.railyard.v1.DrainR\x05drain\x12#\n" +
+	"\rrefuses_local\x18\x0e \x01(\bR\frefusesLocalB\f\n" +
 	"\n" +
 	"_rate_gbps\"[\n" +
 	"\x05Drain\x12\x16\n" +
