@@ -42,6 +42,9 @@ func (it item) sample() string {
 	return strings.NewReplacer("*", "0", "?", "0").Replace(strings.Join(texts, "0"))
 }
 
+// Prefix returns the text with which every name that matches begins.
+func (p Pattern) Prefix() string { return p.prefix }
+
 // Match reports whether the whole of name fits the pattern.
 func (p Pattern) Match(name string) bool {
 	rest, ok := strings.CutPrefix(name, p.prefix)

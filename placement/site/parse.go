@@ -49,6 +49,7 @@ func Parse(name string, data []byte) (*Site, error) {
 	if len(p.mistakes) > 0 {
 		return nil, p.report()
 	}
+	site.byPrefix = indexByPrefix(site.rules)
 	return site, nil
 }
 

@@ -18,6 +18,8 @@ import (
 // Site is a site file. It is safe for concurrent use, and nil is a site without rules.
 type Site struct {
 	rules []rule
+	// byPrefix holds the positions of the rules under what their hosts' names begin with.
+	byPrefix map[string][]int
 
 	mu sync.Mutex
 	// applied holds each result of Apply for as long as a caller does.
@@ -54,7 +56,7 @@ func (s *Site) Apply(host string, node *topology.Node) (*topology.Node, error) {
 	}
 	var rules []*rule
 	var positions []byte
-	for i := range s.rules {
+	for _, i := range s.mayCover(host) {
 		if r := &s.rules[i]; r.covers(host) && r.selectsAny(node) {
 			rules = append(rules, r)
 			positions = binary.AppendUvarint(positions, uint64(i))
@@ -79,6 +81,29 @@ func (s *Site) Apply(host string, node *topology.Node) (*topology.Node, error) {
 	s.applied[key] = weak.Make(corrected)
 	runtime.AddCleanup(corrected, s.forget, key)
 	return corrected, nil
+}
+
+func indexByPrefix(rules []rule) map[string][]int {
+	byPrefix := map[string][]int{}
+	for i, r := range rules {
+		if r.hosts == nil {
+			byPrefix[""] = append(byPrefix[""], i)
+		}
+		for _, pattern := range r.hosts {
+			byPrefix[pattern.Prefix()] = append(byPrefix[pattern.Prefix()], i)
+		}
+	}
+	return byPrefix
+}
+
+// mayCover returns the positions of the rules that may be for a host, in order,
+// so that a site with a rule for each host does not try them all on every one.
+func (s *Site) mayCover(host string) (positions []int) {
+	for length := range len(host) + 1 {
+		positions = append(positions, s.byPrefix[host[:length]]...)
+	}
+	slices.Sort(positions)
+	return slices.Compact(positions)
 }
 
 func (s *Site) forget(key application) {

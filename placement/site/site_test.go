@@ -88,6 +88,18 @@ func TestLaterRulesWinAndAreNamed(t *testing.T) {
 	}
 }
 
+func TestTheLastRuleWinsHoweverItNamesTheHost(t *testing.T) {
+	ways := []string{``, `hosts = "*"`, `hosts = "n*"`, `hosts = "n1[0-9]"`, `hosts = "n12"`, `hosts = "m1,n12,n1?"`}
+	for _, first := range ways {
+		for _, last := range ways {
+			site := parse(t, "[[rule]]\nfabric = 'first'\n"+first+"\n[[rule]]\nfabric = 'last'\n"+last+"\n[[rule]]\nfabric = 'other'\nhosts = 'n1'")
+			if got := apply(t, site, "n12", newNode()).Ports()[0].Fabric.Name; got != "last" {
+				t.Errorf("%s, then %s: got the fabric %q", first, last, got)
+			}
+		}
+	}
+}
+
 func TestAMissingNUMANodeIsAnError(t *testing.T) {
 	_, err := parse(t, "[[rule]]\nnuma = [0, 1]").Apply("n1", newNode())
 	if !errors.Is(err, fault.BadInput) || !strings.Contains(err.Error(), "site.toml:1 names NUMA node 1, but host n1 has only 0,8") {
