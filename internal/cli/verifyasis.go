@@ -48,8 +48,22 @@ func (c *verifyCommand) unchanged(cmd *cobra.Command, args, probe []string) (*wa
 		return nil, fault.Invalid.Errorf("outside an allocation srun gets other hosts each time; run this under salloc or sbatch, or name the hosts with srun's -w")
 	default:
 		w.own, w.probe = own, own.Running(probe)
+		return w, c.checkTopology(cmd)
 	}
 	return w, nil
+}
+
+// checkTopology reads a named file before the job, so that a bad one does not cost a run.
+func (c *verifyCommand) checkTopology(cmd *cobra.Command) error {
+	if info, err := os.Stat(c.source.topology); c.source.topology == "" || c.source.topology == "-" || err == nil && !info.Mode().IsRegular() {
+		// A pipe can be read only once.
+		return nil
+	}
+	source, err := c.source.open(cmd)
+	if err != nil {
+		return err
+	}
+	return source.Close()
 }
 
 // planFor plans the ranks where the user's command puts them.
