@@ -25,6 +25,7 @@ func Plan(w io.Writer, plan *placement.Plan, now time.Time) error {
 	key.line("off", "off-socket")
 	key.line("unsure", "locality unknown")
 	key.lights()
+	explainer := explain.NewExplainer(plan)
 	for _, group := range report.HostGroups(plan) {
 		if len(group.Hosts) == 0 {
 			continue
@@ -33,7 +34,7 @@ func Plan(w io.Writer, plan *placement.Plan, now time.Time) error {
 			c.y += lineHeight / 2
 			c.paragraph("strong", clip(group.Title(), 3*lineLength))
 		}
-		if err := drawGroup(c, plan, group, now); err != nil {
+		if err := drawGroup(c, plan, explainer, group, now); err != nil {
 			return err
 		}
 	}
@@ -56,7 +57,7 @@ type rankBox struct {
 	why *explain.Explanation
 }
 
-func drawGroup(c *canvas, plan *placement.Plan, group report.HostGroup, now time.Time) error {
+func drawGroup(c *canvas, plan *placement.Plan, explainer explain.Explainer, group report.HostGroup, now time.Time) error {
 	layout := group.Layout
 	f := newFloor(layout.Node)
 	over := &planOverlay{layout: layout, loads: layout.Loads()}
@@ -64,7 +65,11 @@ func drawGroup(c *canvas, plan *placement.Plan, group report.HostGroup, now time
 	drawnHost := *plan
 	drawnHost.Hosts = group.Hosts[:1]
 	for _, folded := range group.RankGroups() {
-		why, err := explain.Rank(&drawnHost, folded.Ranks[0], "")
+		rank, err := drawnHost.Rank(folded.Ranks[0])
+		if err != nil {
+			return err
+		}
+		why, err := explainer.Rank(rank, "")
 		if err != nil {
 			return err
 		}

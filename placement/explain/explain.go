@@ -10,7 +10,6 @@ import (
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -42,8 +41,31 @@ func Rank(plan *placement.Plan, number int, device string) (*Explanation, error)
 	if err != nil {
 		return nil, err
 	}
-	s := newSubject(plan, rank)
-	e := &Explanation{Rank: number, Host: rank.Host, CPUs: rank.CPUs, NUMA: s.node.NUMAOf(rank.CPUs), Summary: s.summary(), Ports: []Port{}}
+	return NewExplainer(plan).Rank(rank, device)
+}
+
+// Explainer explains many ranks of one plan, and works out once what they have in common.
+type Explainer struct {
+	plan *placement.Plan
+	// connected returns each layout's ports on planes that all hosts have. Few plans need it.
+	connected func() map[*placement.Layout][]int
+}
+
+// NewExplainer returns an Explainer of the plan.
+func NewExplainer(plan *placement.Plan) Explainer {
+	return Explainer{plan, sync.OnceValue(func() map[*placement.Layout][]int {
+		byLayout := map[*placement.Layout][]int{}
+		for i, ports := range plan.ConnectedPorts() {
+			byLayout[&plan.Layouts[i]] = ports
+		}
+		return byLayout
+	})}
+}
+
+// Rank is the function Rank, for a rank that has been looked up.
+func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error) {
+	s := x.subject(rank)
+	e := &Explanation{Rank: rank.Number, Host: rank.Host, CPUs: rank.CPUs, NUMA: s.node.NUMAOf(rank.CPUs), Summary: s.summary(), Ports: []Port{}}
 	for p, port := range s.ports {
 		if device != "" && !port.Matches(device) {
 			continue
@@ -70,20 +92,15 @@ type subject struct {
 	loads []int
 	slow  []bool
 	// views has an entry for each card.
-	views []placement.View
-	// connected returns the ports on planes that all hosts have. It looks at every layout, and few plans need it.
-	connected func() []int
+	views     []placement.View
+	connected func() map[*placement.Layout][]int
 }
 
-func newSubject(plan *placement.Plan, rank placement.Rank) *subject {
+func (x Explainer) subject(rank placement.Rank) *subject {
 	node := rank.Layout.Node
 	return &subject{
-		Rank: rank, plan: plan, node: node, ports: node.Ports(), loads: rank.Layout.Loads(),
-		slow: plan.TooSlow(rank.Layout), views: placement.SurveyCards(node).From(rank.CPUs),
-		connected: sync.OnceValue(func() []int {
-			host := slices.IndexFunc(plan.Hosts, func(h mapping.Placement) bool { return h.Host == rank.Host })
-			return plan.ConnectedPorts()[plan.Hosts[host].Shape]
-		}),
+		Rank: rank, plan: x.plan, node: node, ports: node.Ports(), loads: rank.Layout.Loads(),
+		slow: x.plan.TooSlow(rank.Layout), views: placement.SurveyCards(node).From(rank.CPUs), connected: x.connected,
 	}
 }
 

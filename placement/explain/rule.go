@@ -145,7 +145,7 @@ func (s *subject) whyOffSocket(port topology.PortRef) (rule, fix string) {
 	if s.plan.Options.Policy == placement.Local {
 		return "Policy local keeps a rank on the ports of its own socket when that has any.", s.moveOr(port, "use --policy auto, which leaves the socket when the job gains by it")
 	}
-	rule = fmt.Sprintf("Policy auto keeps a rank on its own socket unless leaving raises the job's predicted worst share by %.0f%% or more, and moving this rank would not.", 100*placement.WorthwhileGain)
+	rule = fmt.Sprintf("Policy auto keeps a rank on its own socket unless leaving raises the job's predicted worst share by %.0f%% or more, or keeps the job as fast as it is without a plan. Moving this rank would do neither.", 100*placement.WorthwhileGain)
 	return rule, s.moveOr(port, morePorts)
 }
 
@@ -198,7 +198,7 @@ func (s *subject) whyOtherFabric(p int) (rule, fix string) {
 	rule = fmt.Sprintf("It is on %s, and any two ranks must share a fabric: the job uses %s.", fabric, fabricWords(s.plan))
 	const join = "If the fabrics are connected, give them one name in the site file."
 	switch {
-	case slices.Contains(s.connected(), p):
+	case slices.Contains(s.connected()[s.Layout], p):
 		return phrase.Sentences(rule, "Every host has this plane too, but each rank has too few ports to be on it as well."), phrase.Sentences(join, "If they are not, "+morePorts+".")
 	case fabric.Network.IsEthernet() && fabric.Name == "" && !fabric.IPSubnet.IsValid():
 		return phrase.Sentences(rule, "No IP address is known for this port."), "Give its interface an address, or name its fabric in the site file."
