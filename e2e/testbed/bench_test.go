@@ -4,6 +4,7 @@ package testbed
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -24,10 +25,11 @@ import (
 const (
 	// railMbit is low enough that a busy machine still fills every rail.
 	railMbit = 3
-	repeats  = 3
 	// bytesPerRail is about what a rail carries in each direction of a round, if all are used.
 	bytesPerRail = 256 << 10
 )
+
+var repeats = flag.Int("repeats", 3, "how often BenchmarkRails runs each round")
 
 // job is the ranks of each of the two nodes, bound to cores.
 type job struct {
@@ -134,7 +136,7 @@ func (g *guests) compare(b *testing.B, table io.Writer, machine string, node *to
 // program returns the exchange that goes through all rounds several times.
 func (j job) program(rails int) string {
 	words := "exchange"
-	for _, r := range slices.Repeat(rounds, repeats) {
+	for _, r := range slices.Repeat(rounds, *repeats) {
 		streams := j.ranks
 		if r.pattern == "all" {
 			streams *= j.ranks
@@ -155,10 +157,10 @@ func (g *guests) measure(b *testing.B, command string) map[round]float64 {
 	}
 	medians := map[round]float64{}
 	for _, r := range rounds {
-		if len(results[r]) != repeats {
+		if len(results[r]) != *repeats {
 			b.Fatalf("%s lacks some rounds:\n%s", command, output)
 		}
-		medians[r] = slices.Sorted(slices.Values(results[r]))[repeats/2]
+		medians[r] = slices.Sorted(slices.Values(results[r]))[*repeats/2]
 	}
 	return medians
 }
