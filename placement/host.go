@@ -120,8 +120,8 @@ func (h *host) solvers(c candidate, problem *assign.Problem) []func(context.Cont
 
 func (h *host) problem(c candidate, withoutSlow bool) *assign.Problem {
 	problem := h.unconstrained()
-	for i := range h.classes {
-		if c.alike {
+	if c.alike {
+		for i := range h.classes {
 			c.ports = min(c.ports, len(h.choices(&h.classes[i], c, withoutSlow)))
 		}
 	}

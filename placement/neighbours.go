@@ -2,7 +2,6 @@ package placement
 
 import (
 	"github.com/railyard-hpc/railyard/internal/lists"
-	"github.com/railyard-hpc/railyard/placement/internal/assign"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -29,9 +28,5 @@ func (p *Plan) refusing(node *topology.Node, unusable []Cause) []topology.PortRe
 // everyPortForAll leaves the choice to the library, but for the far slower ports.
 func (h *host) everyPortForAll() trial {
 	ports := lists.Where(h.usable(), func(port int) bool { return !h.slow[port] })
-	groups := make([]assign.Group, len(h.classes))
-	for c, ranks := range h.classes {
-		groups[c] = assign.Group{Class: c, Ports: ports, Ranks: len(ranks.seats)}
-	}
-	return trial{groups: groups, outcome: h.unconstrained().Evaluate(groups), withoutSlow: true}
+	return h.unsolved(func(*class) []int { return ports })
 }

@@ -33,11 +33,16 @@ func (job contest) keepUpWithLibrary(ctx context.Context, candidates []candidate
 
 // unaided is the outcome when every rank spreads its bytes over all the ports in its reach.
 func (h *host) unaided() assign.Outcome {
+	return h.unsolved(func(ranks *class) []int { return slices.Concat(ranks.fastReach...) }).outcome
+}
+
+// unsolved is the trial in which all the ranks of a class have the same ports, none of them slow.
+func (h *host) unsolved(portsOf func(*class) []int) trial {
 	groups := make([]assign.Group, len(h.classes))
-	for c, ranks := range h.classes {
-		groups[c] = assign.Group{Class: c, Ports: slices.Concat(ranks.fastReach...), Ranks: len(ranks.seats)}
+	for c := range h.classes {
+		groups[c] = assign.Group{Class: c, Ports: portsOf(&h.classes[c]), Ranks: len(h.classes[c].seats)}
 	}
-	return h.unconstrained().Evaluate(groups)
+	return trial{groups: groups, outcome: h.unconstrained().Evaluate(groups), withoutSlow: true}
 }
 
 // allToAll is a trial's outcome when each rank sends to all the ranks of a like host. To a rank
