@@ -85,22 +85,21 @@ func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error
 
 // subject is the rank that is being explained.
 type subject struct {
+	Explainer
 	placement.Rank
-	plan  *placement.Plan
 	node  *topology.Node
 	ports []topology.PortRef
 	loads []int
 	slow  []bool
 	// views has an entry for each card.
-	views     []placement.View
-	connected func() map[*placement.Layout][]int
+	views []placement.View
 }
 
 func (x Explainer) subject(rank placement.Rank) *subject {
 	node := rank.Layout.Node
 	return &subject{
-		Rank: rank, plan: x.plan, node: node, ports: node.Ports(), loads: rank.Layout.Loads(),
-		slow: x.plan.TooSlow(rank.Layout), views: placement.SurveyCards(node).From(rank.CPUs), connected: x.connected,
+		Explainer: x, Rank: rank, node: node, ports: node.Ports(), loads: rank.Layout.Loads(),
+		slow: x.plan.TooSlow(rank.Layout), views: placement.SurveyCards(node).From(rank.CPUs),
 	}
 }
 
