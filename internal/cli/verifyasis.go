@@ -55,8 +55,11 @@ func (c *verifyCommand) unchanged(cmd *cobra.Command, args, probe []string) (*wa
 
 // checkTopology reads a named file before the job, so that a bad one does not cost a run.
 func (c *verifyCommand) checkTopology(cmd *cobra.Command) error {
-	if info, err := os.Stat(c.source.topology); c.source.topology == "" || c.source.topology == "-" || err == nil && !info.Mode().IsRegular() {
-		// A pipe can be read only once.
+	if c.source.topology == "" || c.source.topology == "-" {
+		return nil
+	}
+	// A pipe can be read only once, and which of a folder's files count is known only after the job.
+	if info, err := os.Stat(c.source.topology); err == nil && !info.Mode().IsRegular() {
 		return nil
 	}
 	source, err := c.source.open(cmd)
