@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
-	"github.com/railyard-hpc/railyard/internal/agent"
-	"github.com/railyard-hpc/railyard/internal/certs"
-	"github.com/railyard-hpc/railyard/internal/machines"
+	"github.com/railyard-hpc/railyard/internal/auth/certs"
+	"github.com/railyard-hpc/railyard/internal/node/agent"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"

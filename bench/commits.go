@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/internal/agent"
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/node/agent"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	"github.com/railyard-hpc/railyard/server/store"
@@ -64,16 +64,16 @@ func (r *rig) reportAtOnce(dir string, arrivals []arrival) error {
 		return err
 	}
 	defer kept.Close()
-	nodes := fleet.Fleet{Store: kept}
-	var kinds fleet.Kinds
+	nodes := registry.Registry{Store: kept}
+	var kinds registry.Kinds
 	var agents errgroup.Group
 	for _, a := range arrivals {
 		agents.Go(func() error {
-			kind, err := kinds.Recall(a.topology, func() (fleet.Kind, error) { return fleet.KindOf(a.name, a.machine.Node) })
+			kind, err := kinds.Recall(a.topology, func() (registry.Kind, error) { return registry.KindOf(a.name, a.machine.Node) })
 			if err != nil {
 				return err
 			}
-			return nodes.Report(r.ctx, a.name, fleet.Agent{Fingerprint: a.name, Heartbeat: agent.DefaultHeartbeat}, kind, a.machine.Addresses)
+			return nodes.Report(r.ctx, a.name, registry.Agent{Fingerprint: a.name, Heartbeat: agent.DefaultHeartbeat}, kind, a.machine.Addresses)
 		})
 	}
 	return agents.Wait()

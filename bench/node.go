@@ -11,9 +11,9 @@ import (
 
 	"github.com/jaypipes/ghw"
 
-	"github.com/railyard-hpc/railyard/internal/hwloc"
-	"github.com/railyard-hpc/railyard/internal/machines"
-	"github.com/railyard-hpc/railyard/internal/sysfs"
+	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"

@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/certs/issue"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/certs/issue"
 )
 
 // server is a railyardd on a socket and a store of its own, and a client of it.

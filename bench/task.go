@@ -9,10 +9,10 @@ import (
 	"runtime"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/machines"
-	"github.com/railyard-hpc/railyard/internal/sysfs/sysfstest"
-	"github.com/railyard-hpc/railyard/internal/task"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -70,7 +70,7 @@ func onFirstCPU(work func() error) error {
 	go func() {
 		// The thread ends with this goroutine, and its binding with it.
 		runtime.LockOSThread()
-		if err := task.Bind(cpuset.Of(0)); err != nil {
+		if err := rank.Bind(cpuset.Of(0)); err != nil {
 			done <- err
 			return
 		}

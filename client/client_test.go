@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -50,7 +50,7 @@ func onBoth(t *testing.T, test func(s *subject)) {
 			test(s)
 		})
 	}
-	if diff := fleettest.Diff(local.answers, remote.answers); diff != "" {
+	if diff := registrytest.Diff(local.answers, remote.answers); diff != "" {
 		t.Errorf("the clients differ (-in process +server):\n%s", diff)
 	}
 }
@@ -67,7 +67,7 @@ func exportTime() time.Time { return time.Date(2020, 1, 2, 3, 4, 5, 0, time.UTC)
 func (s *subject) register(example string, names ...string) {
 	s.Helper()
 	for _, name := range names {
-		node, err := s.RegisterXML(s.Context(), name, fleettest.XML(s, example), client.ObservedAt(exportTime()))
+		node, err := s.RegisterXML(s.Context(), name, registrytest.XML(s, example), client.ObservedAt(exportTime()))
 		testenv.Must(s, err)
 		s.answers = append(s.answers, node.Name, node.Addresses, node.ObservedAt)
 	}
@@ -75,7 +75,7 @@ func (s *subject) register(example string, names ...string) {
 
 func (s *subject) plan(hosts string) *placement.Plan {
 	s.Helper()
-	plan, err := s.Plan(s.Context(), fleettest.Job(s, hosts))
+	plan, err := s.Plan(s.Context(), registrytest.Job(s, hosts))
 	testenv.Must(s, err)
 	return plan
 }
@@ -99,17 +99,17 @@ func errorOf[T any](_ T, err error) error { return err }
 
 func TestPlanStoreAndExplain(t *testing.T) {
 	onBoth(t, func(s *subject) {
-		s.register(fleettest.DualRail, "n1", "n2")
-		s.register(fleettest.UnknownLocality, "n3")
+		s.register(registrytest.DualRail, "n1", "n2")
+		s.register(registrytest.UnknownLocality, "n3")
 		plan := s.plan("n[1-3]")
-		if used := fleettest.PortsInUse(plan); len(used) != 12 || len(plan.Layouts) != 2 {
+		if used := registrytest.PortsInUse(plan); len(used) != 12 || len(plan.Layouts) != 2 {
 			s.Errorf("got %d layouts that use %v", len(plan.Layouts), used)
 		}
 
 		testenv.Must(s, s.RemoveNode(s.Context(), "n1"))
 		stored, err := s.StoredPlan(s.Context(), plan.ID)
 		testenv.Must(s, err)
-		if diff := fleettest.Diff(plan, stored); diff != "" {
+		if diff := registrytest.Diff(plan, stored); diff != "" {
 			s.Error(diff)
 		}
 		why, err := s.Explain(s.Context(), plan.ID, 0, "mlx4_1")
@@ -130,8 +130,8 @@ func TestPlanStoreAndExplain(t *testing.T) {
 func TestNodesWithSiteRules(t *testing.T) {
 	onBoth(t, func(s *subject) {
 		s.answers = append(s.answers, s.nodes())
-		s.register(fleettest.DualRail, "n1", "io2", "io1")
-		machine := fleettest.Machine(s, fleettest.DualRail)
+		s.register(registrytest.DualRail, "n1", "io2", "io1")
+		machine := registrytest.Machine(s, registrytest.DualRail)
 		machine.Addresses = []topology.Address{{Port: "mlx4_0:1", LID: 9}}
 		testenv.Must(s, errorOf(s.Register(s.Context(), "n2", machine, client.ObservedAt(time.Time{}))))
 
@@ -141,10 +141,10 @@ func TestNodesWithSiteRules(t *testing.T) {
 		}
 		node, err := s.Node(s.Context(), "n2")
 		testenv.Must(s, err)
-		if diff := fleettest.Diff(&client.Node{Name: "n2", Topology: machine.Node, Addresses: machine.Addresses}, node); diff != "" {
+		if diff := registrytest.Diff(&client.Node{Name: "n2", Topology: machine.Node, Addresses: machine.Addresses}, node); diff != "" {
 			s.Error(diff)
 		}
-		if used := fleettest.PortsInUse(s.plan("io1,n1")); used["io1/mlx4_1:1"] || !used["n1/mlx4_1:1"] {
+		if used := registrytest.PortsInUse(s.plan("io1,n1")); used["io1/mlx4_1:1"] || !used["n1/mlx4_1:1"] {
 			s.Errorf("the site excludes mlx4_1 on io1 alone, but the plan uses %v", used)
 		}
 		s.answers = append(s.answers, nodes)
@@ -152,13 +152,13 @@ func TestNodesWithSiteRules(t *testing.T) {
 }
 
 func TestBadInputChangesNothing(t *testing.T) {
-	xml := fleettest.XML(t, fleettest.DualRail)
+	xml := registrytest.XML(t, registrytest.DualRail)
 	withoutIO := regexp.MustCompile(`type="(Bridge|PCIDev|OSDev)"`).ReplaceAll(xml, []byte(`type="Misc"`))
-	ragged := fleettest.Machine(t, fleettest.DualRail)
+	ragged := registrytest.Machine(t, registrytest.DualRail)
 	ragged.Node.Latency[1] = nil
 	onBoth(t, func(s *subject) {
 		ctx := s.Context()
-		s.register(fleettest.EightRail, "n1")
+		s.register(registrytest.EightRail, "n1")
 		before := s.nodes()
 
 		for _, bad := range [][]byte{nil, xml[:len(xml)/2], []byte("<html/>"), []byte("Machine (31GB total)\n  Package L#0\n")} {
@@ -171,10 +171,10 @@ func TestBadInputChangesNothing(t *testing.T) {
 		s.refused(errorOf(s.Register(ctx, "n1", ragged)), fault.BadInput, "distances")
 		s.refused(s.Report(ctx, "n1", nil, time.Second), fault.Invalid, "no topology")
 		s.refused(s.Report(ctx, "n1", ragged, time.Second), fault.BadInput, "distances")
-		s.refused(s.Report(ctx, "n1", fleettest.Machine(s, fleettest.DualRail), 0), fault.Invalid, "heartbeat")
+		s.refused(s.Report(ctx, "n1", registrytest.Machine(s, registrytest.DualRail), 0), fault.Invalid, "heartbeat")
 		s.refused(s.RemoveNode(ctx, "n2"), fault.NotFound, "n2")
 		s.refused(errorOf(s.Node(ctx, "n2")), fault.NotFound, "host n2 is not registered")
-		s.refused(errorOf(s.Plan(ctx, fleettest.Job(s, "m7,n[1-4]"))), fault.NotFound, "hosts m7,n[2-4] are not registered")
+		s.refused(errorOf(s.Plan(ctx, registrytest.Job(s, "m7,n[1-4]"))), fault.NotFound, "hosts m7,n[2-4] are not registered")
 		s.refused(s.Drain(ctx, "n2", "mlx5_0", ""), fault.NotFound, "n2")
 		s.refused(s.Drain(ctx, "n1", "mlx5", ""), fault.NotFound, "mlx5_0:1")
 		s.refused(s.Resume(ctx, "n1", ""), fault.NotFound, "mlx5_0:1")
@@ -184,7 +184,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 			s.Errorf("a name that is not UTF-8 gave %v", err)
 		}
 
-		job := fleettest.Job(s, "n1")
+		job := registrytest.Job(s, "n1")
 		job.Policy = "best"
 		s.refused(errorOf(s.Plan(ctx, job)), fault.Invalid, `"best"`)
 		job.Policy, job.Mapping.Ranks = "", 1000
@@ -195,7 +195,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 		if err := s.RemoveNode(ended, "n1"); !errors.Is(err, context.Canceled) {
 			s.Errorf("a cancelled call gave %v", err)
 		}
-		if diff := fleettest.Diff(before, s.nodes()); diff != "" {
+		if diff := registrytest.Diff(before, s.nodes()); diff != "" {
 			s.Error(diff)
 		}
 	})
@@ -210,14 +210,14 @@ func TestDrains(t *testing.T) {
 			for _, port := range ports {
 				want["n1/"+port] = true
 			}
-			if diff := fleettest.Diff(want, fleettest.PortsInUse(s.plan("n1"))); diff != "" {
+			if diff := registrytest.Diff(want, registrytest.PortsInUse(s.plan("n1"))); diff != "" {
 				s.Fatal(diff)
 			}
 		}
-		s.register(fleettest.DualRail, "n1", "n2")
+		s.register(registrytest.DualRail, "n1", "n2")
 		testenv.Must(s, s.Drain(ctx, "n1", "mlx4_0", "bad\r\ncâble "))
 		uses("mlx4_1:1", "mlx4_1:2")
-		if used := fleettest.PortsInUse(s.plan("n2")); len(used) != 4 {
+		if used := registrytest.PortsInUse(s.plan("n2")); len(used) != 4 {
 			s.Errorf("a drain on n1 left n2 with %v", used)
 		}
 		why, err := s.Explain(ctx, s.plan("n1").ID, 0, "mlx4_0:2")
@@ -229,7 +229,7 @@ func TestDrains(t *testing.T) {
 		// A drain outlasts even a time when the card is gone, and is never copied with a topology.
 		drained, err := s.Node(ctx, "n1")
 		testenv.Must(s, err)
-		s.register(fleettest.EightRail, "n1")
+		s.register(registrytest.EightRail, "n1")
 		testenv.Must(s, s.Resume(ctx, "n1", "mlx4_0:1"))
 		testenv.Must(s, errorOf(s.Register(ctx, "n1", &topology.Machine{Node: drained.Topology})))
 		uses("mlx4_0:1", "mlx4_1:1", "mlx4_1:2")
@@ -241,16 +241,16 @@ func TestDrains(t *testing.T) {
 
 		testenv.Must(s, s.Drain(ctx, "n1", "mlx4_1:2", ""))
 		testenv.Must(s, s.RemoveNode(ctx, "n1"))
-		s.register(fleettest.DualRail, "n1")
+		s.register(registrytest.DualRail, "n1")
 		uses("mlx4_0:1", "mlx4_0:2", "mlx4_1:1", "mlx4_1:2")
 	})
 }
 
 func TestFreshness(t *testing.T) {
-	machine := fleettest.Machine(t, fleettest.DualRail)
+	machine := registrytest.Machine(t, registrytest.DualRail)
 	onBoth(t, func(s *subject) {
 		const heartbeat = 10 * time.Millisecond
-		s.register(fleettest.DualRail, "manual")
+		s.register(registrytest.DualRail, "manual")
 		testenv.Must(s, s.Report(s.Context(), "quiet", machine, heartbeat))
 		testenv.Must(s, s.Report(s.Context(), "lively", machine, time.Hour))
 		time.Sleep(4 * heartbeat)
@@ -264,7 +264,7 @@ func TestFreshness(t *testing.T) {
 		}
 
 		// A host that gets no rank is nothing that the plan rests on.
-		job := fleettest.Job(s, "lively,quiet")
+		job := registrytest.Job(s, "lively,quiet")
 		job.Mapping.Ranks = 4
 		plan, err := s.Plan(s.Context(), job)
 		testenv.Must(s, err)
@@ -273,7 +273,7 @@ func TestFreshness(t *testing.T) {
 		}
 
 		testenv.Must(s, s.Report(s.Context(), "quiet", machine, time.Hour))
-		testenv.Must(s, errorOf(s.RegisterXML(s.Context(), "undated", fleettest.XML(s, fleettest.DualRail))))
+		testenv.Must(s, errorOf(s.RegisterXML(s.Context(), "undated", registrytest.XML(s, registrytest.DualRail))))
 		if plan := s.plan("manual,undated,quiet"); plan.Oldest != (placement.Observation{Host: "undated"}) || plan.Stale != nil {
 			s.Errorf("oldest is %v and stale are %v", plan.Oldest, plan.Stale)
 		}

@@ -12,8 +12,8 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
-	"github.com/railyard-hpc/railyard/internal/certs"
-	"github.com/railyard-hpc/railyard/internal/munge"
+	"github.com/railyard-hpc/railyard/internal/auth/certs"
+	"github.com/railyard-hpc/railyard/internal/auth/munge"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/internal/munge"
+	"github.com/railyard-hpc/railyard/internal/auth/munge"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"

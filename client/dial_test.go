@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -22,9 +22,9 @@ import (
 
 // The calls have no deadline, so a client that waited for the server would never return.
 func TestAnAbsentServerIsNamed(t *testing.T) {
-	address := fleettest.SocketAddress(t) + "?#%"
+	address := registrytest.SocketAddress(t) + "?#%"
 	c := dial(t, address)
-	for _, err := range []error{errorOf(c.Nodes(t.Context())), errorOf(c.Plan(t.Context(), fleettest.Job(t, "n1")))} {
+	for _, err := range []error{errorOf(c.Nodes(t.Context())), errorOf(c.Plan(t.Context(), registrytest.Job(t, "n1")))} {
 		if !errors.Is(err, fault.Unavailable) || !strings.HasPrefix(err.Error(), "no server answers at "+address+" (connect: no such file") {
 			t.Errorf("got %v", err)
 		}
@@ -32,7 +32,7 @@ func TestAnAbsentServerIsNamed(t *testing.T) {
 }
 
 func TestAMuteServerTimesOut(t *testing.T) {
-	address := fleettest.SocketAddress(t)
+	address := registrytest.SocketAddress(t)
 	listener, err := net.Listen("unix", strings.TrimPrefix(address, "unix://"))
 	testenv.Must(t, err)
 	defer listener.Close()
@@ -47,7 +47,7 @@ func TestAMuteServerTimesOut(t *testing.T) {
 func TestLargeExports(t *testing.T) {
 	address, _ := servertest.Start(t, server.Options{})
 	c := dial(t, address)
-	padded := append(fleettest.XML(t, fleettest.DualRail), strings.Repeat("\n", 5<<20)...)
+	padded := append(registrytest.XML(t, registrytest.DualRail), strings.Repeat("\n", 5<<20)...)
 	if _, err := c.RegisterXML(t.Context(), "n1", padded); err != nil {
 		t.Errorf("an export above gRPC's default size gave %v", err)
 	}
@@ -62,7 +62,7 @@ type counting struct {
 	writes atomic.Int32
 }
 
-func (c *counting) Update(ctx context.Context, name string, change fleet.Change) (*fleet.Record, error) {
+func (c *counting) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
 	c.writes.Add(1)
 	return c.Store.Update(ctx, name, change)
 }
@@ -70,13 +70,13 @@ func (c *counting) Update(ctx context.Context, name string, change fleet.Change)
 func TestOnlyAChangedMachineIsWritten(t *testing.T) {
 	kept := &counting{Store: servertest.NewStore(t)}
 	address, _ := servertest.Start(t, server.Options{Store: kept})
-	c, machine := dial(t, address), fleettest.Machine(t, fleettest.DualRail)
+	c, machine := dial(t, address), registrytest.Machine(t, registrytest.DualRail)
 	for i, change := range []func(){
 		func() {},
 		func() { machine.Node.Cards[0].Ports[0].State = topology.Down },
 		func() { machine.Addresses[0].LID++ },
 		func() {
-			testenv.Must(t, errorOf(c.RegisterXML(t.Context(), "n1", fleettest.XML(t, fleettest.EightRail))))
+			testenv.Must(t, errorOf(c.RegisterXML(t.Context(), "n1", registrytest.XML(t, registrytest.EightRail))))
 		},
 		func() { testenv.Must(t, c.RemoveNode(t.Context(), "n1")) },
 	} {
@@ -89,7 +89,7 @@ func TestOnlyAChangedMachineIsWritten(t *testing.T) {
 		}
 		node, err := c.Node(t.Context(), "n1")
 		testenv.Must(t, err)
-		if diff := fleettest.Diff(machine.Node, node.Topology); diff != "" || kept.writes.Load() != 1 || node.ObservedAt.Before(latest) {
+		if diff := registrytest.Diff(machine.Node, node.Topology); diff != "" || kept.writes.Load() != 1 || node.ObservedAt.Before(latest) {
 			t.Errorf("change %d took %d writes, and left a node of %v:\n%s", i, kept.writes.Load(), node.ObservedAt, diff)
 		}
 	}

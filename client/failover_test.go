@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/server"
@@ -57,8 +57,8 @@ func startMortal(t *testing.T, address string, kept store.Store) *mortal {
 }
 
 func TestNoCallFailsWhileServersDieInTurn(t *testing.T) {
-	shared, machine := servertest.NewStore(t), fleettest.Machine(t, fleettest.DualRail)
-	addresses := []string{fleettest.SocketAddress(t), fleettest.SocketAddress(t)}
+	shared, machine := servertest.NewStore(t), registrytest.Machine(t, registrytest.DualRail)
+	addresses := []string{registrytest.SocketAddress(t), registrytest.SocketAddress(t)}
 	servers := []*mortal{startMortal(t, addresses[0], shared), startMortal(t, addresses[1], shared)}
 	c := dial(t, strings.Join(addresses, ","))
 
@@ -70,7 +70,7 @@ func TestNoCallFailsWhileServersDieInTurn(t *testing.T) {
 			ctx, host := t.Context(), fmt.Sprint("n", w)
 			for ; !done.Load(); rounds.Add(1) {
 				if err := errors.Join(
-					errorOf(c.Register(ctx, host, machine)), c.Drain(ctx, host, "mlx4_0:1", "test"), errorOf(c.Plan(ctx, fleettest.Job(t, host))),
+					errorOf(c.Register(ctx, host, machine)), c.Drain(ctx, host, "mlx4_0:1", "test"), errorOf(c.Plan(ctx, registrytest.Job(t, host))),
 					errorOf(c.Nodes(ctx)), c.Resume(ctx, host, "mlx4_0:1"), c.RemoveNode(ctx, host),
 				); err != nil {
 					t.Error(err)
@@ -98,15 +98,15 @@ type meddling struct {
 	after func(ctx context.Context)
 }
 
-func (m meddling) Update(ctx context.Context, name string, change fleet.Change) (*fleet.Record, error) {
+func (m meddling) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
 	defer m.after(ctx)
 	return m.Store.Update(ctx, name, change)
 }
 
 func TestARemovalWhoseAnswerIsLostSucceeds(t *testing.T) {
-	shared, address := servertest.NewStore(t), fleettest.SocketAddress(t)
+	shared, address := servertest.NewStore(t), registrytest.SocketAddress(t)
 	second, _ := servertest.Start(t, server.Options{Store: shared})
-	testenv.Must(t, errorOf(dial(t, second).Register(t.Context(), "n1", fleettest.Machine(t, fleettest.DualRail))))
+	testenv.Must(t, errorOf(dial(t, second).Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail))))
 	var first atomic.Pointer[mortal]
 	first.Store(startMortal(t, address, meddling{shared, func(ctx context.Context) {
 		first.Load().kill()
@@ -122,7 +122,7 @@ func TestARemovalWhoseAnswerIsLostSucceeds(t *testing.T) {
 
 func TestASilentServerIsPassedOver(t *testing.T) {
 	t.Parallel()
-	silent := fleettest.SocketAddress(t)
+	silent := registrytest.SocketAddress(t)
 	listener, err := server.Listen(silent)
 	testenv.Must(t, err)
 	defer listener.Close()
@@ -138,7 +138,7 @@ func (cutOff) Ping(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (c cutOff) AllRecords(ctx context.Context) ([]*fleet.Record, error) { return nil, c.Ping(ctx) }
+func (c cutOff) AllRecords(ctx context.Context) ([]*registry.Record, error) { return nil, c.Ping(ctx) }
 
 func TestAServerWithoutItsStoreIsPassedOver(t *testing.T) {
 	t.Parallel()
@@ -152,12 +152,12 @@ func TestAServerWithoutItsStoreIsPassedOver(t *testing.T) {
 func TestABusyServerIsWaitedFor(t *testing.T) {
 	t.Parallel()
 	busy, _ := servertest.Start(t, server.Options{Store: meddling{servertest.NewStore(t), func(context.Context) { time.Sleep(2500 * time.Millisecond) }}})
-	c := dial(t, busy+","+fleettest.SocketAddress(t))
-	testenv.Must(t, errorOf(c.Register(t.Context(), "n1", fleettest.Machine(t, fleettest.DualRail))))
+	c := dial(t, busy+","+registrytest.SocketAddress(t))
+	testenv.Must(t, errorOf(c.Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail))))
 }
 
 func TestEveryAbsentServerIsNamed(t *testing.T) {
-	a, b := fleettest.SocketAddress(t), fleettest.SocketAddress(t)
+	a, b := registrytest.SocketAddress(t), registrytest.SocketAddress(t)
 	_, err := dial(t, a+","+b).Nodes(t.Context())
 	if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), a) || !strings.Contains(err.Error(), b) {
 		t.Errorf("got %v", err)

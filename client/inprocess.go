@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/site"
@@ -30,59 +30,59 @@ type Source func(host string) (machine *topology.Machine, observedAt time.Time, 
 // InProcess returns a client that needs no server. It keeps its nodes and its
 // latest 256 plans in memory. What it returns is shared and must not be changed.
 func InProcess(options InProcessOptions) Client {
-	return &inProcess{fleet.Fleet{Store: &fleet.Memory{}, Site: options.Site, Source: fleet.Source(options.Source)}}
+	return &inProcess{registry.Registry{Store: &registry.Memory{}, Site: options.Site, Source: registry.Source(options.Source)}}
 }
 
-type inProcess struct{ fleet fleet.Fleet }
+type inProcess struct{ registry registry.Registry }
 
 func (c *inProcess) RegisterXML(ctx context.Context, name string, xml []byte, options ...RegisterOption) (*Node, error) {
-	return c.fleet.RegisterXML(ctx, name, xml, observationTime(time.Time{}, options))
+	return c.registry.RegisterXML(ctx, name, xml, observationTime(time.Time{}, options))
 }
 
 func (c *inProcess) Register(ctx context.Context, name string, machine *topology.Machine, options ...RegisterOption) (*Node, error) {
-	return c.fleet.Register(ctx, name, machine, observationTime(time.Now(), options))
+	return c.registry.Register(ctx, name, machine, observationTime(time.Now(), options))
 }
 
 func (c *inProcess) Report(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error {
 	// With nothing to send or write, registering each time is as cheap as telling whether the machine changed.
 	machine = orEmpty(machine)
-	kind, err := fleet.KindOf(name, machine.Node)
+	kind, err := registry.KindOf(name, machine.Node)
 	if err != nil {
 		return err
 	}
-	return c.fleet.Report(ctx, name, fleet.Agent{Fingerprint: name, Heartbeat: heartbeat}, kind, machine.Addresses)
+	return c.registry.Report(ctx, name, registry.Agent{Fingerprint: name, Heartbeat: heartbeat}, kind, machine.Addresses)
 }
 
 func (c *inProcess) Nodes(ctx context.Context) ([]Node, error) {
-	return c.fleet.Nodes(ctx)
+	return c.registry.Nodes(ctx)
 }
 
 func (c *inProcess) Node(ctx context.Context, name string) (*Node, error) {
-	return c.fleet.Node(ctx, name)
+	return c.registry.Node(ctx, name)
 }
 
 func (c *inProcess) RemoveNode(ctx context.Context, name string) error {
-	return c.fleet.Remove(ctx, name)
+	return c.registry.Remove(ctx, name)
 }
 
 func (c *inProcess) Drain(ctx context.Context, host, port, reason string) error {
-	return c.fleet.Drain(ctx, host, port, reason, "")
+	return c.registry.Drain(ctx, host, port, reason, "")
 }
 
 func (c *inProcess) Resume(ctx context.Context, host, port string) error {
-	return c.fleet.Resume(ctx, host, port)
+	return c.registry.Resume(ctx, host, port)
 }
 
 func (c *inProcess) Plan(ctx context.Context, job placement.Job) (*placement.Plan, error) {
-	return c.fleet.Plan(ctx, job)
+	return c.registry.Plan(ctx, job)
 }
 
 func (c *inProcess) StoredPlan(ctx context.Context, id string) (*placement.Plan, error) {
-	return c.fleet.StoredPlan(ctx, id)
+	return c.registry.StoredPlan(ctx, id)
 }
 
 func (c *inProcess) Explain(ctx context.Context, planID string, rank int, device string) (*explain.Explanation, error) {
-	return c.fleet.Explain(ctx, planID, rank, device)
+	return c.registry.Explain(ctx, planID, rank, device)
 }
 
 func (c *inProcess) Close() error { return nil }

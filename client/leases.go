@@ -3,34 +3,34 @@ package client
 import (
 	"context"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
 type (
 	// Lease is a scheduler's job on one host, and its right to a share of that host's ports.
-	Lease = fleet.Lease
+	Lease = registry.Lease
 	// LeaseQuery picks leases: one Job's, with or without their Journals, or else all that are held.
-	LeaseQuery = fleet.LeaseQuery
+	LeaseQuery = registry.LeaseQuery
 	// LeaseState is "held", "idle", "ended" or "unknown".
-	LeaseState = fleet.LeaseState
+	LeaseState = registry.LeaseState
 	// JobID is a scheduler's number for a job.
-	JobID = fleet.JobID
+	JobID = registry.JobID
 	// Reach names the Network and the Fabrics that the hosts of a job share.
-	Reach = fleet.Reach
+	Reach = registry.Reach
 )
 
 func (c *inProcess) ReportLeases(ctx context.Context, host string, leases []Lease) error {
-	return c.fleet.ReportLeases(ctx, host, leases)
+	return c.registry.ReportLeases(ctx, host, leases)
 }
 
 func (c *inProcess) Leases(ctx context.Context, query LeaseQuery) ([]Lease, error) {
-	return c.fleet.Leases(ctx, query)
+	return c.registry.Leases(ctx, query)
 }
 
 func (c *inProcess) Reach(ctx context.Context, hosts string) (Reach, error) {
-	return c.fleet.Reach(ctx, hosts)
+	return c.registry.Reach(ctx, hosts)
 }
 
 func (c *remote) ReportLeases(ctx context.Context, host string, leases []Lease) error {

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
@@ -32,27 +32,27 @@ func TestLeasesThroughAServer(t *testing.T) {
 		return leases
 	}
 	now := time.Now().UTC()
-	held := client.Lease{Job: 1, Host: "n1", User: "ada", CPUs: 8, State: fleet.Held, GrantedAt: now, Note: "note", Claim: []byte("c"), Journal: []byte("j")}
-	old := client.Lease{Job: 2, Host: "n1", State: fleet.Ended, EndedAt: now.Add(-2 * time.Hour)}
+	held := client.Lease{Job: 1, Host: "n1", User: "ada", CPUs: 8, State: registry.Held, GrantedAt: now, Note: "note", Claim: []byte("c"), Journal: []byte("j")}
+	old := client.Lease{Job: 2, Host: "n1", State: registry.Ended, EndedAt: now.Add(-2 * time.Hour)}
 	testenv.Must(t, c.ReportLeases(t.Context(), "n1", []client.Lease{held, old}))
-	if got := list(client.LeaseQuery{}); len(got) != 1 || got[0].State != fleet.Unknown || got[0].Journal != nil || list(client.LeaseQuery{Job: 2}) != nil {
+	if got := list(client.LeaseQuery{}); len(got) != 1 || got[0].State != registry.Unknown || got[0].Journal != nil || list(client.LeaseQuery{Job: 2}) != nil {
 		t.Errorf("of a host that is not registered, got %+v", got)
 	}
-	_, err := c.Register(t.Context(), "n1", fleettest.Machine(t, fleettest.DualRail))
+	_, err := c.Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail))
 	testenv.Must(t, err)
-	if diff := fleettest.Diff([]client.Lease{held}, list(client.LeaseQuery{Job: 1, Journals: true})); diff != "" {
+	if diff := registrytest.Diff([]client.Lease{held}, list(client.LeaseQuery{Job: 1, Journals: true})); diff != "" {
 		t.Error(diff)
 	}
 
 	if err := c.ReportLeases(t.Context(), "n2", []client.Lease{held}); !errors.Is(err, fault.Invalid) {
 		t.Errorf("another host's lease gave %v", err)
 	}
-	held.Journal = make([]byte, fleet.MaxJournalBytes+1)
+	held.Journal = make([]byte, registry.MaxJournalBytes+1)
 	if err := c.ReportLeases(t.Context(), "n1", []client.Lease{held}); !errors.Is(err, fault.TooLarge) {
 		t.Errorf("a long journal gave %v", err)
 	}
 	testenv.Must(t, c.ReportLeases(t.Context(), "n1", nil))
-	if got := list(client.LeaseQuery{Job: 1, Journals: true}); got[0].State != fleet.Ended || string(got[0].Journal) != "j" || list(client.LeaseQuery{}) != nil {
+	if got := list(client.LeaseQuery{Job: 1, Journals: true}); got[0].State != registry.Ended || string(got[0].Journal) != "j" || list(client.LeaseQuery{}) != nil {
 		t.Errorf("after a report without it, got %+v", got)
 	}
 }
@@ -62,7 +62,7 @@ func TestReachThroughAServer(t *testing.T) {
 	testenv.Must(t, err)
 	c := dialServer(t, server.Options{Site: rules})
 	for host, drained := range map[string]string{"n1": "mlx4_0:1", "n2": "mlx4_0", "n3": "mlx4_1"} {
-		testenv.Must(t, errors.Join(c.Report(t.Context(), host, fleettest.Machine(t, fleettest.DualRail), time.Hour), c.Drain(t.Context(), host, drained, "")))
+		testenv.Must(t, errors.Join(c.Report(t.Context(), host, registrytest.Machine(t, registrytest.DualRail), time.Hour), c.Drain(t.Context(), host, drained, "")))
 	}
 	for hosts, want := range map[string]client.Reach{
 		"n[1-2]":  {Network: topology.InfiniBand, Fabrics: []string{"b"}, Vouched: true},
@@ -70,7 +70,7 @@ func TestReachThroughAServer(t *testing.T) {
 		"n[1-3]":  {Vouched: true},
 	} {
 		got, err := c.Reach(t.Context(), hosts)
-		if diff := fleettest.Diff(want, got); err != nil || diff != "" {
+		if diff := registrytest.Diff(want, got); err != nil || diff != "" {
 			t.Errorf("%s: %v %s", hosts, err, diff)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -41,7 +41,7 @@ func (c *remote) Register(ctx context.Context, name string, machine *topology.Ma
 
 func (c *remote) Report(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error {
 	machine = orEmpty(machine)
-	digest := fleet.DigestOf(machine)
+	digest := registry.DigestOf(machine)
 	request := &pb.ReportNodeRequest{Name: name, Fingerprint: hex.EncodeToString(digest[:]), Heartbeat: wire.EncodeDuration(heartbeat)}
 	response, err := c.api.ReportNode(ctx, request)
 	if response.GetMachineNeeded() {

@@ -19,9 +19,9 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
-	"github.com/railyard-hpc/railyard/internal/munge/mungetest"
+	"github.com/railyard-hpc/railyard/internal/auth/munge/mungetest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
@@ -116,7 +116,7 @@ func TestCallersWithCertificates(t *testing.T) {
 	s := b.watch("data", "--no-munge")
 	b.env = append(b.env, "RAILYARD_SERVER="+s.tcp, "RAILYARD_CA=ca/ca.pem", "RAILYARD_MUNGE_SOCKET="+b.path("absent"))
 
-	register := words("railyard node register --name n1 --topology", testenv.Example(fleettest.DualRail), "--cert")
+	register := words("railyard node register --name n1 --topology", testenv.Example(registrytest.DualRail), "--cert")
 	b.expectExit(1, "node n2 may not speak for", append(register, "ca/nodes/n2.pem")...)
 	b.expectExit(0, "n1", append(register, "ca/nodes/n1.pem")...)
 	b.expectExit(1, "only admins", words("RAILYARD_CERT=ca/users/alice.pem railyard node drain n1 mlx4_0:2")...)
@@ -137,7 +137,7 @@ func TestCallersWithCertificates(t *testing.T) {
 	node, err := client.Dial(s.tcp, client.DialOptions{CA: b.path("ca/ca.pem"), Cert: b.path("ca/nodes/n1.pem")})
 	b.must(err)
 	defer node.Close()
-	b.must(node.ReportLeases(t.Context(), "n1", []client.Lease{{Job: 7, Host: "n1", User: "alice", State: fleet.Held, Note: "for her eyes"}}))
+	b.must(node.ReportLeases(t.Context(), "n1", []client.Lease{{Job: 7, Host: "n1", User: "alice", State: registry.Held, Note: "for her eyes"}}))
 	b.expectExit(0, "for her eyes", words("railyard job show 7")...)
 	b.expectExit(0, "No task has been reported", words("railyard job show 7")...)
 	if public := b.run(words("railyard job show 7 --cert ca/users/bob.pem")...); !strings.Contains(public, "alice") || strings.Contains(public, "eyes") || strings.Contains(public, "No task") {
@@ -207,7 +207,7 @@ func TestReloadAndMetrics(t *testing.T) {
 	c, err := client.Dial(s.tcp, client.DialOptions{CA: b.path("ca/ca.pem"), Cert: b.path("ca/admins/carol.pem")})
 	b.must(err)
 	defer c.Close()
-	machine := fleettest.Machine(t, fleettest.DualRail)
+	machine := registrytest.Machine(t, registrytest.DualRail)
 	_, err = c.Register(t.Context(), "n1", machine)
 	b.must(err)
 	machine.Node.Cards[0].Ports[0].State = "down"
@@ -266,7 +266,7 @@ func TestAKilledServerAndAStoppedOneFailNoCall(t *testing.T) {
 	servers := []*watched{b.watch("a", ""), b.watch("b", ""), b.watch("c", "")}
 	var addresses []string
 	for _, s := range servers {
-		b.run(words("railyard node register --name n1 --server "+s.tcp+" --topology", testenv.Example(fleettest.DualRail))...)
+		b.run(words("railyard node register --name n1 --server "+s.tcp+" --topology", testenv.Example(registrytest.DualRail))...)
 		addresses = append(addresses, s.tcp)
 	}
 	c, err := client.Dial(strings.Join(addresses, ","), client.DialOptions{CA: b.path("ca/ca.pem"), Cert: b.path("ca/admins/carol.pem")})
@@ -281,7 +281,7 @@ func TestAKilledServerAndAStoppedOneFailNoCall(t *testing.T) {
 	for range 4 {
 		callers.Go(func() {
 			for ; !done.Load(); calls.Add(1) {
-				if _, err := c.Plan(t.Context(), fleettest.Job(t, "n1")); err != nil {
+				if _, err := c.Plan(t.Context(), registrytest.Job(t, "n1")); err != nil {
 					t.Error(err)
 					return
 				}

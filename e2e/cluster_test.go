@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/hwloc"
-	"github.com/railyard-hpc/railyard/internal/sysfs/sysfstest"
+	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 

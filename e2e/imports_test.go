@@ -12,17 +12,17 @@ import (
 func TestImportsFlowOneWay(t *testing.T) {
 	t.Parallel()
 	const (
-		readers = "internal/textfile internal/hwloc internal/sysfs "
-		service = "railyard/server railyard/proto internal/fleet internal/wire google.golang.org/grpc "
+		readers = "internal/text/textfile internal/discover/hwloc internal/discover/sysfs "
+		service = "railyard/server railyard/proto internal/registry internal/wire google.golang.org/grpc "
 	)
 	for packages, barred := range map[string]string{
-		"./placement/topology":              "placement/mapping placement/site placement/explain",
-		"./placement/...":                   readers + service + "railyard/client internal/report os/exec",
-		"./client/launch":                   readers + service + "internal/report os/exec",
-		"./internal/hwloc ./internal/sysfs": "railyard/server railyard/client railyard/proto placement/mapping",
-		"./internal/report ./internal/picture ./internal/doctor ./internal/ompilog ./internal/verify ./internal/task": service + "internal/slurm",
-		"./internal/fleet": "railyard/server railyard/client railyard/proto internal/wire",
-		"./server":         "railyard/client internal/cli internal/daemon",
+		"./placement/topology": "placement/mapping placement/site placement/explain",
+		"./placement/...":      readers + service + "railyard/client internal/render/report os/exec",
+		"./client/launch":      readers + service + "internal/render/report os/exec",
+		"./internal/discover/hwloc ./internal/discover/sysfs": "railyard/server railyard/client railyard/proto placement/mapping",
+		"./internal/render/report ./internal/render/picture ./internal/diagnose/doctor ./internal/diagnose/ompilog ./internal/diagnose/verify ./internal/node/rank": service + "internal/node/slurm",
+		"./internal/registry": "railyard/server railyard/client railyard/proto internal/wire",
+		"./server":            "railyard/client internal/cli internal/cli/daemon",
 	} {
 		list := exec.Command("go", append([]string{"list", "-deps"}, strings.Fields(packages)...)...)
 		list.Dir = testenv.Root()

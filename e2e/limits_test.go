@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
@@ -30,7 +30,7 @@ func capped(seconds int, command ...string) []string {
 
 // oversizedExports returns exports that are past a limit, or claim to be, by the name of a file.
 func oversizedExports(t *testing.T) map[string]string {
-	export := string(fleettest.XML(t, fleettest.DualRail))
+	export := string(registrytest.XML(t, registrytest.DualRail))
 	inMachine := func(objects string) string {
 		return strings.Replace(export, `<object type="Package"`, objects+`<object type="Package"`, 1)
 	}
@@ -50,7 +50,7 @@ func oversizedExports(t *testing.T) map[string]string {
 func TestTheCommandRefusesWhatIsPastALimit(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, library{})
-	b.write("node.xml", string(fleettest.XML(t, fleettest.DualRail)))
+	b.write("node.xml", string(registrytest.XML(t, registrytest.DualRail)))
 	var unlike strings.Builder
 	for i := range 2800 {
 		fmt.Fprintf(&unlike, "n%d slots=%d\n", i, i+1)
@@ -96,7 +96,7 @@ func TestTheServerRefusesWhatIsPastALimit(t *testing.T) {
 	b := newBench(t, library{})
 	address := "unix://" + b.path("socket")
 	b.start(capped(120, testenv.Railyardd(t), "--listen", address, "--data", "data")...)
-	register := words("railyard node register --name n1 --server "+address+" --topology", testenv.Example(fleettest.DualRail))
+	register := words("railyard node register --name n1 --server "+address+" --topology", testenv.Example(registrytest.DualRail))
 	b.await("the server", func() bool {
 		_, _, status := b.try(register...)
 		return status == 0

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/task"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 )
 
 // twoCores returns the usable CPUs of this machine's first two cores.
 func twoCores(t *testing.T) (cores []cpuset.Set) {
-	usable, err := task.Affinity()
+	usable, err := rank.Affinity()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +79,7 @@ func hwlocMask(cpus cpuset.Set) string {
 
 // unbound corrects the CPUs of ranks that nobody binds: they get the whole machine, which may be more than node.xml has.
 func (b *bench) unbound(reports []report) []report {
-	all, err := task.Affinity()
+	all, err := rank.Affinity()
 	b.must(err)
 	for i := range reports {
 		reports[i].CPUs = all.String()

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
-	"github.com/railyard-hpc/railyard/internal/sysfs/sysfstest"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -34,15 +34,15 @@ func (b *bench) end(cmd *exec.Cmd, signal syscall.Signal) int {
 func TestAnAgentKeepsTheServerTrue(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, library{})
-	tree, c := sysfstest.Example(t, fleettest.DualRail), b.dial()
+	tree, c := sysfstest.Example(t, registrytest.DualRail), b.dial()
 	awaitPorts := func(why string, ports ...string) {
 		t.Helper()
 		b.await(why, func() bool {
-			plan, err := c.Plan(t.Context(), fleettest.Job(t, "n1"))
+			plan, err := c.Plan(t.Context(), registrytest.Job(t, "n1"))
 			if err != nil || plan.Stale != nil {
 				return false
 			}
-			used := fleettest.PortsInUse(plan)
+			used := registrytest.PortsInUse(plan)
 			return len(used) == len(ports) && !slices.ContainsFunc(ports, func(port string) bool { return !used["n1/"+port] })
 		})
 	}
@@ -74,7 +74,7 @@ func TestAnAgentKeepsTheServerTrue(t *testing.T) {
 		t.Errorf("the agent left with status %d", status)
 	}
 	b.await("the node to go stale", func() bool {
-		plan, err := c.Plan(t.Context(), fleettest.Job(t, "n1"))
+		plan, err := c.Plan(t.Context(), registrytest.Job(t, "n1"))
 		return err == nil && slices.Equal(plan.Stale, []string{"n1"})
 	})
 }
@@ -108,7 +108,7 @@ func TestTheServerAppliesItsSiteFile(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, library{})
 	server := b.startServer()
-	b.run(words("railyard node register --name n1 --topology", testenv.Example(fleettest.DualRail))...)
+	b.run(words("railyard node register --name n1 --topology", testenv.Example(registrytest.DualRail))...)
 	b.end(server, syscall.SIGTERM)
 
 	b.write("site.toml", "[[rule]]\nports = \"mlx4_1\"\nexclude = true\nreason = \"Lustre\"\n")

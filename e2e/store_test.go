@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -191,7 +191,7 @@ func TestStoreCommandsRefuseWithTheWayOut(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, library{})
 	_, c := b.serveAt("socket", "--data", "data")
-	_, err := c.Register(t.Context(), "n1", fleettest.Machine(t, fleettest.DualRail))
+	_, err := c.Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail))
 	b.must(err)
 	b.env = append(b.env, "RAILYARD_SERVER="+b.address("socket"))
 	b.run(b.daemon("backup good")...)

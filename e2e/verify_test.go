@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/sysfs/sysfstest"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 )
 
 // expectVerdicts has the launcher read every host's counters, which are those of a

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -50,7 +50,7 @@ const (
 )
 
 func (b *bench) newWrites() *writes {
-	return &writes{b: b, machine: fleettest.Machine(b, fleettest.DualRail), job: fleettest.Job(b, "n1")}
+	return &writes{b: b, machine: registrytest.Machine(b, registrytest.DualRail), job: registrytest.Job(b, "n1")}
 }
 
 // oneHost takes a new host through the steps until one fails. Every fourth is removed in the end.
@@ -91,11 +91,11 @@ func (w *writes) step(ctx context.Context, c client.Client, h *history) (err err
 		if plan.ID == "" {
 			return errNotKept
 		}
-		if h.planID = plan.ID; fleettest.PortsInUse(plan)[h.name+"/mlx4_0:1"] {
+		if h.planID = plan.ID; registrytest.PortsInUse(plan)[h.name+"/mlx4_0:1"] {
 			w.b.Errorf("the plan for %s uses the port that was drained before it", h.name)
 		}
 	case leased:
-		err = c.ReportLeases(ctx, h.name, []client.Lease{{Job: client.JobID(h.number), Host: h.name, State: fleet.Held}})
+		err = c.ReportLeases(ctx, h.name, []client.Lease{{Job: client.JobID(h.number), Host: h.name, State: registry.Held}})
 	case changed:
 		// A topology of its own, for the store to add and later to drop.
 		node := w.machine.Node.WithOwnCards()

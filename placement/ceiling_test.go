@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/machines"
-	"github.com/railyard-hpc/railyard/internal/peers"
+	"github.com/railyard-hpc/railyard/internal/diagnose/libraryrules"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -64,7 +64,7 @@ func TestDefaultPlansAreNearTheCeilingAndThePeers(t *testing.T) {
 				if share > 1.0001*best {
 					t.Errorf("%s gets %v, above the ceiling of %v", portsOf(plan), share, best)
 				}
-				for _, peer := range peers.Compare(plan) {
+				for _, peer := range libraryrules.Compare(plan) {
 					logSums[peer.Name] += math.Log(share / best * peer.OfPlan)
 					lowest = min(lowest, 1/peer.OfPlan)
 				}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/hwloc"
-	"github.com/railyard-hpc/railyard/internal/textfile"
+	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
+	"github.com/railyard-hpc/railyard/internal/text/textfile"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/mapping"

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/machines"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 

@@ -19,10 +19,10 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/certs/certstest"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
-	"github.com/railyard-hpc/railyard/internal/munge/mungetest"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
+	"github.com/railyard-hpc/railyard/internal/auth/munge/mungetest"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/site"
@@ -150,7 +150,7 @@ func invoke(ctx context.Context, conn *grpc.ClientConn, method string, request p
 
 func TestEveryRPCAgainstEveryCaller(t *testing.T) {
 	c, host := newCluster(t), thisNode()
-	machine := wire.EncodeMachine(fleettest.Machine(t, fleettest.DualRail))
+	machine := wire.EncodeMachine(registrytest.Machine(t, registrytest.DualRail))
 	register := &pb.RegisterNodeRequest{Name: host, Source: &pb.RegisterNodeRequest_Machine{Machine: machine}}
 	leases := &pb.ReportLeasesRequest{Host: host, Leases: []*pb.Lease{
 		{Job: 1, Host: host, User: "alice", Uid: new(ownerUID), State: pb.LeaseState_LEASE_STATE_HELD},

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 

@@ -11,9 +11,9 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/certs"
-	"github.com/railyard-hpc/railyard/internal/certs/certstest"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/certs"
+	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 	"github.com/railyard-hpc/railyard/server"

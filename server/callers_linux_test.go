@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/railyard-hpc/railyard/internal/certs"
-	"github.com/railyard-hpc/railyard/internal/certs/certstest"
-	"github.com/railyard-hpc/railyard/internal/munge"
+	"github.com/railyard-hpc/railyard/internal/auth/certs"
+	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
+	"github.com/railyard-hpc/railyard/internal/auth/munge"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 

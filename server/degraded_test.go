@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -27,7 +27,7 @@ func TestAPlanThatCannotBeKeptIsStillReturned(t *testing.T) {
 	defer tiny.Close()
 	address, _ := servertest.Start(t, server.Options{Store: tiny})
 	api := pb.NewRailyardServiceClient(connect(t, address))
-	machine := &pb.RegisterNodeRequest_Machine{Machine: wire.EncodeMachine(fleettest.Machine(t, fleettest.DualRail))}
+	machine := &pb.RegisterNodeRequest_Machine{Machine: wire.EncodeMachine(registrytest.Machine(t, registrytest.DualRail))}
 	_, err = api.RegisterNode(t.Context(), &pb.RegisterNodeRequest{Name: "n1", Source: machine})
 	testenv.Must(t, err)
 
@@ -70,13 +70,13 @@ func TestHealthFollowsTheStore(t *testing.T) {
 // lost is a store that has given up on etcd.
 type lost struct{ memory }
 
-func (*lost) Records(context.Context, []string) ([]*fleet.Record, error) {
+func (*lost) Records(context.Context, []string) ([]*registry.Record, error) {
 	return nil, fault.Unavailable.Errorf("etcd does not answer")
 }
 
 func TestWithoutItsStoreAServerPlansOnTheNodesThatItKnows(t *testing.T) {
 	var kept lost
-	kept.Set("n1", fleettest.Record("n1", fleettest.Machine(t, fleettest.DualRail).Node))
+	kept.Set("n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node))
 	address, _ := servertest.Start(t, server.Options{Store: &kept})
 	api := pb.NewRailyardServiceClient(connect(t, address))
 	answer, err := api.CreatePlan(t.Context(), &pb.CreatePlanRequest{Job: &pb.Job{Hosts: "n1"}})

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/tap"
 
-	"github.com/railyard-hpc/railyard/internal/metrics"
+	"github.com/railyard-hpc/railyard/internal/registry/metrics"
 )
 
 const (

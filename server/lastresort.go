@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/server/store"
 )
@@ -20,7 +20,7 @@ type lastResort struct {
 }
 
 // Records waits for most of the call's time, so that a client that has another server has moved on by then.
-func (l *lastResort) Records(ctx context.Context, names []string) ([]*fleet.Record, error) {
+func (l *lastResort) Records(ctx context.Context, names []string) ([]*registry.Record, error) {
 	waiting, cancel := mostOf(ctx)
 	defer cancel()
 	records, err := l.Store.Records(waiting, names)

@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
@@ -17,7 +17,7 @@ func (s *service) ReportLeases(ctx context.Context, request *pb.ReportLeasesRequ
 	if err != nil {
 		return nil, err
 	}
-	if err := s.fleet.ReportLeases(ctx, request.GetHost(), leases); err != nil {
+	if err := s.registry.ReportLeases(ctx, request.GetHost(), leases); err != nil {
 		return nil, err
 	}
 	s.changed(ctx, "leases reported", "host", request.GetHost(), "leases", len(leases))
@@ -25,7 +25,7 @@ func (s *service) ReportLeases(ctx context.Context, request *pb.ReportLeasesRequ
 }
 
 func (s *service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStreamingServer[pb.ListLeasesResponse]) error {
-	leases, err := s.fleet.Leases(stream.Context(), fleet.LeaseQuery{Job: fleet.JobID(request.GetJob()), Journals: request.GetJournals()})
+	leases, err := s.registry.Leases(stream.Context(), registry.LeaseQuery{Job: registry.JobID(request.GetJob()), Journals: request.GetJournals()})
 	if err != nil {
 		return err
 	}
@@ -42,13 +42,13 @@ func (s *service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerSt
 
 // readable leaves what the caller may see. Who is on which rail now is public, as in
 // squeue. A job's record (its journals, notes and ended leases) is its user's and the admins'.
-func readable(who caller.Caller, leases []fleet.Lease, journals bool) ([]fleet.Lease, error) {
-	var shown []fleet.Lease
+func readable(who caller.Caller, leases []registry.Lease, journals bool) ([]registry.Lease, error) {
+	var shown []registry.Lease
 	for _, lease := range leases {
 		switch {
 		case who.Role == caller.Admin || isUserOf(lease, who):
 			shown = append(shown, lease)
-		case !journals && lease.State != fleet.Ended:
+		case !journals && lease.State != registry.Ended:
 			lease.Note = ""
 			shown = append(shown, lease)
 		}
@@ -59,7 +59,7 @@ func readable(who caller.Caller, leases []fleet.Lease, journals bool) ([]fleet.L
 	return shown, nil
 }
 
-func isUserOf(lease fleet.Lease, who caller.Caller) bool {
+func isUserOf(lease registry.Lease, who caller.Caller) bool {
 	if lease.UID != nil && who.UID != nil {
 		return *lease.UID == *who.UID
 	}
@@ -69,12 +69,12 @@ func isUserOf(lease fleet.Lease, who caller.Caller) bool {
 // GetReach is asked by all of a job's hosts at once, so they share one answer, which no one of them may cancel.
 func (s *service) GetReach(ctx context.Context, request *pb.GetReachRequest) (*pb.GetReachResponse, error) {
 	reach, err, _ := s.reaching.Do(request.GetHosts(), func() (any, error) {
-		return withinPlanningTime(context.WithoutCancel(ctx), func(ctx context.Context) (fleet.Reach, error) {
-			return s.fleet.Reach(ctx, request.GetHosts())
+		return withinPlanningTime(context.WithoutCancel(ctx), func(ctx context.Context) (registry.Reach, error) {
+			return s.registry.Reach(ctx, request.GetHosts())
 		})
 	})
 	if err != nil {
 		return nil, err
 	}
-	return wire.EncodeReach(reach.(fleet.Reach)), nil
+	return wire.EncodeReach(reach.(registry.Reach)), nil
 }

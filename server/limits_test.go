@@ -18,8 +18,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
@@ -92,7 +92,7 @@ func liveBytes() int {
 }
 
 func FuzzDecodedBytes(f *testing.F) {
-	seed, _ := proto.Marshal(&pb.ReportNodeRequest{Name: "n1", Machine: wire.EncodeMachine(fleettest.Machine(f, fleettest.DualRail))})
+	seed, _ := proto.Marshal(&pb.ReportNodeRequest{Name: "n1", Machine: wire.EncodeMachine(registrytest.Machine(f, registrytest.DualRail))})
 	f.Add(seed)
 	f.Add(bytes.Repeat([]byte{0x0b}, 100))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -110,7 +110,7 @@ type abandoning struct {
 	looked  sync.WaitGroup
 }
 
-func (a *abandoning) Records(ctx context.Context, names []string) ([]*fleet.Record, error) {
+func (a *abandoning) Records(ctx context.Context, names []string) ([]*registry.Record, error) {
 	defer a.looked.Done()
 	records, err := a.Store.Records(ctx, names)
 	a.abandon()
@@ -125,7 +125,7 @@ func (a *abandoning) PutPlan(context.Context, *placement.Plan) error {
 
 func TestACancelledCallIsNotPlanned(t *testing.T) {
 	hosts := &memory{}
-	hosts.Set("n1", fleettest.Record("n1", fleettest.Machine(t, fleettest.DualRail).Node))
+	hosts.Set("n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node))
 	ctx, cancel := context.WithCancel(t.Context())
 	kept := &abandoning{Store: hosts, abandon: cancel}
 	kept.looked.Add(1)

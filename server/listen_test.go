@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/server"
 )
 
 func TestListenReplacesOnlyADeadSocket(t *testing.T) {
-	address := fleettest.SocketAddress(t)
+	address := registrytest.SocketAddress(t)
 	path := strings.TrimPrefix(address, "unix://")
 	refused := func(says string) {
 		t.Helper()

@@ -6,8 +6,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
@@ -28,23 +28,23 @@ func (s *service) register(ctx context.Context, request *pb.RegisterNodeRequest)
 		return nil, err
 	}
 	if source, isXML := request.GetSource().(*pb.RegisterNodeRequest_HwlocXml); isXML {
-		return s.fleet.RegisterXML(ctx, request.GetName(), source.HwlocXml, observedAt)
+		return s.registry.RegisterXML(ctx, request.GetName(), source.HwlocXml, observedAt)
 	}
 	machine, err := wire.DecodeMachine(request.GetMachine())
 	if err != nil {
 		return nil, err
 	}
-	return s.fleet.Register(ctx, request.GetName(), machine, observedAt)
+	return s.registry.Register(ctx, request.GetName(), machine, observedAt)
 }
 
 func (s *service) ReportNode(ctx context.Context, request *pb.ReportNodeRequest) (*pb.ReportNodeResponse, error) {
 	name, machine := request.GetName(), request.GetMachine()
-	agent := fleet.Agent{Fingerprint: request.GetFingerprint(), Heartbeat: request.GetHeartbeat().AsDuration()}
+	agent := registry.Agent{Fingerprint: request.GetFingerprint(), Heartbeat: request.GetHeartbeat().AsDuration()}
 	if machine == nil {
-		known, err := s.fleet.Heartbeat(ctx, name, agent)
+		known, err := s.registry.Heartbeat(ctx, name, agent)
 		return &pb.ReportNodeResponse{MachineNeeded: !known}, err
 	}
-	nodes, endTurn, err := inTurn(ctx, s.checkingReports, *s.fleet)
+	nodes, endTurn, err := inTurn(ctx, s.checkingReports, *s.registry)
 	if err != nil {
 		return nil, err
 	}
@@ -60,22 +60,22 @@ func (s *service) ReportNode(ctx context.Context, request *pb.ReportNodeRequest)
 	return &pb.ReportNodeResponse{}, nil
 }
 
-func (s *service) kindOf(host string, m *pb.Machine) (fleet.Kind, error) {
+func (s *service) kindOf(host string, m *pb.Machine) (registry.Kind, error) {
 	encoded, err := proto.Marshal(m.GetTopology())
 	if err != nil {
-		return fleet.Kind{}, err
+		return registry.Kind{}, err
 	}
-	return s.kinds.Recall(encoded, func() (fleet.Kind, error) {
+	return s.kinds.Recall(encoded, func() (registry.Kind, error) {
 		machine, err := wire.DecodeMachine(m)
 		if err != nil {
-			return fleet.Kind{}, err
+			return registry.Kind{}, err
 		}
-		return fleet.KindOf(host, machine.Node)
+		return registry.KindOf(host, machine.Node)
 	})
 }
 
 func (s *service) ListNodes(_ *pb.ListNodesRequest, stream grpc.ServerStreamingServer[pb.ListNodesResponse]) error {
-	nodes, err := s.fleet.Nodes(stream.Context())
+	nodes, err := s.registry.Nodes(stream.Context())
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (s *service) ListNodes(_ *pb.ListNodesRequest, stream grpc.ServerStreamingS
 }
 
 func (s *service) GetNode(ctx context.Context, request *pb.GetNodeRequest) (*pb.GetNodeResponse, error) {
-	node, err := s.fleet.Node(ctx, request.GetName())
+	node, err := s.registry.Node(ctx, request.GetName())
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (s *service) GetNode(ctx context.Context, request *pb.GetNodeRequest) (*pb.
 }
 
 func (s *service) RemoveNode(ctx context.Context, request *pb.RemoveNodeRequest) (*pb.RemoveNodeResponse, error) {
-	if err := s.fleet.Remove(ctx, request.GetName()); err != nil {
+	if err := s.registry.Remove(ctx, request.GetName()); err != nil {
 		return nil, err
 	}
 	s.changed(ctx, "node removed", "host", request.GetName())
@@ -99,7 +99,7 @@ func (s *service) RemoveNode(ctx context.Context, request *pb.RemoveNodeRequest)
 }
 
 func (s *service) DrainPort(ctx context.Context, request *pb.DrainPortRequest) (*pb.DrainPortResponse, error) {
-	if err := s.fleet.Drain(ctx, request.GetHost(), request.GetPort(), request.GetReason(), caller.From(ctx).Name); err != nil {
+	if err := s.registry.Drain(ctx, request.GetHost(), request.GetPort(), request.GetReason(), caller.From(ctx).Name); err != nil {
 		return nil, err
 	}
 	s.changed(ctx, "port drained", "host", request.GetHost(), "port", request.GetPort(), "reason", request.GetReason())
@@ -107,7 +107,7 @@ func (s *service) DrainPort(ctx context.Context, request *pb.DrainPortRequest) (
 }
 
 func (s *service) ResumePort(ctx context.Context, request *pb.ResumePortRequest) (*pb.ResumePortResponse, error) {
-	if err := s.fleet.Resume(ctx, request.GetHost(), request.GetPort()); err != nil {
+	if err := s.registry.Resume(ctx, request.GetHost(), request.GetPort()); err != nil {
 		return nil, err
 	}
 	s.changed(ctx, "port resumed", "host", request.GetHost(), "port", request.GetPort())

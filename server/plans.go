@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -31,7 +31,7 @@ func (s *service) plan(ctx context.Context, m *pb.Job) (*placement.Plan, error) 
 	if err != nil {
 		return nil, err
 	}
-	nodes := *s.fleet
+	nodes := *s.registry
 	nodes.Store = &lastResort{Store: s.store}
 	plan, err := withinPlanningTime(ctx, func(ctx context.Context) (*placement.Plan, error) { return nodes.Draft(ctx, job) })
 	if err != nil {
@@ -64,7 +64,7 @@ func withinPlanningTime[T any](ctx context.Context, work func(context.Context) (
 
 // ownPlan returns a kept plan that the caller may read.
 func (s *service) ownPlan(ctx context.Context, id string) (*placement.Plan, error) {
-	plan, err := s.fleet.StoredPlan(ctx, id)
+	plan, err := s.registry.StoredPlan(ctx, id)
 	if err != nil {
 		return nil, err
 	}

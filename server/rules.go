@@ -6,7 +6,7 @@ import (
 	reflectionalphapb "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"

@@ -22,8 +22,8 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/metrics"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/metrics"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
@@ -73,10 +73,10 @@ func New(options Options) *Server {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		}
 	}
-	g.metrics = metrics.New(func() *fleet.Fleet { return g.current.Load().service.fleet })
+	g.metrics = metrics.New(func() *registry.Registry { return g.current.Load().service.registry })
 	g.Server = grpc.NewServer(transportOptions(g)...)
 	s := &Server{gate: g, store: options.Store, health: health.NewServer()}
-	s.apply(fleet.Fleet{Store: options.Store, Retention: options.Retention}, options.Site, options.TLS)
+	s.apply(registry.Registry{Store: options.Store, Retention: options.Retention}, options.Site, options.TLS)
 
 	pb.RegisterRailyardServiceServer(g, g.current.Load().service)
 	healthpb.RegisterHealthServer(g, s.health)
@@ -116,14 +116,14 @@ func (s *Server) Reload(read func() (*site.Site, *TLS, error)) {
 		s.gate.log.Error("reload refused; the old files stay in force", "error", err)
 		return
 	}
-	s.apply(*s.gate.current.Load().service.fleet, rules, certificates)
+	s.apply(*s.gate.current.Load().service.registry, rules, certificates)
 	s.gate.log.Info("reloaded")
 }
 
-func (s *Server) apply(f fleet.Fleet, rules *site.Site, certificates *TLS) {
+func (s *Server) apply(f registry.Registry, rules *site.Site, certificates *TLS) {
 	f.Site = rules
 	next := *cmp.Or(s.gate.current.Load(), &settings{})
-	next.service = &service{fleet: &f, store: s.store, log: s.gate.log, metrics: s.gate.metrics, checkingReports: s.gate.checkingReports}
+	next.service = &service{registry: &f, store: s.store, log: s.gate.log, metrics: s.gate.metrics, checkingReports: s.gate.checkingReports}
 	if certificates != nil {
 		next.tlsConfig, next.clientCAs = tlsConfig(certificates), certificates.ClientCAs
 		if leaf := certificates.Certificate.Leaf; leaf != nil {

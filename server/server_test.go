@@ -18,8 +18,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
@@ -38,7 +38,7 @@ func connect(t *testing.T, address string) *grpc.ClientConn {
 }
 
 // memory spares a test of many hosts a commit for each.
-type memory struct{ fleet.Memory }
+type memory struct{ registry.Memory }
 
 func (*memory) Close() error { return nil }
 
@@ -48,7 +48,7 @@ func (*memory) Snapshot(context.Context) (*store.Snapshot, error) { return nil, 
 
 // serveHosts serves n1, n2 and so on, all like the four-socket example.
 func serveHosts(t *testing.T, count int) pb.RailyardServiceClient {
-	hosts, like := &memory{}, *fleettest.Record("", fleettest.Machine(t, fleettest.DualRail).Node)
+	hosts, like := &memory{}, *registrytest.Record("", registrytest.Machine(t, registrytest.DualRail).Node)
 	for i := range count {
 		like.Name = fmt.Sprint("n", i+1)
 		hosts.Set(like.Name, &like)
@@ -87,7 +87,7 @@ func TestAJobInJSONGivesRanksWithPortNames(t *testing.T) {
 		got = append(got, fmt.Sprintln(*rank.Rank, rank.GetHost(), *rank.LocalRank, rank.GetCpus(), rank.GetPorts(), rank.GetDistance()))
 	}
 	want := []string{"0 n1 0 0 [mlx4_0:1] 10\n", "1 n1 1 12 [mlx4_1:1] 10\n", "2 n2 0 0 [mlx4_0:1] 10\n", "3 n2 1 12 [mlx4_1:1] 10\n"}
-	if diff := fleettest.Diff(want, got); diff != "" {
+	if diff := registrytest.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
 	if _, err := api.GetPlan(t.Context(), &pb.GetPlanRequest{Id: parts[0].GetPlanId()}); err != nil {

@@ -9,22 +9,22 @@ import (
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/metrics"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/metrics"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 	"github.com/railyard-hpc/railyard/server/store"
 )
 
-// service decodes a request that has passed the gate, calls the fleet and encodes its answer.
+// service decodes a request that has passed the gate, calls the registry and encodes its answer.
 type service struct {
 	pb.UnimplementedRailyardServiceServer
-	fleet    *fleet.Fleet
+	registry *registry.Registry
 	store    store.Store
 	log      *slog.Logger
 	metrics  *metrics.Metrics
 	reaching singleflight.Group
-	kinds    fleet.Kinds
+	kinds    registry.Kinds
 	// checkingReports is the lane in which the machines of agents are decoded, validated and digested.
 	checkingReports *semaphore.Weighted
 }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 )
 
 // newLane returns turns at half of the CPUs. Go runs goroutines in order of arrival, so a
@@ -17,9 +17,9 @@ func newLane() *semaphore.Weighted { return semaphore.NewWeighted(int64(laneWidt
 
 func laneWidth() int { return max(1, runtime.GOMAXPROCS(0)/2) }
 
-// inTurn waits for a turn, and returns a fleet that ends it on going to write, so that
+// inTurn waits for a turn, and returns a registry that ends it on going to write, so that
 // writes still share commits. The caller must end the turn too, in case there is no write.
-func inTurn(ctx context.Context, lane *semaphore.Weighted, nodes fleet.Fleet) (_ *fleet.Fleet, endTurn func(), _ error) {
+func inTurn(ctx context.Context, lane *semaphore.Weighted, nodes registry.Registry) (_ *registry.Registry, endTurn func(), _ error) {
 	if err := lane.Acquire(ctx, 1); err != nil {
 		return nil, nil, err
 	}
@@ -29,11 +29,11 @@ func inTurn(ctx context.Context, lane *semaphore.Weighted, nodes fleet.Fleet) (_
 }
 
 type turnEnder struct {
-	fleet.Store
+	registry.Store
 	endTurn func()
 }
 
-func (s turnEnder) Update(ctx context.Context, name string, change fleet.Change) (*fleet.Record, error) {
+func (s turnEnder) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
 	s.endTurn()
 	return s.Store.Update(ctx, name, change)
 }

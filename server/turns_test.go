@@ -15,10 +15,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/certs/certstest"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -35,14 +35,14 @@ type gathering struct {
 	expected sync.WaitGroup
 }
 
-func (g *gathering) Update(ctx context.Context, name string, change fleet.Change) (*fleet.Record, error) {
+func (g *gathering) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
 	g.expected.Done()
 	g.expected.Wait()
 	return g.memory.Update(ctx, name, change)
 }
 
 func TestReportsThatAreRefusedOrWaitForTheStoreHoldNoTurn(t *testing.T) {
-	hosts, machine := &gathering{}, fleettest.Machine(t, fleettest.DualRail)
+	hosts, machine := &gathering{}, registrytest.Machine(t, registrytest.DualRail)
 	hosts.expected.Add(moreThanALane())
 	address, _ := servertest.Start(t, server.Options{Store: hosts})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -112,13 +112,13 @@ func TestLikeAgentsOverTLSKeepWhatIsTheirOwn(t *testing.T) {
 		return c
 	}
 	machineOf := func(i int) *topology.Machine {
-		machine := fleettest.Machine(t, fleettest.DualRail)
+		machine := registrytest.Machine(t, registrytest.DualRail)
 		machine.Addresses[0].LID = uint32(100 + i)
 		return machine
 	}
 	ctx, admin := t.Context(), dial(caller.Admin, "boss")
 	// The export takes many reads.
-	_, err := admin.RegisterXML(ctx, "gpu", fleettest.XML(t, fleettest.EightRail))
+	_, err := admin.RegisterXML(ctx, "gpu", registrytest.XML(t, registrytest.EightRail))
 	testenv.Must(t, err)
 	testenv.Must(t, admin.Report(ctx, "drained", machineOf(0), time.Minute))
 	testenv.Must(t, admin.Drain(ctx, "drained", "mlx4_0", "cable"))
@@ -134,7 +134,7 @@ func TestLikeAgentsOverTLSKeepWhatIsTheirOwn(t *testing.T) {
 		node, err := admin.Node(ctx, fmt.Sprint("n", i))
 		testenv.Must(t, err)
 		want := machineOf(i)
-		if diff := fleettest.Diff(want.Node, node.Topology); diff != "" || !slices.Equal(node.Addresses, want.Addresses) {
+		if diff := registrytest.Diff(want.Node, node.Topology); diff != "" || !slices.Equal(node.Addresses, want.Addresses) {
 			t.Errorf("%s has the addresses %v\n%s", node.Name, node.Addresses, diff)
 		}
 	}

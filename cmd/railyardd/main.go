@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/railyard-hpc/railyard/internal/daemon"
+	"github.com/railyard-hpc/railyard/internal/cli/daemon"
 )
 
 func main() { os.Exit(daemon.Main()) }

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/internal/cli"
-	"github.com/railyard-hpc/railyard/internal/daemon"
+	"github.com/railyard-hpc/railyard/internal/cli/daemon"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/sysfs"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"

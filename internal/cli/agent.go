@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/agent"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/agent"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -32,7 +32,7 @@ It runs until it is signalled, and waits for a server that is away.`,
 				a.Name = hostUnder(a.Root)
 			}
 			a.Name = cmp.Or(a.Name, thisHost())
-			if err := fleet.CheckAgent(a.Name, a.Heartbeat); err != nil {
+			if err := registry.CheckAgent(a.Name, a.Heartbeat); err != nil {
 				return err
 			}
 			node, err := (&spoolFlags{root: a.Root}).node(a.Name)

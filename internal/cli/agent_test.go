@@ -3,7 +3,7 @@ package cli
 import (
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/sysfs/sysfstest"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 )
 
 func TestAgentTakesTheNameOfItsTree(t *testing.T) {

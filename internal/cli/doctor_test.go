@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/sysfs/sysfstest"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 )
 
 func TestDoctorOnASavedTree(t *testing.T) {

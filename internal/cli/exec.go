@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client/launch"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/slurm"
-	"github.com/railyard-hpc/railyard/internal/task"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -55,7 +55,7 @@ func (c *execCommand) run(cmd *cobra.Command, args []string) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	id, err := task.Identify(os.Getenv)
+	id, err := rank.Identify(os.Getenv)
 	if err == nil {
 		err = c.prepare(cmd, id)
 	}
@@ -66,7 +66,7 @@ func (c *execCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 // prepare sets this rank's variables. Nothing that goes wrong here may keep the program from running.
-func (c *execCommand) prepare(cmd *cobra.Command, id task.Identity) (err error) {
+func (c *execCommand) prepare(cmd *cobra.Command, id rank.Identity) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("internal error: %v", cause)
@@ -90,7 +90,7 @@ func (c *execCommand) prepare(cmd *cobra.Command, id task.Identity) (err error) 
 }
 
 // lookUp finds the rank in the plan, and binds it where the plan's ports were chosen for.
-func (c *execCommand) lookUp(cmd *cobra.Command, id task.Identity) ([]launch.Variable, error) {
+func (c *execCommand) lookUp(cmd *cobra.Command, id rank.Identity) ([]launch.Variable, error) {
 	var plan *launch.Packed
 	var err error
 	if strings.HasPrefix(c.plan, launch.PackedPrefix) {
@@ -109,7 +109,7 @@ func (c *execCommand) lookUp(cmd *cobra.Command, id task.Identity) ([]launch.Var
 		return nil, err
 	}
 	if !mine.CPUs.IsEmpty() {
-		if err := task.Bind(mine.CPUs); err != nil {
+		if err := rank.Bind(mine.CPUs); err != nil {
 			cmdline.Tell(cmd, "%s: rank %d stays where it was started, as it may not use its planned CPUs %s: %v", thisHost(), id.Rank, mine.CPUs, err)
 		}
 	}
@@ -120,7 +120,7 @@ func (c *execCommand) lookUp(cmd *cobra.Command, id task.Identity) ([]launch.Var
 }
 
 // chooseAlone plans this node from the rank's real binding.
-func (c *execCommand) chooseAlone(cmd *cobra.Command, id task.Identity) ([]launch.Variable, error) {
+func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) ([]launch.Variable, error) {
 	host := slurmHost()
 	hosts, err := c.machine.hostSourceInJob(cmd)
 	if err != nil {
@@ -135,7 +135,7 @@ func (c *execCommand) chooseAlone(cmd *cobra.Command, id task.Identity) ([]launc
 	if err != nil {
 		return nil, err
 	}
-	cpus, err := task.Affinity()
+	cpus, err := rank.Affinity()
 	if err != nil {
 		return nil, err
 	}
@@ -147,8 +147,8 @@ func (c *execCommand) chooseAlone(cmd *cobra.Command, id task.Identity) ([]launc
 		options.Include = c.hook.Ports
 	}
 	options.MaxPortsPerRank = settings.MaxPortsPerRank()
-	choice, err := task.Choose(cmd.Context(), task.Request{
-		Identity: id, Host: host, Node: node.Topology, CPUs: cpus, Options: options, Dir: task.MeetingPlace(),
+	choice, err := rank.Choose(cmd.Context(), rank.Request{
+		Identity: id, Host: host, Node: node.Topology, CPUs: cpus, Options: options, Dir: rank.MeetingPlace(),
 	})
 	if err != nil {
 		return nil, err
@@ -165,17 +165,17 @@ func (c *execCommand) chooseAlone(cmd *cobra.Command, id task.Identity) ([]launc
 
 // configured returns what the user or the site has set, which the hook's variables are not.
 func (c *execCommand) configured() func(string) string {
-	return task.Configured(c.hook.Hide(os.Getenv), "/")
+	return rank.Configured(c.hook.Hide(os.Getenv), "/")
 }
 
 // libraryOf tells the library from its launcher, which is quicker than asking it.
-func libraryOf(launcher task.Launcher) launch.Library {
+func libraryOf(launcher rank.Launcher) launch.Library {
 	switch {
-	case launcher == task.MpirunRSH:
+	case launcher == rank.MpirunRSH:
 		return launch.Library{Family: launch.MVAPICH}
-	case launcher != task.OpenMPI && os.Getenv("I_MPI_ROOT") != "":
+	case launcher != rank.OpenMPI && os.Getenv("I_MPI_ROOT") != "":
 		return launch.Library{Family: launch.IntelMPI}
-	case launcher == task.Hydra:
+	case launcher == rank.Hydra:
 		return launch.Library{Family: launch.MPICH}
 	}
 	return launch.Library{}

@@ -6,17 +6,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/report"
-	"github.com/railyard-hpc/railyard/internal/slurm"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
 // jobStep is the value of --job. step is empty when it names none.
 type jobStep struct {
-	id   fleet.JobID
+	id   registry.JobID
 	step string
 }
 
@@ -34,7 +34,7 @@ func (c *explainCommand) runJob(cmd *cobra.Command) error {
 	if given := jobFlagsGiven(cmd); len(given) > 0 {
 		return fault.Invalid.Errorf("--job explains what has run; drop it, or drop %s", strings.Join(given, " and "))
 	}
-	leases, err := c.source.leases(cmd, fleet.LeaseQuery{Job: c.slurmJob.id, Journals: true})
+	leases, err := c.source.leases(cmd, registry.LeaseQuery{Job: c.slurmJob.id, Journals: true})
 	if err != nil {
 		return err
 	}

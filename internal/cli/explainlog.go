@@ -10,9 +10,9 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/client/launch"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/ompilog"
-	"github.com/railyard-hpc/railyard/internal/report"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/diagnose/ompilog"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"

@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/slurm"
-	"github.com/railyard-hpc/railyard/internal/task"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -116,11 +116,11 @@ func (h *hookFlags) asTask(cmd *cobra.Command) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cpus, err := task.Affinity()
+	cpus, err := rank.Affinity()
 	if err != nil {
 		return "", err
 	}
-	t := slurm.Task{Spool: node.Spool, Root: node.Root, Getenv: os.Getenv, CPUs: cpus, Library: libraryOf(task.Srun), MeetingPlace: task.MeetingPlace()}
+	t := slurm.Task{Spool: node.Spool, Root: node.Root, Getenv: os.Getenv, CPUs: cpus, Library: libraryOf(rank.Srun), MeetingPlace: rank.MeetingPlace()}
 	if !h.isLive() || h.site != "" {
 		t.Given = func() (*topology.Node, error) { return h.given(node) }
 	}

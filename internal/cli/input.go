@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/textfile"
+	"github.com/railyard-hpc/railyard/internal/text/textfile"
 )
 
 // parseFile parses a text file, and names it in errors.

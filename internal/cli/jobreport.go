@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
 	"github.com/railyard-hpc/railyard/internal/lists"
-	"github.com/railyard-hpc/railyard/internal/report"
-	"github.com/railyard-hpc/railyard/internal/slurm"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
 // writeJobs gives a row to the hosts of a job that are alike.
@@ -43,7 +43,7 @@ type jobRecord struct {
 	Steps []slurm.Tasks `json:"steps"`
 }
 
-func recordOf(leases []fleet.Lease) jobRecord {
+func recordOf(leases []registry.Lease) jobRecord {
 	return jobRecord{slurm.Summarize(leases)[0], slurm.Steps(leases)}
 }
 

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/report"
-	"github.com/railyard-hpc/railyard/internal/slurm"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -33,11 +33,11 @@ func newJobListCommand() *cobra.Command {
 		Example: "  railyard job list --format json",
 		Args:    cmdline.NoArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			leases, err := server.leases(cmd, fleet.LeaseQuery{})
+			leases, err := server.leases(cmd, registry.LeaseQuery{})
 			if err != nil {
 				return err
 			}
-			jobs := slurm.Summarize(slices.DeleteFunc(leases, func(l fleet.Lease) bool { return l.State == fleet.Idle || l.State == fleet.Ended }))
+			jobs := slurm.Summarize(slices.DeleteFunc(leases, func(l registry.Lease) bool { return l.State == registry.Idle || l.State == registry.Ended }))
 			if output == cmdline.JSON {
 				return report.JSON(cmd.OutOrStdout(), struct {
 					Jobs []slurm.Job `json:"jobs"`
@@ -66,10 +66,10 @@ func newJobShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			leases, err := server.leases(cmd, fleet.LeaseQuery{Job: id, Journals: true})
+			leases, err := server.leases(cmd, registry.LeaseQuery{Job: id, Journals: true})
 			private := errors.Is(err, fault.Denied)
 			if private {
-				leases, err = server.leases(cmd, fleet.LeaseQuery{Job: id})
+				leases, err = server.leases(cmd, registry.LeaseQuery{Job: id})
 			}
 			if err != nil {
 				return err
@@ -94,7 +94,7 @@ func newJobShowCommand() *cobra.Command {
 
 // leases asks the server, and this machine's own spool, which is fresher and
 // needs no server. For one job it returns at least one lease.
-func (s *serverFlags) leases(cmd *cobra.Command, query fleet.LeaseQuery) ([]fleet.Lease, error) {
+func (s *serverFlags) leases(cmd *cobra.Command, query registry.LeaseQuery) ([]registry.Lease, error) {
 	node, err := new(spoolFlags).node(slurmHost())
 	if err != nil {
 		return nil, err
@@ -114,11 +114,11 @@ func (s *serverFlags) leases(cmd *cobra.Command, query fleet.LeaseQuery) ([]flee
 	if query.Job != 0 && len(leases) == 0 {
 		return nil, fault.NotFound.Errorf("job %d is not known: its prolog has not run, or it ended longer ago than the retention; see 'railyard job list'", query.Job)
 	}
-	slices.SortStableFunc(leases, fleet.CompareLeases)
-	return slices.CompactFunc(leases, func(a, b fleet.Lease) bool { return fleet.CompareLeases(a, b) == 0 }), nil
+	slices.SortStableFunc(leases, registry.CompareLeases)
+	return slices.CompactFunc(leases, func(a, b registry.Lease) bool { return registry.CompareLeases(a, b) == 0 }), nil
 }
 
-func (s *serverFlags) servedLeases(cmd *cobra.Command, query fleet.LeaseQuery) ([]fleet.Lease, error) {
+func (s *serverFlags) servedLeases(cmd *cobra.Command, query registry.LeaseQuery) ([]registry.Lease, error) {
 	server, err := s.dial()
 	if err != nil {
 		return nil, err

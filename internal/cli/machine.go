@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/hwloc"
-	"github.com/railyard-hpc/railyard/internal/sysfs"
-	"github.com/railyard-hpc/railyard/internal/textfile"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
+	"github.com/railyard-hpc/railyard/internal/text/textfile"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 

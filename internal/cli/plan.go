@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client/launch"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/peers"
-	"github.com/railyard-hpc/railyard/internal/picture"
-	"github.com/railyard-hpc/railyard/internal/report"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/diagnose/libraryrules"
+	"github.com/railyard-hpc/railyard/internal/render/picture"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -62,9 +62,9 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	var compared []peers.Result
+	var compared []libraryrules.Result
 	if c.compare {
-		compared = peers.Compare(plan)
+		compared = libraryrules.Compare(plan)
 	}
 	out := cmd.OutOrStdout()
 	switch c.output {

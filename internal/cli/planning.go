@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/report"
-	"github.com/railyard-hpc/railyard/internal/slurm"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"

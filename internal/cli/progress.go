@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/railyard-hpc/railyard/internal/report"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
 // progressBar redraws one line of a terminal. A nil one does nothing.

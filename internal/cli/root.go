@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/cmdline"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 )
 
 type subcommand struct {

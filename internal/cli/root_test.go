@@ -14,8 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
 
+	"github.com/railyard-hpc/railyard/internal/cli/version"
 	"github.com/railyard-hpc/railyard/internal/testenv"
-	"github.com/railyard-hpc/railyard/internal/version"
 )
 
 var update = flag.Bool("update", false, "rewrite the picture in docs")

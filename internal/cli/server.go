@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/certs"
+	"github.com/railyard-hpc/railyard/internal/auth/certs"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 

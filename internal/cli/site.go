@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/textfile"
+	"github.com/railyard-hpc/railyard/internal/text/textfile"
 	"github.com/railyard-hpc/railyard/placement/site"
 )
 

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/slurm"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -46,7 +46,7 @@ func (s *spoolFlags) node(host string) (*slurm.Node, error) {
 	}
 	node := &slurm.Node{
 		Spool: slurm.Spool{StateDir: cmp.Or(s.stateDir, os.Getenv("RAILYARD_STATE_DIR"), slurm.DefaultStateDir), Host: host},
-		Root:  cmp.Or(s.root, os.Getenv("RAILYARD_ROOT"), "/"), Proc: "/proc", Retention: fleet.DefaultRetention,
+		Root:  cmp.Or(s.root, os.Getenv("RAILYARD_ROOT"), "/"), Proc: "/proc", Retention: registry.DefaultRetention,
 	}
 	if text := os.Getenv("RAILYARD_RETENTION"); text != "" {
 		var err error

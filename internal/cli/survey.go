@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/census"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/report"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/diagnose/nodediff"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -27,9 +27,9 @@ func newListCommand() *cobra.Command {
   railyard node list --topology exports/ --format json`,
 	}, func(w io.Writer, output cmdline.Format, hosts []client.Node) error {
 		if output == cmdline.JSON {
-			return report.KindsJSON(w, hosts, census.Kinds(hosts))
+			return report.KindsJSON(w, hosts, nodediff.Kinds(hosts))
 		}
-		return report.Kinds(report.NewPage(w), census.Kinds(hosts), time.Now())
+		return report.Kinds(report.NewPage(w), nodediff.Kinds(hosts), time.Now())
 	})
 }
 
@@ -41,9 +41,9 @@ func newDiffCommand() *cobra.Command {
   railyard node diff 'gpu[1-16]' --topology exports/`,
 	}, func(w io.Writer, output cmdline.Format, hosts []client.Node) error {
 		if output == cmdline.JSON {
-			return report.OdditiesJSON(w, census.Kinds(hosts))
+			return report.OdditiesJSON(w, nodediff.Kinds(hosts))
 		}
-		return report.Oddities(report.NewPage(w), census.Kinds(hosts))
+		return report.Oddities(report.NewPage(w), nodediff.Kinds(hosts))
 	})
 }
 

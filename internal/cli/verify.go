@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client/launch"
-	"github.com/railyard-hpc/railyard/internal/cmdline"
-	"github.com/railyard-hpc/railyard/internal/verify"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/diagnose/verify"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )

@@ -1,12 +1,12 @@
 package wire
 
 import (
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
 // EncodeLease converts a lease.
-func EncodeLease(lease fleet.Lease) *pb.Lease {
+func EncodeLease(lease registry.Lease) *pb.Lease {
 	return &pb.Lease{
 		Job:       uint32(lease.Job),
 		Host:      lease.Host,
@@ -23,14 +23,14 @@ func EncodeLease(lease fleet.Lease) *pb.Lease {
 }
 
 // DecodeLease is the reverse of EncodeLease.
-func DecodeLease(m *pb.Lease) (fleet.Lease, error) { return decode(m, (*decoder).lease) }
+func DecodeLease(m *pb.Lease) (registry.Lease, error) { return decode(m, (*decoder).lease) }
 
-func (d *decoder) lease(m *pb.Lease) fleet.Lease {
+func (d *decoder) lease(m *pb.Lease) registry.Lease {
 	if m == nil {
-		return fleet.Lease{}
+		return registry.Lease{}
 	}
-	return fleet.Lease{
-		Job:       fleet.JobID(m.GetJob()),
+	return registry.Lease{
+		Job:       registry.JobID(m.GetJob()),
 		Host:      m.GetHost(),
 		User:      m.GetUser(),
 		UID:       m.Uid,
@@ -45,21 +45,21 @@ func (d *decoder) lease(m *pb.Lease) fleet.Lease {
 }
 
 // EncodeLeases converts a host's report.
-func EncodeLeases(leases []fleet.Lease) []*pb.Lease { return each(leases, EncodeLease) }
+func EncodeLeases(leases []registry.Lease) []*pb.Lease { return each(leases, EncodeLease) }
 
 // DecodeLeases is the reverse of EncodeLeases.
-func DecodeLeases(list []*pb.Lease) ([]fleet.Lease, error) {
-	return decode(list, func(d *decoder, list []*pb.Lease) []fleet.Lease { return each(list, d.lease) })
+func DecodeLeases(list []*pb.Lease) ([]registry.Lease, error) {
+	return decode(list, func(d *decoder, list []*pb.Lease) []registry.Lease { return each(list, d.lease) })
 }
 
 // EncodeReach converts how a job's hosts reach each other.
-func EncodeReach(reach fleet.Reach) *pb.GetReachResponse {
+func EncodeReach(reach registry.Reach) *pb.GetReachResponse {
 	return &pb.GetReachResponse{Network: networks.encode(reach.Network), Fabrics: reach.Fabrics, Vouched: reach.Vouched}
 }
 
 // DecodeReach is the reverse of EncodeReach.
-func DecodeReach(m *pb.GetReachResponse) (fleet.Reach, error) {
-	return decode(m, func(d *decoder, m *pb.GetReachResponse) fleet.Reach {
-		return fleet.Reach{Network: networks.decode(d, m.GetNetwork()), Fabrics: m.GetFabrics(), Vouched: m.GetVouched()}
+func DecodeReach(m *pb.GetReachResponse) (registry.Reach, error) {
+	return decode(m, func(d *decoder, m *pb.GetReachResponse) registry.Reach {
+		return registry.Reach{Network: networks.decode(d, m.GetNetwork()), Fabrics: m.GetFabrics(), Vouched: m.GetVouched()}
 	})
 }

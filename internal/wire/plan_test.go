@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -21,7 +21,7 @@ import (
 )
 
 func TestLikeSeatsStillShareTheirVerdicts(t *testing.T) {
-	sent := fleettest.Plan(t, fleettest.DualRail, placement.Job{Hosts: []mapping.Host{{Name: "n1"}, {Name: "n2"}}})
+	sent := registrytest.Plan(t, registrytest.DualRail, placement.Job{Hosts: []mapping.Host{{Name: "n1"}, {Name: "n2"}}})
 	got, err := DecodePlan(EncodePlan(sent))
 	testenv.Must(t, err)
 	rows := func(plan *placement.Plan) int {
@@ -37,7 +37,7 @@ func TestLikeSeatsStillShareTheirVerdicts(t *testing.T) {
 }
 
 func TestDamagedPlansAreRefused(t *testing.T) {
-	whole := EncodePlan(fleettest.Plan(t, fleettest.DualRail, fleettest.Job(t, "n1,n2")))
+	whole := EncodePlan(registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1,n2")))
 	for name, damage := range map[string]func(*pb.Plan){
 		"empty":                 func(m *pb.Plan) { m.Reset() },
 		"vast":                  func(m *pb.Plan) { m.Mapping.Ranks = new(int64(1) << 40) },
@@ -86,10 +86,10 @@ func usePlan(t *testing.T, plan *placement.Plan) {
 }
 
 func FuzzDecodePlan(f *testing.F) {
-	job := fleettest.Job(f, "n1,n2")
-	f.Add(marshal(f, EncodePlan(fleettest.Plan(f, fleettest.UnknownLocality, job))))
+	job := registrytest.Job(f, "n1,n2")
+	f.Add(marshal(f, EncodePlan(registrytest.Plan(f, registrytest.UnknownLocality, job))))
 	job.GPUsPerRank = 1
-	f.Add(marshal(f, EncodePlan(fleettest.Plan(f, fleettest.EightRail, job))))
+	f.Add(marshal(f, EncodePlan(registrytest.Plan(f, registrytest.EightRail, job))))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var m pb.Plan
 		if proto.Unmarshal(data, &m) != nil {
@@ -103,8 +103,8 @@ func FuzzDecodePlan(f *testing.F) {
 
 // Whatever a server accepts and plans on must give a plan that a client accepts.
 func FuzzRegisterAndPlan(f *testing.F) {
-	for _, example := range []string{fleettest.UnknownLocality, fleettest.EightRail} {
-		f.Add(marshal(f, EncodeMachine(fleettest.Machine(f, example))), marshal(f, EncodeJob(fleettest.Job(f, "n1"))))
+	for _, example := range []string{registrytest.UnknownLocality, registrytest.EightRail} {
+		f.Add(marshal(f, EncodeMachine(registrytest.Machine(f, example))), marshal(f, EncodeJob(registrytest.Job(f, "n1"))))
 	}
 	f.Fuzz(func(t *testing.T, machineData, jobData []byte) {
 		var machineMessage pb.Machine
@@ -117,7 +117,7 @@ func FuzzRegisterAndPlan(f *testing.F) {
 		if machineErr != nil || jobErr != nil {
 			return
 		}
-		hosts := fleet.Fleet{Store: &fleet.Memory{}}
+		hosts := registry.Registry{Store: &registry.Memory{}}
 		if _, err := hosts.Register(t.Context(), "n1", machine, time.Time{}); err != nil {
 			return
 		}
@@ -131,9 +131,9 @@ func FuzzRegisterAndPlan(f *testing.F) {
 
 // The checks on a plan must never refuse one that the planner makes.
 func TestWhatThePlannerMakesIsAccepted(t *testing.T) {
-	hosts := fleet.Fleet{Store: &fleet.Memory{}}
-	for name, example := range map[string]string{"a": fleettest.DualRail, "b": fleettest.UnknownLocality, "g": fleettest.EightRail} {
-		_, err := hosts.RegisterXML(t.Context(), name, fleettest.XML(t, example), time.Now())
+	hosts := registry.Registry{Store: &registry.Memory{}}
+	for name, example := range map[string]string{"a": registrytest.DualRail, "b": registrytest.UnknownLocality, "g": registrytest.EightRail} {
+		_, err := hosts.RegisterXML(t.Context(), name, registrytest.XML(t, example), time.Now())
 		testenv.Must(t, err)
 	}
 	testenv.Must(t, hosts.Drain(t.Context(), "b", "mlx4_1:2", "", ""))
@@ -164,7 +164,7 @@ func TestWhatThePlannerMakesIsAccepted(t *testing.T) {
 			t.Skip(err)
 		}
 		got, err := DecodePlan(EncodePlan(want))
-		if diff := fleettest.Diff(want, got); err != nil || diff != "" {
+		if diff := registrytest.Diff(want, got); err != nil || diff != "" {
 			t.Fatal(err, diff)
 		}
 	})

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -35,7 +35,7 @@ func roundTrip[T any, M proto.Message](t *testing.T, encode func(*T) M, convert 
 		if err != nil {
 			t.Fatalf("add the model's new constant to proto/: %v", err)
 		}
-		if diff := fleettest.Diff(want, got); diff != "" {
+		if diff := registrytest.Diff(want, got); diff != "" {
 			t.Fatalf("add the model's new field to proto/ and to this package (-sent +received):\n%s", diff)
 		}
 	})
@@ -99,12 +99,12 @@ func TestDigestsAgreeWithEquality(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		node := arbitrary[topology.Node](t, c)
 		same, _ := decode(EncodeTopology(node), (*decoder).topology)
-		if fleet.DigestOf(node) != fleet.DigestOf(same) {
+		if registry.DigestOf(node) != registry.DigestOf(same) {
 			t.Fatal("a node has another digest after a round trip")
 		}
 		for _, port := range same.Ports() {
 			port.Rate += 1e-9
-			if fleet.DigestOf(node) == fleet.DigestOf(same) {
+			if registry.DigestOf(node) == registry.DigestOf(same) {
 				t.Fatal("nodes with different rates have one digest")
 			}
 		}

@@ -17,7 +17,7 @@ func EncodeMachine(machine *topology.Machine) *pb.Machine {
 }
 
 // DecodeMachine is the reverse of EncodeMachine, but for the source's own name
-// for the host, which is not sent. The fleet validates the topology as it registers it.
+// for the host, which is not sent. The registry validates the topology as it registers it.
 func DecodeMachine(m *pb.Machine) (*topology.Machine, error) { return decode(m, (*decoder).machine) }
 
 func (d *decoder) machine(m *pb.Machine) *topology.Machine {

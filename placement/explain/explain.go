@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/railyard-hpc/railyard/internal/phrase"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/machines"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/phrase"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )

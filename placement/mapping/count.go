@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/railyard-hpc/railyard/internal/phrase"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 

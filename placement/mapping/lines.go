@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/charset"
+	"github.com/railyard-hpc/railyard/internal/text/charset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/hwloc"
+	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/mapping"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/machines"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 )
 

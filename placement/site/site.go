@@ -9,7 +9,7 @@ import (
 	"sync"
 	"weak"
 
-	"github.com/railyard-hpc/railyard/internal/phrase"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"

@@ -10,9 +10,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/railyard-hpc/railyard/internal/certs"
-	"github.com/railyard-hpc/railyard/internal/certs/certstest"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/auth/certs"
+	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/server"
 	"github.com/railyard-hpc/railyard/server/store"
@@ -31,7 +31,7 @@ func NewStore(t testing.TB) store.Store {
 // for the server to drain. By default it has an empty store and logs nothing.
 func Start(t testing.TB, options server.Options) (address string, stop func()) {
 	t.Helper()
-	address = fleettest.SocketAddress(t)
+	address = registrytest.SocketAddress(t)
 	_, stop = serve(t, options, listen(t, address))
 	return address, stop
 }
@@ -47,7 +47,7 @@ type Running struct {
 func StartTLS(t testing.TB, site *certstest.Site, options server.Options) Running {
 	t.Helper()
 	options.TLS = TLS(t, site)
-	socket, tcp := fleettest.SocketAddress(t), listen(t, "127.0.0.1:0")
+	socket, tcp := registrytest.SocketAddress(t), listen(t, "127.0.0.1:0")
 	local := listen(t, socket)
 	testenv.Must(t, os.Chmod(filepath.Dir(local.Addr().String()), 0o755))
 	s, stop := serve(t, options, local, tcp)

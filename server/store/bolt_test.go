@@ -11,8 +11,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/server/store/storetest"
@@ -32,10 +32,10 @@ func openBounded(t *testing.T, dir string, retention Retention) *boltStore {
 }
 
 func TestBoltConforms(t *testing.T) {
-	storetest.RunBounded(t, func(t *testing.T, retention Retention) (fleet.Store, func() fleet.Store) {
+	storetest.RunBounded(t, func(t *testing.T, retention Retention) (registry.Store, func() registry.Store) {
 		dir := t.TempDir()
 		s := openBounded(t, dir, retention)
-		return s, func() fleet.Store {
+		return s, func() registry.Store {
 			testenv.Must(t, s.Close())
 			s = openBounded(t, dir, retention)
 			return s
@@ -44,14 +44,14 @@ func TestBoltConforms(t *testing.T) {
 }
 
 func TestMemoryConforms(t *testing.T) {
-	storetest.Run(t, func(*testing.T) (fleet.Store, func() fleet.Store) {
-		s := &fleet.Memory{}
-		return s, func() fleet.Store { return s }
+	storetest.Run(t, func(*testing.T) (registry.Store, func() registry.Store) {
+		s := &registry.Memory{}
+		return s, func() registry.Store { return s }
 	})
 }
 
-func set(t *testing.T, s Store, name string, record *fleet.Record) error {
-	_, err := s.Update(t.Context(), name, func(*fleet.Record) (*fleet.Record, error) { return record, nil })
+func set(t *testing.T, s Store, name string, record *registry.Record) error {
+	_, err := s.Update(t.Context(), name, func(*registry.Record) (*registry.Record, error) { return record, nil })
 	return err
 }
 
@@ -66,16 +66,16 @@ func inspect(t *testing.T, s *boltStore) (commits, topologies int) {
 
 func TestTopologiesAreKeptOnceAndCollected(t *testing.T) {
 	s := open(t, t.TempDir())
-	a, b := fleettest.Machine(t, fleettest.DualRail).Node, fleettest.Machine(t, fleettest.EightRail).Node
+	a, b := registrytest.Machine(t, registrytest.DualRail).Node, registrytest.Machine(t, registrytest.EightRail).Node
 	for i, step := range []struct {
 		name   string
-		record *fleet.Record
+		record *registry.Record
 		want   int
 	}{
-		{"n1", fleettest.Record("n1", a), 1},
-		{"n2", fleettest.Record("n2", a), 1},
-		{"n1", fleettest.Record("n1", b), 2},
-		{"n2", fleettest.Record("n2", b), 1},
+		{"n1", registrytest.Record("n1", a), 1},
+		{"n2", registrytest.Record("n2", a), 1},
+		{"n1", registrytest.Record("n1", b), 2},
+		{"n2", registrytest.Record("n2", b), 1},
 		{"n1", nil, 1},
 		{"n2", nil, 0},
 	} {
@@ -88,7 +88,7 @@ func TestTopologiesAreKeptOnceAndCollected(t *testing.T) {
 
 // Within the bubble a timer would move the clock, and Wait tells when every writer is queued.
 func TestWritesShareCommitsWithoutATimer(t *testing.T) {
-	node, plan := fleettest.Machine(t, fleettest.DualRail).Node, fleettest.Plan(t, fleettest.DualRail, fleettest.Job(t, "n1"))
+	node, plan := registrytest.Machine(t, registrytest.DualRail).Node, registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))
 	synctest.Test(t, func(t *testing.T) {
 		s, start := open(t, t.TempDir()), time.Now()
 		before, _ := inspect(t, s)
@@ -96,15 +96,15 @@ func TestWritesShareCommitsWithoutATimer(t *testing.T) {
 		var writers sync.WaitGroup
 		release := make(chan struct{})
 		writers.Go(func() {
-			_, _ = s.Update(t.Context(), "first", func(*fleet.Record) (*fleet.Record, error) {
+			_, _ = s.Update(t.Context(), "first", func(*registry.Record) (*registry.Record, error) {
 				<-release
-				return fleettest.Record("first", node), nil
+				return registrytest.Record("first", node), nil
 			})
 		})
 		synctest.Wait()
 		for i := range 200 {
 			writers.Go(func() {
-				record := fleettest.Record(fmt.Sprint("n", i), node)
+				record := registrytest.Record(fmt.Sprint("n", i), node)
 				if i == 7 {
 					record.Agent.Fingerprint = "not UTF-8: \xff"
 				}
@@ -114,7 +114,7 @@ func TestWritesShareCommitsWithoutATimer(t *testing.T) {
 			})
 		}
 		writers.Go(func() {
-			if _, err := s.Update(t.Context(), "bug", func(*fleet.Record) (*fleet.Record, error) { panic("bug") }); err == nil {
+			if _, err := s.Update(t.Context(), "bug", func(*registry.Record) (*registry.Record, error) { panic("bug") }); err == nil {
 				t.Error("a change that panicked succeeded")
 			}
 		})
@@ -136,8 +136,8 @@ func TestWritesShareCommitsWithoutATimer(t *testing.T) {
 }
 
 func TestHeartbeatsAreSavedTogetherNowAndThen(t *testing.T) {
-	record := fleettest.Record("n1", fleettest.Machine(t, fleettest.DualRail).Node)
-	record.Agent = fleet.Agent{Fingerprint: "f", Heartbeat: time.Second}
+	record := registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node)
+	record.Agent = registry.Agent{Fingerprint: "f", Heartbeat: time.Second}
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, t.TempDir())
 		testenv.Must(t, set(t, s, "n1", record))
@@ -157,7 +157,7 @@ func TestHeartbeatsAreSavedTogetherNowAndThen(t *testing.T) {
 func TestAWriteThatFailsIsNotServed(t *testing.T) {
 	s := open(t, t.TempDir())
 	s.boltNodes.file.db.MaxSize = 1
-	record := fleettest.Record("n1", fleettest.Machine(t, fleettest.DualRail).Node)
+	record := registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node)
 	record.Agent.Fingerprint = strings.Repeat("x", 1<<20)
 	if err := set(t, s, "n1", record); !errors.Is(err, fault.Unavailable) || s.Get("n1") != nil {
 		t.Fatalf("a full store gave %v and serves %v", err, s.Get("n1") != nil)
@@ -177,7 +177,7 @@ func TestASecondServerIsRefused(t *testing.T) {
 }
 
 func TestExpiredPlansLeaveAnIdleStore(t *testing.T) {
-	plan := fleettest.Plan(t, fleettest.DualRail, fleettest.Job(t, "n1"))
+	plan := registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))
 	synctest.Test(t, func(t *testing.T) {
 		s := openBounded(t, t.TempDir(), Retention{MaxAge: time.Hour})
 		testenv.Must(t, s.PutPlan(t.Context(), plan))

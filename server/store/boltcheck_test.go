@@ -13,8 +13,8 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -41,13 +41,13 @@ func read(t testing.TB, path string) []byte {
 const fewHosts, manyHosts = 3, 150
 
 func nodesFile(t testing.TB, hosts int) []byte {
-	dir, node := t.TempDir(), fleettest.Machine(t, fleettest.DualRail).Node
+	dir, node := t.TempDir(), registrytest.Machine(t, registrytest.DualRail).Node
 	s, err := OpenBolt(dir, Retention{})
 	testenv.Must(t, err)
 	var updates []*update
 	for i := range hosts {
-		record := fleettest.Record(fmt.Sprint("n", i), node)
-		updates = append(updates, &update{name: record.Name, change: func(*fleet.Record) (*fleet.Record, error) { return record, nil }})
+		record := registrytest.Record(fmt.Sprint("n", i), node)
+		updates = append(updates, &update{name: record.Name, change: func(*registry.Record) (*registry.Record, error) { return record, nil }})
 	}
 	testenv.Must(t, errors.Join(s.(*boltStore).boltNodes.writes.submit(t.Context(), updates), s.Close()))
 	return read(t, filepath.Join(dir, "nodes.db"))
@@ -148,9 +148,9 @@ func TestBadFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
 			t.Run(name+" "+file, func(t *testing.T) {
 				dir := t.TempDir()
 				s := open(t, dir)
-				testenv.Must(t, set(t, s, "n1", fleettest.Record("n1", fleettest.Machine(t, fleettest.DualRail).Node)))
-				testenv.Must(t, s.PutPlan(t.Context(), fleettest.Plan(t, fleettest.DualRail, fleettest.Job(t, "n1"))))
-				testenv.Must(t, s.PutLeases(t.Context(), []fleet.Lease{{Job: 1, Host: "n1", State: fleet.Ended, Claim: []byte("mlx4_1")}}))
+				testenv.Must(t, set(t, s, "n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node)))
+				testenv.Must(t, s.PutPlan(t.Context(), registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))))
+				testenv.Must(t, s.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Ended, Claim: []byte("mlx4_1")}}))
 				testenv.Must(t, s.Close())
 				c.damage(t, filepath.Join(dir, file))
 				contents := func() []byte {
@@ -171,7 +171,7 @@ func TestBadFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
 }
 
 func TestOldPlansAreCheckedWhenTheyAreRead(t *testing.T) {
-	dir, plan := t.TempDir(), fleettest.Plan(t, fleettest.DualRail, fleettest.Job(t, "n1"))
+	dir, plan := t.TempDir(), registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))
 	s := open(t, dir)
 	for id, padding := range map[string]string{"1": "the oldest plan", "2": strings.Repeat("x", checkedBulk)} {
 		plan.ID, plan.Stale = id, []string{padding}

@@ -11,7 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/server/store/internal/ledger"
 )
@@ -55,7 +55,7 @@ func (b *boltLeases) stop() error {
 	return b.file.db.Close()
 }
 
-func (b *boltLeases) PutLeases(ctx context.Context, leases []fleet.Lease) (err error) {
+func (b *boltLeases) PutLeases(ctx context.Context, leases []registry.Lease) (err error) {
 	if len(leases) == 0 {
 		return nil
 	}
@@ -114,11 +114,11 @@ func (b *boltLeases) list(listing Entry) error {
 	return b.index.Ended.Load(listing.Key, listing.Value)
 }
 
-func (b *boltLeases) HeldLeases(_ context.Context, host string) ([]fleet.Lease, error) {
+func (b *boltLeases) HeldLeases(_ context.Context, host string) ([]registry.Lease, error) {
 	return b.index.Held(host), nil
 }
 
-func (b *boltLeases) JobLeases(_ context.Context, job fleet.JobID) (leases []fleet.Lease, err error) {
+func (b *boltLeases) JobLeases(_ context.Context, job registry.JobID) (leases []registry.Lease, err error) {
 	prefix := []byte(stored.LeaseID(job, ""))
 	err = b.file.view(func(tx *bolt.Tx) error {
 		cursor := tx.Bucket([]byte(Leases)).Cursor()

@@ -11,7 +11,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -22,7 +22,7 @@ const saveHeartbeatsEvery = 5 * time.Minute
 
 // boltNodes serves reads and heartbeats from a table that holds only what has been committed.
 type boltNodes struct {
-	fleet.Table
+	registry.Table
 	file   *boltFile
 	writes *group[[]*update]
 	// heard is set while the table may have heartbeats that the file lacks.
@@ -32,8 +32,8 @@ type boltNodes struct {
 // update is one call of Update, and then its outcome.
 type update struct {
 	name   string
-	change fleet.Change
-	record *fleet.Record
+	change registry.Change
+	record *registry.Record
 	err    error
 }
 
@@ -80,18 +80,18 @@ func (n *boltNodes) saveHeartbeats() {
 	var updates []*update
 	for _, record := range n.All() {
 		if record.Agent.Heartbeat > 0 {
-			updates = append(updates, &update{name: record.Name, change: func(r *fleet.Record) (*fleet.Record, error) { return r, nil }})
+			updates = append(updates, &update{name: record.Name, change: func(r *registry.Record) (*registry.Record, error) { return r, nil }})
 		}
 	}
 	_ = n.writes.submit(context.Background(), updates) // They need not be durable, and the next real write reports a bad disk.
 }
 
-func (n *boltNodes) Confirm(ctx context.Context, name string, agent fleet.Agent, at time.Time) (bool, error) {
+func (n *boltNodes) Confirm(ctx context.Context, name string, agent registry.Agent, at time.Time) (bool, error) {
 	defer n.heard.Store(true)
 	return n.Table.Confirm(ctx, name, agent, at)
 }
 
-func (n *boltNodes) Update(ctx context.Context, name string, change fleet.Change) (*fleet.Record, error) {
+func (n *boltNodes) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
 	u := &update{name: name, change: change}
 	if err := n.writes.submit(ctx, []*update{u}); err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (n *boltNodes) Update(ctx context.Context, name string, change fleet.Change
 
 // commit runs the changes in order, each on the outcome of those before it. One that fails is left out.
 func (n *boltNodes) commit(writes [][]*update) error {
-	b := nodeBatch{committed: &n.Table, hosts: map[string]encodedRecord{}, topologies: map[fleet.Digest][]byte{}}
+	b := nodeBatch{committed: &n.Table, hosts: map[string]encodedRecord{}, topologies: map[registry.Digest][]byte{}}
 	for _, u := range slices.Concat(writes...) {
 		u.err = contain(func() (err error) {
 			u.record, err = b.add(u.name, u.change)
@@ -122,20 +122,20 @@ func (n *boltNodes) commit(writes [][]*update) error {
 
 // nodeBatch is the changes of one commit.
 type nodeBatch struct {
-	committed *fleet.Table
+	committed *registry.Table
 	hosts     map[string]encodedRecord
 	// topologies holds those that the file lacks.
-	topologies map[fleet.Digest][]byte
+	topologies map[registry.Digest][]byte
 }
 
 // encodedRecord is zero for a host that is removed.
 type encodedRecord struct {
-	record *fleet.Record
+	record *registry.Record
 	data   []byte
 }
 
 // add encodes at once, so that a record that cannot be encoded fails no other.
-func (b *nodeBatch) add(name string, change fleet.Change) (*fleet.Record, error) {
+func (b *nodeBatch) add(name string, change registry.Change) (*registry.Record, error) {
 	current := b.committed.Get(name)
 	if host, pending := b.hosts[name]; pending {
 		current = host.record
@@ -158,7 +158,7 @@ func (b *nodeBatch) add(name string, change fleet.Change) (*fleet.Record, error)
 	return record, nil
 }
 
-func (b *nodeBatch) addTopology(record *fleet.Record) error {
+func (b *nodeBatch) addTopology(record *registry.Record) error {
 	if b.committed.Uses(record.Digest) > 0 || b.topologies[record.Digest] != nil {
 		return nil
 	}
@@ -171,7 +171,7 @@ func (b *nodeBatch) addTopology(record *fleet.Record) error {
 
 // write puts or deletes the records, adds the topologies that are new, and drops those that no host has left.
 func (b *nodeBatch) write(tx *bolt.Tx) error {
-	gained := map[fleet.Digest]int{}
+	gained := map[registry.Digest]int{}
 	// bbolt is fastest with keys in order.
 	for _, name := range slices.Sorted(maps.Keys(b.hosts)) {
 		if old := b.committed.Get(name); old != nil {

@@ -9,22 +9,22 @@ import (
 	"context"
 	"iter"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/server/store/internal/ledger"
 )
 
-// Store is a fleet's store that outlives the process: a write that it
+// Store is a registry's store that outlives the process: a write that it
 // acknowledges survives a crash. A failure of its own is fault.Unavailable.
 type Store interface {
-	fleet.Store
+	registry.Store
 	// Snapshot returns what the store holds at one instant. It holds up no write.
 	Snapshot(ctx context.Context) (*Snapshot, error)
 	// Ping returns once the store has shown that it can be read. It is cheap.
 	Ping(ctx context.Context) error
 	// LastKnown is Records from memory alone, so it may lack what other servers have written.
-	LastKnown(names []string) []*fleet.Record
+	LastKnown(names []string) []*registry.Record
 	// Close finishes the writes in progress. Later ones fail.
 	Close() error
 }
@@ -38,7 +38,7 @@ type Retention = ledger.Retention
 
 // Snapshot is a store's contents at one instant.
 type Snapshot struct {
-	Records []*fleet.Record
+	Records []*registry.Record
 	Plans   []stored.Header
 	// Leases holds their IDs.
 	Leases []string
@@ -73,13 +73,13 @@ type Entry struct {
 type Entries = iter.Seq2[Entry, error]
 
 // LeaseEntries encodes a lease and the entry that lists it. The lease must be struck from the other list.
-func LeaseEntries(lease fleet.Lease) (whole, listing Entry, otherList Kind, err error) {
+func LeaseEntries(lease registry.Lease) (whole, listing Entry, otherList Kind, err error) {
 	id := stored.LeaseID(lease.Job, lease.Host)
 	whole = Entry{Kind: Leases, Key: id}
 	if whole.Value, err = stored.EncodeLease(lease); err != nil {
 		return whole, listing, "", fault.Invalid.Errorf("the lease of job %d cannot be stored: %w", lease.Job, err)
 	}
-	if lease.State == fleet.Held {
+	if lease.State == registry.Held {
 		lease.Journal = nil
 		data, err := stored.EncodeLease(lease)
 		return whole, Entry{HeldLeases, id, data}, EndedLeases, err

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -20,7 +20,7 @@ import (
 )
 
 // EncodeRecord leaves out the record's name, which is its key, and its topology, which is kept under its digest.
-func EncodeRecord(record *fleet.Record) ([]byte, error) {
+func EncodeRecord(record *registry.Record) ([]byte, error) {
 	drains := make(map[string]*pb.Drain, len(record.Drains))
 	for port, drain := range record.Drains {
 		drains[port] = wire.EncodeDrain(drain)
@@ -37,24 +37,24 @@ func EncodeRecord(record *fleet.Record) ([]byte, error) {
 }
 
 // DecodeRecord is the reverse of EncodeRecord. The caller fills in Topology.
-func DecodeRecord(name string, data []byte) (*fleet.Record, error) {
+func DecodeRecord(name string, data []byte) (*registry.Record, error) {
 	var m storev1.HostRecord
 	if err := proto.Unmarshal(data, &m); err != nil {
 		return nil, err
 	}
-	if len(m.GetTopologyDigest()) != len(fleet.Digest{}) {
+	if len(m.GetTopologyDigest()) != len(registry.Digest{}) {
 		return nil, errors.New("it names no topology")
 	}
 	observedAt, err := wire.DecodeTime(m.GetObservedAt())
 	if err != nil {
 		return nil, err
 	}
-	record := &fleet.Record{
+	record := &registry.Record{
 		Name:       name,
-		Digest:     fleet.Digest(m.GetTopologyDigest()),
+		Digest:     registry.Digest(m.GetTopologyDigest()),
 		Addresses:  wire.DecodeAddresses(m.GetAddresses()),
 		ObservedAt: observedAt,
-		Agent:      fleet.Agent{Fingerprint: m.GetAgentFingerprint(), Heartbeat: m.GetAgentHeartbeat().AsDuration()},
+		Agent:      registry.Agent{Fingerprint: m.GetAgentFingerprint(), Heartbeat: m.GetAgentHeartbeat().AsDuration()},
 	}
 	for port, drain := range m.GetDrains() {
 		if record.Drains == nil {
@@ -96,18 +96,18 @@ func DecodePlan(data []byte) (*placement.Plan, error) {
 }
 
 // LeaseID is the key of a lease. With no host it is the start of the keys of all the job's leases.
-func LeaseID(job fleet.JobID, host string) string { return fmt.Sprintf("%010d/%s", job, host) }
+func LeaseID(job registry.JobID, host string) string { return fmt.Sprintf("%010d/%s", job, host) }
 
 // EncodeLease converts a lease.
-func EncodeLease(lease fleet.Lease) ([]byte, error) {
+func EncodeLease(lease registry.Lease) ([]byte, error) {
 	return proto.Marshal(&storev1.LeaseRecord{Lease: wire.EncodeLease(lease)})
 }
 
 // DecodeLease is the reverse of EncodeLease.
-func DecodeLease(data []byte) (fleet.Lease, error) {
+func DecodeLease(data []byte) (registry.Lease, error) {
 	var m storev1.LeaseRecord
 	if err := proto.Unmarshal(data, &m); err != nil {
-		return fleet.Lease{}, err
+		return registry.Lease{}, err
 	}
 	return wire.DecodeLease(m.GetLease())
 }

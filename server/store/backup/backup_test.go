@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -70,27 +70,27 @@ func read(file []byte) store.Entries { return backup.Read("the file", bytes.NewR
 // populate gives a store something of everything that it keeps.
 func populate(t testing.TB, s store.Store) store.Store {
 	at := time.Date(2026, 3, 1, 12, 0, 0, 5, time.UTC)
-	f, ctx := fleet.Fleet{Store: s, Now: func() time.Time { return at }}, caller.With(t.Context(), caller.Caller{Role: caller.User, Name: "ada"})
-	for i, example := range []string{fleettest.DualRail, fleettest.DualRail, fleettest.UnknownLocality} {
-		_, err := f.Register(ctx, fmt.Sprint("n", i+1), fleettest.Machine(t, example), at.Add(-time.Hour))
+	f, ctx := registry.Registry{Store: s, Now: func() time.Time { return at }}, caller.With(t.Context(), caller.Caller{Role: caller.User, Name: "ada"})
+	for i, example := range []string{registrytest.DualRail, registrytest.DualRail, registrytest.UnknownLocality} {
+		_, err := f.Register(ctx, fmt.Sprint("n", i+1), registrytest.Machine(t, example), at.Add(-time.Hour))
 		testenv.Must(t, err)
 	}
-	gpus := fleettest.Machine(t, fleettest.EightRail)
+	gpus := registrytest.Machine(t, registrytest.EightRail)
 	gpus.Addresses = []topology.Address{{Port: gpus.Node.Ports()[0].Name(), LID: 7, GUID: "0002:c903:00a0:0001"}}
-	kind, err := fleet.KindOf("gpu1", gpus.Node)
+	kind, err := registry.KindOf("gpu1", gpus.Node)
 	testenv.Must(t, err)
-	err = f.Report(ctx, "gpu1", fleet.Agent{Fingerprint: "f", Heartbeat: time.Second}, kind, gpus.Addresses)
+	err = f.Report(ctx, "gpu1", registry.Agent{Fingerprint: "f", Heartbeat: time.Second}, kind, gpus.Addresses)
 	testenv.Must(t, errors.Join(err, f.Drain(ctx, "n2", "mlx4_0", "câble", "root")))
 	for _, hosts := range []string{"n[1-3]", "gpu1"} {
-		_, err := f.Plan(ctx, fleettest.Job(t, hosts))
+		_, err := f.Plan(ctx, registrytest.Job(t, hosts))
 		testenv.Must(t, err)
 	}
-	held := fleet.Lease{Job: 7, Host: "n1", User: "ada", CPUs: 4, State: fleet.Held, GrantedAt: at, Claim: []byte("claim"), Journal: []byte("\x00\xff")}
+	held := registry.Lease{Job: 7, Host: "n1", User: "ada", CPUs: 4, State: registry.Held, GrantedAt: at, Claim: []byte("claim"), Journal: []byte("\x00\xff")}
 	ended := held
-	ended.Host, ended.State, ended.EndedAt, ended.Note = "n2", fleet.Ended, at.Add(time.Minute), "a note"
+	ended.Host, ended.State, ended.EndedAt, ended.Note = "n2", registry.Ended, at.Add(time.Minute), "a note"
 	// The journal is past what etcd takes in one piece.
 	ended.Journal = bytes.Repeat([]byte("journal\n"), 60_000)
-	testenv.Must(t, s.PutLeases(ctx, []fleet.Lease{held, ended}))
+	testenv.Must(t, s.PutLeases(ctx, []registry.Lease{held, ended}))
 	return s
 }
 
@@ -152,8 +152,8 @@ func TestARestoreThatDiedIsNotServedAndCanBeRepeated(t *testing.T) {
 // A writer that registers a host and then plans on it, over and over, is never more than one host ahead of its plans.
 func TestABackupIsOfOneInstant(t *testing.T) {
 	eachKind(t, func(t *testing.T, newPlace func() place) {
-		s, machine := newPlace().open(t), fleettest.Machine(t, fleettest.DualRail)
-		f := fleet.Fleet{Store: s}
+		s, machine := newPlace().open(t), registrytest.Machine(t, registrytest.DualRail)
+		f := registry.Registry{Store: s}
 		ctx, stop := context.WithCancel(t.Context())
 		var writer sync.WaitGroup
 		defer writer.Wait()
@@ -164,7 +164,7 @@ func TestABackupIsOfOneInstant(t *testing.T) {
 				host := fmt.Sprint("n", i)
 				_, err := f.Register(ctx, host, machine, time.Time{})
 				if err == nil {
-					_, err = f.Plan(ctx, fleettest.Job(t, host))
+					_, err = f.Plan(ctx, registrytest.Job(t, host))
 				}
 				if err != nil {
 					t.Error(err)
@@ -182,7 +182,7 @@ func TestABackupIsOfOneInstant(t *testing.T) {
 
 func TestDamageAnywhereIsRefused(t *testing.T) {
 	s := place{dir: t.TempDir()}.open(t)
-	_, err := (&fleet.Fleet{Store: s}).Register(t.Context(), "n1", fleettest.Machine(t, fleettest.DualRail), time.Time{})
+	_, err := (&registry.Registry{Store: s}).Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail), time.Time{})
 	testenv.Must(t, err)
 	file := write(t, s)
 	all := func(file []byte) (text string, err error) {

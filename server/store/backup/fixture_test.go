@@ -18,7 +18,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/internal/wire"
@@ -99,7 +99,7 @@ func describe(t *testing.T, s store.Store) []byte {
 		testenv.Must(t, err)
 		all[name] = text
 	}
-	f, ctx := fleet.Fleet{Store: s}, t.Context()
+	f, ctx := registry.Registry{Store: s}, t.Context()
 	snapshot, err := s.Snapshot(ctx)
 	testenv.Must(t, err)
 	for _, record := range snapshot.Records {

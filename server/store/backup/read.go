@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/railyard-hpc/railyard/internal/phrase"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	storev1 "github.com/railyard-hpc/railyard/proto/railyard/store/v1"

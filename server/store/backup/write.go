@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	storev1 "github.com/railyard-hpc/railyard/proto/railyard/store/v1"
 	"github.com/railyard-hpc/railyard/server/store"
@@ -62,8 +62,8 @@ func encoded[T any](w entryWriter, kind store.Kind, key string, value T, encode 
 	return w.entry(kind, key, data)
 }
 
-func (w entryWriter) records(records []*fleet.Record) error {
-	written := map[fleet.Digest]bool{}
+func (w entryWriter) records(records []*registry.Record) error {
+	written := map[registry.Digest]bool{}
 	for _, record := range records {
 		if !written[record.Digest] {
 			written[record.Digest] = true

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	"github.com/railyard-hpc/railyard/server/store"
@@ -15,7 +15,7 @@ import (
 // contents is the mirrored keys at one revision, decoded.
 type contents struct {
 	revision int64
-	hosts    fleet.Table
+	hosts    registry.Table
 	// hostRevisions has the revision of each host's key.
 	hostRevisions map[string]int64
 	// topologies is by digest, and has those that no host has left too.

@@ -14,8 +14,8 @@ import (
 
 	etcd "go.etcd.io/etcd/client/v3"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
@@ -43,16 +43,16 @@ type pair struct {
 
 func newPair(t *testing.T, cluster *etcdtest.Cluster) *pair {
 	url := cluster.NewURL()
-	return &pair{t, cluster, url, open(t, url, store.Retention{}), open(t, url, store.Retention{}), fleettest.Machine(t, fleettest.DualRail).Node}
+	return &pair{t, cluster, url, open(t, url, store.Retention{}), open(t, url, store.Retention{}), registrytest.Machine(t, registrytest.DualRail).Node}
 }
 
-func (p *pair) set(s store.Store, name string, record *fleet.Record) {
+func (p *pair) set(s store.Store, name string, record *registry.Record) {
 	p.Helper()
-	_, err := s.Update(p.Context(), name, func(*fleet.Record) (*fleet.Record, error) { return record, nil })
+	_, err := s.Update(p.Context(), name, func(*registry.Record) (*registry.Record, error) { return record, nil })
 	testenv.Must(p, err)
 }
 
-func (p *pair) get(s store.Store, name string) *fleet.Record {
+func (p *pair) get(s store.Store, name string) *registry.Record {
 	p.Helper()
 	records, err := s.Records(p.Context(), []string{name})
 	testenv.Must(p, err)
@@ -77,8 +77,8 @@ func (p *pair) await(what string, done func() bool) {
 
 // bump counts in a host's LID, so that a change that is lost or made twice shows.
 func (p *pair) bump(s store.Store, name string) {
-	_, err := s.Update(p.Context(), name, func(current *fleet.Record) (*fleet.Record, error) {
-		next := fleettest.Record(name, p.node)
+	_, err := s.Update(p.Context(), name, func(current *registry.Record) (*registry.Record, error) {
+		next := registrytest.Record(name, p.node)
 		next.Addresses = []topology.Address{{LID: 1}}
 		if current != nil {
 			next.Addresses[0].LID += current.Addresses[0].LID
@@ -93,10 +93,10 @@ func (p *pair) bump(s store.Store, name string) {
 func TestConforms(t *testing.T) {
 	t.Parallel()
 	cluster := etcdtest.Start(t, etcdtest.Options{})
-	storetest.RunBounded(t, func(t *testing.T, retention store.Retention) (fleet.Store, func() fleet.Store) {
+	storetest.RunBounded(t, func(t *testing.T, retention store.Retention) (registry.Store, func() registry.Store) {
 		url := cluster.NewURL()
 		s := open(t, url, retention)
-		return s, func() fleet.Store {
+		return s, func() registry.Store {
 			testenv.Must(t, s.Close())
 			s = open(t, url, retention)
 			return s
@@ -121,7 +121,7 @@ func TestTwoServers(t *testing.T) {
 }
 
 func readYourWrites(p *pair) {
-	plan := fleettest.Plan(p, fleettest.DualRail, fleettest.Job(p, "n1"))
+	plan := registrytest.Plan(p, registrytest.DualRail, registrytest.Job(p, "n1"))
 	for i := range 40 {
 		p.bump(p.a, "n1")
 		if got := p.get(p.b, "n1").Addresses[0].LID; int(got) != i+1 {
@@ -132,7 +132,7 @@ func readYourWrites(p *pair) {
 		if got, err := p.b.Plan(p.Context(), plan.ID); got == nil {
 			p.Fatalf("the other server lacks plan %d: %v", i, err)
 		}
-		testenv.Must(p, p.a.PutLeases(p.Context(), []fleet.Lease{{Job: fleet.JobID(i + 1), Host: "n1", State: fleet.Held}}))
+		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: registry.JobID(i + 1), Host: "n1", State: registry.Held}}))
 		if got, err := p.b.HeldLeases(p.Context(), "n1"); len(got) != i+1 {
 			p.Fatalf("the other server has %d leases of %d: %v", len(got), i+1, err)
 		}
@@ -141,9 +141,9 @@ func readYourWrites(p *pair) {
 }
 
 func drainsSurviveRegistration(p *pair) {
-	machine := fleettest.Machine(p, fleettest.EightRail)
+	machine := registrytest.Machine(p, registrytest.EightRail)
 	register := func() error {
-		_, err := (&fleet.Fleet{Store: p.a}).Register(p.Context(), "n1", machine, time.Now())
+		_, err := (&registry.Registry{Store: p.a}).Register(p.Context(), "n1", machine, time.Now())
 		return err
 	}
 	testenv.Must(p, register())
@@ -155,7 +155,7 @@ func drainsSurviveRegistration(p *pair) {
 			}
 		})
 		all.Go(func() {
-			if err := (&fleet.Fleet{Store: p.b}).Drain(p.Context(), "n1", port.Name(), "", ""); err != nil {
+			if err := (&registry.Registry{Store: p.b}).Drain(p.Context(), "n1", port.Name(), "", ""); err != nil {
 				p.Error(err)
 			}
 		})
@@ -168,8 +168,8 @@ func drainsSurviveRegistration(p *pair) {
 
 func sharedHeartbeats(p *pair) {
 	const hosts = 10_000
-	agent, at := fleet.Agent{Fingerprint: "f", Heartbeat: 10 * time.Second}, time.Unix(1700000000, 0)
-	record := fleettest.Record("n0", p.node)
+	agent, at := registry.Agent{Fingerprint: "f", Heartbeat: 10 * time.Second}, time.Unix(1700000000, 0)
+	record := registrytest.Record("n0", p.node)
 	record.Agent = agent
 	p.set(p.a, "n0", record)
 	data, err := stored.EncodeRecord(record)
@@ -214,14 +214,14 @@ func sharedHeartbeats(p *pair) {
 
 func sweeping(p *pair) {
 	large := make([]byte, 2*chunkBytes)
-	lease := fleet.Lease{Job: 1, Host: "n1", State: fleet.Held, Journal: large}
+	lease := registry.Lease{Job: 1, Host: "n1", State: registry.Held, Journal: large}
 	for range 3 {
-		testenv.Must(p, p.a.PutLeases(p.Context(), []fleet.Lease{lease}))
+		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{lease}))
 	}
 	// This stands for a server that died before it committed.
 	testenv.Must(p, p.a.keys.begin().put(p.Context(), keyOf(store.Plans, "abandoned"), large))
-	p.set(p.a, "n1", fleettest.Record("n1", fleettest.Machine(p, fleettest.EightRail).Node))
-	p.set(p.a, "n1", fleettest.Record("n1", p.node))
+	p.set(p.a, "n1", registrytest.Record("n1", registrytest.Machine(p, registrytest.EightRail).Node))
+	p.set(p.a, "n1", registrytest.Record("n1", p.node))
 
 	_, old := p.count("")
 	revision := old
@@ -260,7 +260,7 @@ func topologyTakenUp(p *pair) {
 				p.Error(err)
 			}
 		})
-		p.set(p.a, "n1", fleettest.Record("n1", p.node))
+		p.set(p.a, "n1", registrytest.Record("n1", p.node))
 		all.Wait()
 		if kept, _ := p.count(folderOf(store.Topologies)); kept != 1 {
 			p.Fatal("a host's topology was dropped")

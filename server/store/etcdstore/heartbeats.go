@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 )
 
@@ -51,7 +51,7 @@ func (h *heard) take() (beats stored.Heartbeats) {
 }
 
 // Confirm usually makes no request. A server that is cut off from etcd soon fails it, so that the agent tries another.
-func (s *etcdStore) Confirm(ctx context.Context, name string, agent fleet.Agent, at time.Time) (known bool, err error) {
+func (s *etcdStore) Confirm(ctx context.Context, name string, agent registry.Agent, at time.Time) (known bool, err error) {
 	hear := func(c *contents) { known = c.hosts.Hear(name, agent, at) }
 	if time.Since(*s.mirror.checkedAt.Load()) < trustedFor {
 		s.mirror.recent(hear)
@@ -93,7 +93,7 @@ func (t *transaction) putHeartbeats(ctx context.Context, stamp string, beats sto
 // foldHeartbeats replaces the batches with one that has every agent's latest, for the servers that start later.
 func (s *etcdStore) foldHeartbeats(ctx context.Context) error {
 	stamp := newStamp()
-	var records []*fleet.Record
+	var records []*registry.Record
 	var batches int
 	if err := s.mirror.current(ctx, func(c *contents) { records, batches = c.hosts.All(), c.batches }); err != nil || batches <= maxBatches {
 		return err

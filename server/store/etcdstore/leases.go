@@ -7,19 +7,19 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/server/store"
 )
 
-func (s *etcdStore) PutLeases(ctx context.Context, leases []fleet.Lease) error {
+func (s *etcdStore) PutLeases(ctx context.Context, leases []registry.Lease) error {
 	// etcd refuses a transaction that sets a key twice, so only the last of each is kept.
 	leases = slices.Clone(leases)
 	slices.Reverse(leases)
-	slices.SortStableFunc(leases, fleet.CompareLeases)
-	leases = slices.CompactFunc(leases, func(a, b fleet.Lease) bool { return a.Job == b.Job && a.Host == b.Host })
+	slices.SortStableFunc(leases, registry.CompareLeases)
+	leases = slices.CompactFunc(leases, func(a, b registry.Lease) bool { return a.Job == b.Job && a.Host == b.Host })
 
-	return writeAll(ctx, s.keys, leases, func(t *transaction, lease fleet.Lease) error {
+	return writeAll(ctx, s.keys, leases, func(t *transaction, lease registry.Lease) error {
 		whole, listing, otherList, err := store.LeaseEntries(lease)
 		if err != nil {
 			return err
@@ -36,13 +36,13 @@ func (t *transaction) putEntry(ctx context.Context, entry store.Entry) error {
 	return t.put(ctx, keyOf(entry.Kind, entry.Key), entry.Value)
 }
 
-func (s *etcdStore) HeldLeases(ctx context.Context, host string) (leases []fleet.Lease, err error) {
+func (s *etcdStore) HeldLeases(ctx context.Context, host string) (leases []registry.Lease, err error) {
 	err = s.mirror.current(ctx, func(c *contents) { leases = c.leases.Held(host) })
 	return leases, err
 }
 
-func (s *etcdStore) JobLeases(ctx context.Context, job fleet.JobID) ([]fleet.Lease, error) {
-	return untilUncompacted(func() (leases []fleet.Lease, err error) {
+func (s *etcdStore) JobLeases(ctx context.Context, job registry.JobID) ([]registry.Lease, error) {
+	return untilUncompacted(func() (leases []registry.Lease, err error) {
 		var revision int64
 		if _, revision, err = s.keys.get(ctx, latestKey); err != nil {
 			return nil, err

@@ -5,32 +5,32 @@ import (
 	"encoding/hex"
 	"hash/maphash"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/server/store"
 )
 
-func (s *etcdStore) Records(ctx context.Context, names []string) ([]*fleet.Record, error) {
-	var hosts *fleet.Table
+func (s *etcdStore) Records(ctx context.Context, names []string) ([]*registry.Record, error) {
+	var hosts *registry.Table
 	if err := s.mirror.current(ctx, func(c *contents) { hosts = &c.hosts }); err != nil {
 		return nil, err
 	}
 	return hosts.Records(ctx, names)
 }
 
-func (s *etcdStore) LastKnown(names []string) (records []*fleet.Record) {
+func (s *etcdStore) LastKnown(names []string) (records []*registry.Record) {
 	s.mirror.recent(func(c *contents) { records = c.hosts.LastKnown(names) })
 	return records
 }
 
-func (s *etcdStore) AllRecords(ctx context.Context) (records []*fleet.Record, err error) {
+func (s *etcdStore) AllRecords(ctx context.Context) (records []*registry.Record, err error) {
 	err = s.mirror.current(ctx, func(c *contents) { records = c.hosts.All() })
 	return records, err
 }
 
 // Update goes through only if no other server has changed the host meanwhile, and otherwise starts over.
-func (s *etcdStore) Update(ctx context.Context, name string, change fleet.Change) (record *fleet.Record, err error) {
+func (s *etcdStore) Update(ctx context.Context, name string, change registry.Change) (record *registry.Record, err error) {
 	turn := s.turns.of(name)
 	select {
 	case turn <- struct{}{}:
@@ -40,7 +40,7 @@ func (s *etcdStore) Update(ctx context.Context, name string, change fleet.Change
 	}
 	key := keyOf(store.Hosts, name)
 	err = s.keys.write(ctx, func(t *transaction) error {
-		var current *fleet.Record
+		var current *registry.Record
 		err := s.mirror.current(ctx, func(c *contents) {
 			current = c.hosts.Get(name)
 			t.ifAt(key, c.hostRevisions[name])
@@ -63,7 +63,7 @@ func (s *etcdStore) Update(ctx context.Context, name string, change fleet.Change
 	return record, nil
 }
 
-func (s *etcdStore) putRecord(ctx context.Context, t *transaction, name string, record *fleet.Record) error {
+func (s *etcdStore) putRecord(ctx context.Context, t *transaction, name string, record *registry.Record) error {
 	digest := string(record.Digest[:])
 	var kept bool
 	s.mirror.recent(func(c *contents) { kept = c.topologies[digest] != nil })
@@ -92,7 +92,7 @@ func (s *etcdStore) dropUnusedTopologies(ctx context.Context) error {
 	var drops []*transaction
 	err := s.mirror.current(ctx, func(c *contents) {
 		for digest := range c.topologies {
-			if len(digest) != len(fleet.Digest{}) || c.hosts.Uses(fleet.Digest([]byte(digest))) == 0 {
+			if len(digest) != len(registry.Digest{}) || c.hosts.Uses(registry.Digest([]byte(digest))) == 0 {
 				t := s.keys.begin()
 				t.ifUnchangedSince(usedKey(digest), c.revision)
 				t.removeRaw(usedKey(digest))

@@ -12,10 +12,10 @@ import (
 
 	etcd "go.etcd.io/etcd/client/v3"
 
-	"github.com/railyard-hpc/railyard/internal/caller"
-	"github.com/railyard-hpc/railyard/internal/certs"
-	"github.com/railyard-hpc/railyard/internal/certs/certstest"
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/auth/certs"
+	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -66,7 +66,7 @@ func TestBadStoresAreRefusedByNameAndLeftAlone(t *testing.T) {
 			if _, err := Open(t.Context(), Config{URL: p.url}, store.Retention{}, slog.Default()); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), p.url) {
 				t.Errorf("got %v", err)
 			}
-			if c.key == formatKey && p.a.PutLeases(t.Context(), []fleet.Lease{{Job: 1, Host: "n1", State: fleet.Held}}) == nil {
+			if c.key == formatKey && p.a.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}) == nil {
 				t.Error("a server that was running went on writing")
 			}
 			if _, after := p.count(""); after != before {
@@ -82,7 +82,7 @@ func TestAFullEtcdIsNamedAndStillRead(t *testing.T) {
 	p.bump(p.a, "n1")
 	var err error
 	p.await("etcd to fill", func() bool {
-		err = p.a.PutLeases(t.Context(), []fleet.Lease{{Job: 1, Host: "n1", State: fleet.Held, Journal: make([]byte, 100_000)}})
+		err = p.a.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held, Journal: make([]byte, 100_000)}})
 		return err != nil
 	})
 	if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), p.url+" is full") {

@@ -4,41 +4,41 @@ import (
 	"slices"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
-func held(job fleet.JobID, host string) fleet.Lease {
-	return fleet.Lease{Job: job, Host: host, User: "ada", CPUs: 4, State: fleet.Held, GrantedAt: hour(1), Claim: []byte("claim")}
+func held(job registry.JobID, host string) registry.Lease {
+	return registry.Lease{Job: job, Host: host, User: "ada", CPUs: 4, State: registry.Held, GrantedAt: hour(1), Claim: []byte("claim")}
 }
 
-func over(lease fleet.Lease, state fleet.LeaseState, at time.Time) fleet.Lease {
+func over(lease registry.Lease, state registry.LeaseState, at time.Time) registry.Lease {
 	lease.State, lease.EndedAt = state, at
 	return lease
 }
 
 func hour(n int) time.Time { return time.Date(2026, 3, 1, n, 0, 0, 0, time.UTC) }
 
-func (s *subject) putLeases(leases ...fleet.Lease) {
+func (s *subject) putLeases(leases ...registry.Lease) {
 	s.Helper()
 	testenv.Must(s, s.store.PutLeases(s.Context(), leases))
 }
 
 // expectLeases returns the check of a store's answer.
-func (s *subject) expectLeases(want ...fleet.Lease) func([]fleet.Lease, error) {
-	return func(got []fleet.Lease, err error) {
+func (s *subject) expectLeases(want ...registry.Lease) func([]registry.Lease, error) {
+	return func(got []registry.Lease, err error) {
 		s.Helper()
 		testenv.Must(s, err)
-		slices.SortFunc(got, fleet.CompareLeases)
-		if diff := fleettest.Diff(want, got); len(want)+len(got) > 0 && diff != "" {
+		slices.SortFunc(got, registry.CompareLeases)
+		if diff := registrytest.Diff(want, got); len(want)+len(got) > 0 && diff != "" {
 			s.Error(diff)
 		}
 	}
 }
 
 func wholeLease(s *subject) {
-	first, second := over(held(7, "n1"), fleet.Ended, hour(2)), held(7, "n2")
+	first, second := over(held(7, "n1"), registry.Ended, hour(2)), held(7, "n2")
 	first.Note, first.Journal = "a note", []byte("any\x00\xffbytes")
 	s.putLeases(held(7, "n1"), second, held(7<<8, "n1"))
 	s.putLeases(first)
@@ -52,16 +52,16 @@ func heldLeases(s *subject) {
 	withJournal := held(2, "n1")
 	withJournal.Journal = []byte("journal")
 	s.putLeases(held(1, "n1"), withJournal, held(2, "n10"), held(3, "n1"))
-	s.putLeases(over(held(1, "n1"), fleet.Ended, hour(2)), over(held(3, "n1"), fleet.Idle, hour(2)))
+	s.putLeases(over(held(1, "n1"), registry.Ended, hour(2)), over(held(3, "n1"), registry.Idle, hour(2)))
 	s.reopen()
 	s.expectLeases(held(2, "n1"))(s.store.HeldLeases(s.Context(), "n1"))
 	s.expectLeases(held(2, "n1"), held(2, "n10"))(s.store.HeldLeases(s.Context(), ""))
 }
 
 func droppedLeases(s *subject) {
-	late := over(held(1, "n3"), fleet.Ended, hour(3))
-	s.putLeases(over(held(1, "n1"), fleet.Ended, hour(2)), over(held(1, "n2"), fleet.Idle, hour(2)), over(late, fleet.Idle, hour(2)),
-		over(held(1, "n4"), fleet.Idle, hour(2)))
+	late := over(held(1, "n3"), registry.Ended, hour(3))
+	s.putLeases(over(held(1, "n1"), registry.Ended, hour(2)), over(held(1, "n2"), registry.Idle, hour(2)), over(late, registry.Idle, hour(2)),
+		over(held(1, "n4"), registry.Idle, hour(2)))
 	// An earlier end does not count against a lease that was taken up again.
 	s.putLeases(held(1, "n2"), late)
 	testenv.Must(s, s.store.DropLeases(s.Context(), hour(3)))

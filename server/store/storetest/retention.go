@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -17,11 +17,11 @@ import (
 )
 
 // OpenBounded is Open for a store with a retention.
-type OpenBounded func(*testing.T, ledger.Retention) (store fleet.Store, reopen func() fleet.Store)
+type OpenBounded func(*testing.T, ledger.Retention) (store registry.Store, reopen func() registry.Store)
 
 // RunBounded is Run, and the tests of retention besides.
 func RunBounded(t *testing.T, open OpenBounded) {
-	Run(t, func(t *testing.T) (fleet.Store, func() fleet.Store) { return open(t, ledger.Retention{}) })
+	Run(t, func(t *testing.T) (registry.Store, func() registry.Store) { return open(t, ledger.Retention{}) })
 
 	for name, c := range map[string]struct {
 		retention ledger.Retention
@@ -46,7 +46,7 @@ const unit = 100_000
 
 // paddedPlan belongs to the owner whose initial starts its ID.
 func (s *subject) paddedPlan(id string, bytes int) *placement.Plan {
-	plan := fleettest.Plan(s, fleettest.DualRail, fleettest.Job(s, "n1"))
+	plan := registrytest.Plan(s, registrytest.DualRail, registrytest.Job(s, "n1"))
 	plan.ID, plan.Owner, plan.Stale = id, id[:1], []string{strings.Repeat("x", bytes)}
 	return plan
 }
@@ -94,13 +94,13 @@ func expiry(s *subject) {
 }
 
 func leaseQuota(s *subject) {
-	withJournal := func(host, user string, state fleet.LeaseState, endedAt time.Time) fleet.Lease {
+	withJournal := func(host, user string, state registry.LeaseState, endedAt time.Time) registry.Lease {
 		lease := over(held(1, host), state, endedAt)
 		lease.User, lease.Journal = user, bytes.Repeat([]byte("j"), unit)
 		return lease
 	}
-	kept := []fleet.Lease{withJournal("n1", "bob", fleet.Ended, hour(2)), withJournal("n2", "ada", fleet.Held, time.Time{}), withJournal("n3", "ada", fleet.Ended, hour(4))}
-	s.putLeases(append(slices.Clone(kept), withJournal("n4", "ada", fleet.Ended, hour(3)))...)
+	kept := []registry.Lease{withJournal("n1", "bob", registry.Ended, hour(2)), withJournal("n2", "ada", registry.Held, time.Time{}), withJournal("n3", "ada", registry.Ended, hour(4))}
+	s.putLeases(append(slices.Clone(kept), withJournal("n4", "ada", registry.Ended, hour(3)))...)
 	testenv.Must(s, s.store.DropLeases(s.Context(), hour(1)))
 	s.reopen()
 	s.expectLeases(kept...)(s.store.JobLeases(s.Context(), 1))

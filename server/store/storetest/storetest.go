@@ -10,14 +10,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // Open returns an empty store, and a function that closes it and opens it again.
-type Open func(t *testing.T) (store fleet.Store, reopen func() fleet.Store)
+type Open func(t *testing.T) (store registry.Store, reopen func() registry.Store)
 
 // Run runs every test, each on a store of its own.
 func Run(t *testing.T, open Open) {
@@ -36,7 +36,7 @@ func Run(t *testing.T, open Open) {
 		"stricter rules leave a store open":   outdatedTopology,
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := &subject{T: t, node: fleettest.Machine(t, fleettest.DualRail).Node}
+			s := &subject{T: t, node: registrytest.Machine(t, registrytest.DualRail).Node}
 			s.store, s.open = open(t)
 			test(s)
 		})
@@ -45,40 +45,40 @@ func Run(t *testing.T, open Open) {
 
 type subject struct {
 	*testing.T
-	store fleet.Store
-	open  func() fleet.Store
+	store registry.Store
+	open  func() registry.Store
 	node  *topology.Node
 }
 
 func (s *subject) reopen() { s.store = s.open() }
 
-func (s *subject) set(name string, record *fleet.Record) {
+func (s *subject) set(name string, record *registry.Record) {
 	s.Helper()
-	_, err := s.store.Update(s.Context(), name, func(*fleet.Record) (*fleet.Record, error) { return record, nil })
+	_, err := s.store.Update(s.Context(), name, func(*registry.Record) (*registry.Record, error) { return record, nil })
 	testenv.Must(s, err)
 }
 
-func (s *subject) get(names ...string) []*fleet.Record {
+func (s *subject) get(names ...string) []*registry.Record {
 	s.Helper()
 	records, err := s.store.Records(s.Context(), names)
 	testenv.Must(s, err)
 	return records
 }
 
-func (s *subject) expect(name string, want *fleet.Record) {
+func (s *subject) expect(name string, want *registry.Record) {
 	s.Helper()
-	if diff := fleettest.Diff(want, s.get(name)[0]); diff != "" {
+	if diff := registrytest.Diff(want, s.get(name)[0]); diff != "" {
 		s.Errorf("%s (-want +got):\n%s", name, diff)
 	}
 }
 
 func wholeRecord(s *subject) {
 	at := time.Unix(1700000000, 5)
-	want := &fleet.Record{
-		Name: "n1", Topology: s.node, Digest: fleet.DigestOf(s.node),
+	want := &registry.Record{
+		Name: "n1", Topology: s.node, Digest: registry.DigestOf(s.node),
 		Addresses:  []topology.Address{{Port: "mlx4_0:1", LID: 7, GUID: "0002:c903:00a0:0001"}},
 		ObservedAt: at,
-		Agent:      fleet.Agent{Fingerprint: "f", Heartbeat: time.Second},
+		Agent:      registry.Agent{Fingerprint: "f", Heartbeat: time.Second},
 		Drains:     map[string]topology.Drain{"mlx4_0:2": {Reason: "câble", By: "root", At: at}},
 	}
 	s.set("n1", want)
@@ -93,11 +93,11 @@ func wholeRecord(s *subject) {
 
 func listing(s *subject) {
 	for _, name := range []string{"b", "c", "a"} {
-		s.set(name, fleettest.Record(name, s.node))
+		s.set(name, registrytest.Record(name, s.node))
 	}
 	all, err := s.store.AllRecords(s.Context())
 	testenv.Must(s, err)
-	if diff := fleettest.Diff(s.get("a", "b", "c"), all); diff != "" {
+	if diff := registrytest.Diff(s.get("a", "b", "c"), all); diff != "" {
 		s.Error(diff)
 	}
 	if got := s.get("c", "absent", "a"); got[0].Name != "c" || got[1] != nil || got[2].Name != "a" {
@@ -106,10 +106,10 @@ func listing(s *subject) {
 }
 
 func sharing(s *subject) {
-	other := fleettest.Machine(s, fleettest.EightRail).Node
-	s.set("n1", fleettest.Record("n1", s.node))
-	s.set("n2", fleettest.Record("n2", s.node.WithOwnCards()))
-	s.set("n3", fleettest.Record("n3", other))
+	other := registrytest.Machine(s, registrytest.EightRail).Node
+	s.set("n1", registrytest.Record("n1", s.node))
+	s.set("n2", registrytest.Record("n2", s.node.WithOwnCards()))
+	s.set("n3", registrytest.Record("n3", other))
 	for range 2 {
 		if got := s.get("n1", "n2", "n3"); got[0].Topology != got[1].Topology || got[0].Topology == got[2].Topology {
 			s.Error("like hosts must share a topology, and unlike hosts must not")
@@ -117,22 +117,22 @@ func sharing(s *subject) {
 		s.reopen()
 	}
 	// A topology outlives the host that brought it.
-	s.set("n1", fleettest.Record("n1", other))
+	s.set("n1", registrytest.Record("n1", other))
 	s.set("n3", nil)
 	s.reopen()
-	s.expect("n1", fleettest.Record("n1", other))
-	s.expect("n2", fleettest.Record("n2", s.node))
+	s.expect("n1", registrytest.Record("n1", other))
+	s.expect("n2", registrytest.Record("n2", s.node))
 }
 
 func failedChange(s *subject) {
-	want, refusal := fleettest.Record("n1", s.node), errors.New("refused")
+	want, refusal := registrytest.Record("n1", s.node), errors.New("refused")
 	s.set("n1", want)
-	if _, err := s.store.Update(s.Context(), "n1", func(*fleet.Record) (*fleet.Record, error) { return nil, refusal }); !errors.Is(err, refusal) {
+	if _, err := s.store.Update(s.Context(), "n1", func(*registry.Record) (*registry.Record, error) { return nil, refusal }); !errors.Is(err, refusal) {
 		s.Errorf("got %v, want the change's error", err)
 	}
 	ended, cancel := context.WithCancel(s.Context())
 	cancel()
-	if _, err := s.store.Update(ended, "n1", func(*fleet.Record) (*fleet.Record, error) { return nil, nil }); !errors.Is(err, context.Canceled) {
+	if _, err := s.store.Update(ended, "n1", func(*registry.Record) (*registry.Record, error) { return nil, nil }); !errors.Is(err, context.Canceled) {
 		s.Errorf("got %v, want the context's error", err)
 	}
 	s.reopen()
@@ -141,11 +141,11 @@ func failedChange(s *subject) {
 
 func concurrentChanges(s *subject) {
 	const writers = 100
-	s.set("n1", fleettest.Record("n1", s.node))
+	s.set("n1", registrytest.Record("n1", s.node))
 	var all sync.WaitGroup
 	for i := range writers {
 		all.Go(func() {
-			_, err := s.store.Update(s.Context(), "n1", func(current *fleet.Record) (*fleet.Record, error) {
+			_, err := s.store.Update(s.Context(), "n1", func(current *registry.Record) (*registry.Record, error) {
 				if i%2 == 1 {
 					return nil, errors.New("refused")
 				}
@@ -167,22 +167,22 @@ func concurrentChanges(s *subject) {
 }
 
 func heartbeats(s *subject) {
-	start, agent := time.Unix(1700000000, 0), fleet.Agent{Fingerprint: "f", Heartbeat: time.Second}
-	record := fleettest.Record("n1", s.node)
+	start, agent := time.Unix(1700000000, 0), registry.Agent{Fingerprint: "f", Heartbeat: time.Second}
+	record := registrytest.Record("n1", s.node)
 	record.ObservedAt, record.Agent = start, agent
 	s.set("n1", record)
-	s.set("manual", fleettest.Record("manual", s.node))
+	s.set("manual", registrytest.Record("manual", s.node))
 	for _, c := range []struct {
 		name  string
-		agent fleet.Agent
+		agent registry.Agent
 		after time.Duration
 		known bool
 	}{
 		{"n1", agent, time.Minute, true},
 		{"n1", agent, time.Second, true},
-		{"n1", fleet.Agent{Fingerprint: "g", Heartbeat: time.Second}, time.Hour, false},
-		{"n1", fleet.Agent{Fingerprint: "f", Heartbeat: time.Minute}, time.Hour, false},
-		{"manual", fleet.Agent{}, time.Hour, false},
+		{"n1", registry.Agent{Fingerprint: "g", Heartbeat: time.Second}, time.Hour, false},
+		{"n1", registry.Agent{Fingerprint: "f", Heartbeat: time.Minute}, time.Hour, false},
+		{"manual", registry.Agent{}, time.Hour, false},
 		{"absent", agent, time.Hour, false},
 	} {
 		if known, err := s.store.Confirm(s.Context(), c.name, c.agent, start.Add(c.after)); known != c.known || err != nil {
@@ -197,12 +197,12 @@ func heartbeats(s *subject) {
 }
 
 func wholePlan(s *subject) {
-	want := fleettest.Plan(s, fleettest.UnknownLocality, fleettest.Job(s, "n[1-3]"))
+	want := registrytest.Plan(s, registrytest.UnknownLocality, registrytest.Job(s, "n[1-3]"))
 	testenv.Must(s, s.store.PutPlan(s.Context(), want))
 	s.reopen()
 	got, err := s.store.Plan(s.Context(), want.ID)
 	testenv.Must(s, err)
-	if diff := fleettest.Diff(want, got); diff != "" {
+	if diff := registrytest.Diff(want, got); diff != "" {
 		s.Error(diff)
 	}
 	for _, id := range []string{"", "absent"} {

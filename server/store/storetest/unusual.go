@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
-	"github.com/railyard-hpc/railyard/internal/fleet/fleettest"
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
@@ -16,22 +16,22 @@ func largeValues(s *subject) {
 	const large = 2 << 20
 	plan, node := s.paddedPlan("a1", large), s.node.WithOwnCards()
 	node.Cards[0].LocalitySetBy = strings.Repeat("x", large)
-	record := fleettest.Record("n1", node)
+	record := registrytest.Record("n1", node)
 	record.Agent.Fingerprint = strings.Repeat("y", large)
-	var leases []fleet.Lease
+	var leases []registry.Lease
 	for i := range 300 {
 		leases = append(leases, held(1, fmt.Sprint("n", i)))
 	}
-	leases[0].Journal = bytes.Repeat([]byte("z"), fleet.MaxJournalBytes)
+	leases[0].Journal = bytes.Repeat([]byte("z"), registry.MaxJournalBytes)
 	testenv.Must(s, s.store.PutPlan(s.Context(), plan))
 	s.set("n1", record)
 	s.putLeases(leases...)
 	for range 2 {
 		s.expect("n1", record)
-		if got, err := s.store.JobLeases(s.Context(), 1); len(got) != len(leases) || !slices.ContainsFunc(got, func(l fleet.Lease) bool { return bytes.Equal(l.Journal, leases[0].Journal) }) {
+		if got, err := s.store.JobLeases(s.Context(), 1); len(got) != len(leases) || !slices.ContainsFunc(got, func(l registry.Lease) bool { return bytes.Equal(l.Journal, leases[0].Journal) }) {
 			s.Errorf("got %d leases and %v, want %d with the journal", len(got), err, len(leases))
 		}
-		if got, err := s.store.Plan(s.Context(), plan.ID); err != nil || fleettest.Diff(plan, got) != "" {
+		if got, err := s.store.Plan(s.Context(), plan.ID); err != nil || registrytest.Diff(plan, got) != "" {
 			s.Errorf("the plan did not come back whole: %v", err)
 		}
 		s.reopen()
@@ -45,7 +45,7 @@ func outdatedTopology(s *subject) {
 	if node.Validate() == nil {
 		s.Fatal("the topology is valid")
 	}
-	s.set("n1", fleettest.Record("n1", node))
+	s.set("n1", registrytest.Record("n1", node))
 	s.reopen()
-	s.expect("n1", fleettest.Record("n1", node))
+	s.expect("n1", registrytest.Record("n1", node))
 }

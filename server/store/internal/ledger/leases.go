@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/railyard-hpc/railyard/internal/fleet"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 )
 
@@ -15,7 +15,7 @@ type Leases struct {
 
 	mu sync.Mutex
 	// held is by host and then ID, and hosts leads from an ID to its host.
-	held  map[string]map[string]fleet.Lease
+	held  map[string]map[string]registry.Lease
 	hosts map[string]string
 }
 
@@ -28,10 +28,10 @@ func (l *Leases) LoadHeld(id string, data []byte) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.held == nil {
-		l.held, l.hosts = map[string]map[string]fleet.Lease{}, map[string]string{}
+		l.held, l.hosts = map[string]map[string]registry.Lease{}, map[string]string{}
 	}
 	if l.held[lease.Host] == nil {
-		l.held[lease.Host] = map[string]fleet.Lease{}
+		l.held[lease.Host] = map[string]registry.Lease{}
 	}
 	l.held[lease.Host][id], l.hosts[id] = lease, lease.Host
 	return nil
@@ -49,7 +49,7 @@ func (l *Leases) RemoveHeld(id string) {
 }
 
 // Held returns a host's held leases, or every host's for "".
-func (l *Leases) Held(host string) (leases []fleet.Lease) {
+func (l *Leases) Held(host string) (leases []registry.Lease) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if host == "" {

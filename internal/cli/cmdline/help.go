@@ -1,0 +1,68 @@
+package cmdline
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/railyard-hpc/railyard/internal/render/report"
+)
+
+// writeUsage is cobra's usage text with long lines wrapped.
+func writeUsage(cmd *cobra.Command) error {
+	var text strings.Builder
+	text.WriteString("Usage:\n")
+	if _, onlyHoldsOthers := cmd.Annotations[groupAnnotation]; !onlyHoldsOthers {
+		fmt.Fprintf(&text, "  %s\n", cmd.UseLine())
+	}
+	if cmd.HasAvailableSubCommands() {
+		fmt.Fprintf(&text, "  %s COMMAND [flags]\n", cmd.CommandPath())
+	}
+	if cmd.HasExample() {
+		fmt.Fprintf(&text, "\nExamples:\n%s\n", cmd.Example)
+	}
+	if cmd.HasAvailableSubCommands() {
+		text.WriteString("\nCommands:\n")
+		for _, sub := range cmd.Commands() {
+			if sub.IsAvailableCommand() {
+				text.WriteString(report.Wrap(fmt.Sprintf("  %-*s ", sub.NamePadding(), sub.Name()), sub.Short))
+			}
+		}
+	}
+	if cmd.HasAvailableFlags() {
+		fmt.Fprintf(&text, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(report.Width))
+	}
+	_, err := io.WriteString(cmd.OutOrStderr(), text.String())
+	return err
+}
+
+// addBuiltins adds cobra's own commands, with examples and exit codes like the others'.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	program := root.Name()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "completion":
+			Group(cmd)
+			cmd.Long, cmd.Example = "", "  source <("+program+" completion bash)"
+			for _, shell := range cmd.Commands() {
+				shell.Long, shell.Example = "", fmt.Sprintf("  %s completion %s > %[1]s.%[2]s", program, shell.Name())
+			}
+		case "help":
+			cmd.Example = "  " + program + " help version"
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, unknown, _ := root.Find(args)
+				return NoArguments(root, unknown)
+			}
+		}
+	}
+}
+
+// WithBuiltins returns a command tree as its users see it, from which the man pages are made.
+func WithBuiltins(root *cobra.Command) *cobra.Command {
+	addBuiltins(root)
+	return root
+}

@@ -1,0 +1,165 @@
+package verify
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/internal/render/report"
+)
+
+// Report is the outcome of a run.
+type Report struct {
+	// Findings is never empty, and starts with the gravest.
+	Findings []Finding
+	Hosts    []Host
+	// Command is the line that would use the idle rails, if one is known.
+	Command string
+
+	run Run
+}
+
+func newReport(run Run, hosts []Host, found findings) *Report {
+	return &Report{Findings: found.merged(), Hosts: hosts, run: run}
+}
+
+// Verdict returns that of the gravest finding.
+func (r *Report) Verdict() Verdict { return r.Findings[0].Verdict }
+
+// LeftRailsIdle reports whether another line might use more rails.
+func (r *Report) LeftRailsIdle() bool {
+	return slices.ContainsFunc(r.Findings, func(f Finding) bool {
+		return len(f.Ports) > 0 && (f.Verdict.Blames() || f.reason == extraPortIdle || f.reason == idleWithoutPlan)
+	})
+}
+
+// mostHostsListed is how many hosts the table lists one by one. Of more, like ports are summed.
+const mostHostsListed = 8
+
+// row is a port or an interface of one host, or the like ones of several.
+type row struct {
+	name, ranks, planned, remark string
+	tone                         report.Tone
+	counted                      bool
+}
+
+type rowSum struct {
+	row
+	hosts []string
+	Traffic
+	// ofHosts is all that those hosts moved.
+	ofHosts uint64
+}
+
+// Print writes planned beside observed for each port, and the verdict.
+func (r *Report) Print(w io.Writer) error {
+	page := report.NewPage(w)
+	table := report.Table{Header: []string{"HOST", "PORT", "RANKS", "PLANNED", "OBSERVED", "SENT", "RECEIVED", "USE"}}
+	if r.run.AsIs {
+		table.Header[3] = "RAILYARD"
+	}
+	for _, sum := range r.rows() {
+		observed, sent, received := "-", "-", "-"
+		if sum.counted {
+			observed = percent(float64(sum.total()) / float64(max(sum.ofHosts, leastTraffic)))
+			sent, received = report.Bytes(sum.Sent).String(), report.Bytes(sum.Received).String()
+		}
+		table.Rows = append(table.Rows, []report.Cell{
+			{Text: report.Hosts(sum.hosts)}, {Text: sum.name}, {Text: sum.ranks}, {Text: sum.planned},
+			{Text: observed}, {Text: sent}, {Text: received}, {Text: sum.remark, Tone: sum.tone},
+		})
+	}
+	if len(table.Rows) > 0 {
+		page.Table(table)
+		page.Gap()
+	}
+	for _, f := range r.Findings {
+		page.Paragraph(f.Verdict.tone(), string(f.Verdict)+": ", f.Detail)
+	}
+	if r.Command != "" {
+		page.Gap()
+		page.Textf("To use the idle rails:")
+		for line := range strings.SplitSeq(r.Command, "\n") {
+			page.Verbatim(line)
+		}
+	}
+	return page.Flush()
+}
+
+func (v Verdict) tone() report.Tone {
+	switch {
+	case v.Blames():
+		return report.Bad
+	case v == Errors || v == CannotTell:
+		return report.Caution
+	}
+	return report.Good
+}
+
+func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
+
+func (r *Report) rows() []*rowSum {
+	var sums []*rowSum
+	like := map[row]*rowSum{}
+	for _, host := range r.Hosts {
+		if len(r.Hosts) <= mostHostsListed {
+			clear(like)
+		}
+		var ofHost uint64
+		var own []*rowSum
+		add := func(key row, moved Traffic) {
+			if like[key] == nil {
+				like[key] = &rowSum{row: key}
+				sums = append(sums, like[key])
+			}
+			sum := like[key]
+			sum.hosts, sum.Traffic = append(sum.hosts, host.Name), sum.plus(moved)
+			own, ofHost = append(own, sum), ofHost+moved.total()
+		}
+		for _, port := range host.Ports {
+			add(r.portRow(host, port), port.Traffic)
+		}
+		for _, nic := range host.Interfaces {
+			if nic.total() >= leastTraffic {
+				add(interfaceRow(nic), nic.Traffic)
+			}
+		}
+		for _, sum := range own {
+			sum.ofHosts += ofHost
+		}
+	}
+	return sums
+}
+
+func (r *Report) portRow(host Host, port Port) row {
+	key := row{name: port.Name, ranks: "-", planned: "-", remark: string(port.Use), counted: !port.Doubt.hidesCount()}
+	if r.run.Plan != nil {
+		key.ranks, key.planned = strconv.Itoa(port.Ranks), percent(port.Share)
+	}
+	switch {
+	case !host.Read:
+		key.remark, key.tone = "not read", report.Caution
+	case port.Doubt != "":
+		key.remark, key.tone = strings.ReplaceAll(string(port.Doubt), "-", " "), report.Caution
+	case !port.Active:
+		key.remark = "down"
+	}
+	for _, counter := range slices.Sorted(maps.Keys(port.Errors)) {
+		key.remark, key.tone = fmt.Sprintf("%s, %s +%d", key.remark, counter, port.Errors[counter]), report.Bad
+	}
+	return key
+}
+
+func interfaceRow(nic Interface) row {
+	key := row{name: nic.Name, ranks: "-", planned: "-", remark: "TCP", tone: report.Caution, counted: true}
+	if nic.IPoIB {
+		key.remark = "IPoIB"
+	}
+	if nic.Doubt != "" {
+		key.remark += ", " + string(nic.Doubt)
+	}
+	return key
+}

@@ -1,0 +1,131 @@
+// Package rank is what a process that a launcher has started can work out
+// alone: which rank it is, where it is bound, and which ports it should take
+// so that the node's ranks end up balanced. It never calls a server.
+package rank
+
+import (
+	"cmp"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/mapping"
+)
+
+// Launcher is what started a task.
+type Launcher string
+
+// The launchers. The zero value is none: the task is a job of one rank.
+const (
+	OpenMPI   Launcher = "Open MPI"
+	Hydra     Launcher = "hydra"
+	MpirunRSH Launcher = "mpirun_rsh"
+	Srun      Launcher = "srun"
+)
+
+// Identity is a task's place in its job.
+type Identity struct {
+	Launcher Launcher
+	Rank     int
+	// Size is 0 when the launcher does not tell.
+	Size int
+	// Local is the task's position among the LocalSize tasks of its node.
+	Local, LocalSize int
+	// Job is the same for the tasks of one launch on one node, and for no others.
+	Job string
+	// Bindings holds the CPUs of each local task, if the launcher tells them.
+	Bindings []cpuset.Set
+	// MapBy is the mapping that the launcher was given, if it tells.
+	MapBy mapping.MapBy
+}
+
+// Identify reads a launcher's variables. Slurm's come last, as the ranks of an
+// mpirun inside a job inherit those of the script. Even beside an error, Local
+// is 0 for at most one task of a node, as far as can be told.
+func Identify(getenv func(string) string) (Identity, error) {
+	r := reader{getenv: getenv}
+	id := Identity{Size: 1, LocalSize: 1}
+	switch {
+	case r.has("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_RANK"):
+		id = r.identity(OpenMPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE")
+		id.Job = getenv("PMIX_NAMESPACE") + getenv("OMPI_MCA_orte_hnp_uri")
+		id.MapBy, _ = mapping.ParseMapBy(getenv("OMPI_MCA_rmaps_base_mapping_policy")) // only a hint
+	case r.has("MPI_LOCALRANKID"):
+		id = r.identity(Hydra, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")
+		id.Job = peerOf(getenv("PMI_FD"))
+	case r.has("MV2_COMM_WORLD_LOCAL_RANK"):
+		id = r.identity(MpirunRSH, "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE")
+		id.Job = getenv("MPIRUN_ID")
+	case r.has("SLURM_STEP_TASKS_PER_NODE"):
+		id = r.slurmIdentity()
+	case r.has("PMIX_RANK", "PMI_RANK", "LOCAL_RANK"):
+		id.Local = max(r.number("PMIX_RANK"), r.number("PMI_RANK"), r.number("LOCAL_RANK"))
+		return id, fault.Unsatisfiable.Errorf("this launcher does not say how many ranks share the node; start the job with mpirun, mpiexec or srun")
+	}
+	return r.checked(id)
+}
+
+// IdentifyInStep is Identify for a process that is known to be a task of srun.
+func IdentifyInStep(getenv func(string) string) (Identity, error) {
+	r := reader{getenv: getenv}
+	return r.checked(r.slurmIdentity())
+}
+
+func (r *reader) checked(id Identity) (Identity, error) {
+	id.Job = cmp.Or(id.Job, "parent "+strconv.Itoa(os.Getppid()))
+	id.LocalSize = cmp.Or(id.LocalSize, id.Local+1)
+	if r.err == nil && (id.Local >= id.LocalSize || id.LocalSize > mapping.MaxRanksPerHost) {
+		r.err = fault.BadInput.Errorf("%s calls this local rank %d of %d, which cannot be", id.Launcher, id.Local, id.LocalSize)
+	}
+	return id, r.err
+}
+
+// reader keeps the first error.
+type reader struct {
+	getenv func(string) string
+	err    error
+}
+
+func (r *reader) has(names ...string) bool {
+	for _, name := range names {
+		if r.getenv(name) != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// number returns 0 for a variable that is not set.
+func (r *reader) number(name string) int {
+	text := cmp.Or(r.getenv(name), "0")
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil && r.err == nil {
+		r.err = fault.BadInput.Errorf("%s is %.40q, which is no count", name, text)
+	}
+	return int(n)
+}
+
+func (r *reader) identity(launcher Launcher, rank, size, local, localSize string) Identity {
+	return Identity{Launcher: launcher, Rank: r.number(rank), Size: r.number(size), Local: r.number(local), LocalSize: r.number(localSize)}
+}
+
+func (r *reader) slurmIdentity() Identity {
+	id := Identity{
+		Launcher: Srun, Rank: r.number("SLURM_PROCID"), Size: r.number("SLURM_STEP_NUM_TASKS"), Local: r.number("SLURM_LOCALID"),
+		Job: "slurm " + r.getenv("SLURM_JOB_ID") + "." + r.getenv("SLURM_STEP_ID") + " " + r.getenv("SLURMD_NODENAME"),
+	}
+	if id.Size == 0 {
+		id.Size = r.number("SLURM_NTASKS")
+	}
+	counts, ranks := r.getenv("SLURM_STEP_TASKS_PER_NODE"), r.getenv("SLURM_GTIDS")
+	var ok bool
+	if counts == "" && ranks != "" {
+		id.LocalSize = strings.Count(ranks, ",") + 1
+	} else if id.LocalSize, ok = CountOnNode(cmp.Or(counts, r.getenv("SLURM_TASKS_PER_NODE")), r.number("SLURM_NODEID")); !ok && r.err == nil {
+		r.err = fault.BadInput.Errorf("SLURM_STEP_TASKS_PER_NODE is %.40q, which gives no count for this node", counts)
+	}
+	id.Bindings = slurmBindings(r.getenv("SLURM_CPU_BIND_TYPE"), r.getenv("SLURM_CPU_BIND_LIST"), id.LocalSize)
+	return id
+}

@@ -1,0 +1,121 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/railyard-hpc/railyard/client"
+	"github.com/railyard-hpc/railyard/internal/registry"
+)
+
+// journalBytes bounds the journals of past jobs in one report, which has to be quick, and those of running jobs as well.
+const journalBytes = 4 << 20
+
+// unreported returns what the service should hear: every lease that is held, and those past ones that it lacks.
+func (n *Node) unreported() ([]registry.Lease, error) {
+	live, errLive := n.jobs(liveJobs)
+	ended, errEnded := n.jobs(endedJobs)
+	var leases []registry.Lease
+	room, roomForHeld := journalBytes, journalBytes
+	addPast := func(job jobDir, state registry.LeaseState) {
+		if room > 0 {
+			leases = append(leases, n.lease(job, state, true))
+			room -= len(leases[len(leases)-1].Journal)
+		}
+	}
+	for _, job := range slices.Backward(ended) {
+		addPast(job, registry.Ended)
+	}
+	for _, job := range live {
+		switch {
+		case slices.ContainsFunc(ended, func(e jobDir) bool { return e.id == job.id }):
+			// It ended between the two listings.
+		case !job.has(idleFile):
+			// Each must be named, or it would count as lost. A journal that does not fit follows at the job's end.
+			leases = append(leases, n.lease(job, registry.Held, roomForHeld > 0))
+			roomForHeld -= len(leases[len(leases)-1].Journal)
+		case !job.has(toldFile):
+			addPast(job, registry.Idle)
+		}
+	}
+	return leases, cmp.Or(errLive, errEnded)
+}
+
+// report tells the service of the node's leases. Reports take turns, since an
+// old one that arrived late would end the leases that it does not name.
+func (n *Node) report(ctx context.Context, server client.Client, more ...registry.Lease) error {
+	turn := flock.New(n.path("report.lock"))
+	defer turn.Close()
+	if _, err := turn.TryLockContext(ctx, 5*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("another hook is still waiting for it (%w)", err)
+	}
+	leases, err := n.unreported()
+	if err != nil {
+		return err
+	}
+	if err := server.ReportLeases(ctx, n.Host, append(leases, more...)); err != nil {
+		return err
+	}
+	// What cannot be ticked off is only reported again.
+	for _, lease := range leases {
+		switch lease.State {
+		case registry.Ended:
+			_ = os.RemoveAll(n.job(endedJobs, lease.Job).dir)
+		case registry.Idle:
+			_ = os.WriteFile(n.job(liveJobs, lease.Job).path(toldFile), nil, 0o644)
+		default:
+		}
+	}
+	return nil
+}
+
+// Follow is the agent's part. Until ctx ends it tells the service which ports
+// running jobs have taken, and ends the leases that no hook comes to end.
+func (n *Node) Follow(ctx context.Context, server client.Client, every time.Duration, log *slog.Logger) {
+	steps := n.newProcesses()
+	var told, trouble string
+	for tick := time.Tick(every); ; {
+		steps.forget()
+		err := CheckTrusted(n.path(liveJobs))
+		if err == nil {
+			err = cmp.Or(n.sweep(steps), n.reportChanges(ctx, server, &told))
+		}
+		if err == nil {
+			trouble = ""
+		} else if err.Error() != trouble && ctx.Err() == nil {
+			trouble = err.Error()
+			log.Warn("cannot report leases, and will keep trying", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+	}
+}
+
+// reportChanges reports unless told describes the leases as they are. So the first call reports even that there are none.
+func (n *Node) reportChanges(ctx context.Context, server client.Client, told *string) error {
+	leases, err := n.unreported()
+	now := "leases:"
+	for _, lease := range leases {
+		now += fmt.Sprintln(lease.Job, lease.State, n.job(liveJobs, lease.Job).modified(journalFile))
+	}
+	if err != nil || now == *told {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, n.Timeout)
+	defer cancel()
+	if err = n.report(ctx, server); err == nil {
+		*told = now
+	}
+	return err
+}

@@ -1,0 +1,174 @@
+package slurm
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/fault"
+)
+
+// DefaultStateDir holds a Spool for each Slurm node of this machine. It outlives a reboot, as drains must.
+const DefaultStateDir = "/var/spool/railyard"
+
+// Spool is the folder in which one node's hooks meet. All of it is root's, but for the two files marked.
+//
+//	snapshot          the node, with the site's rules and the drains applied
+//	jobs/ID/lease     what the prolog granted
+//	jobs/ID/claim     the ports that the job's latest step took (the user's)
+//	jobs/ID/journal   what each task did (the user's)
+//	jobs/ID/idle      there while the job has no process on the node
+//	ended/ID          the same folder, until the service has heard of the end
+type Spool struct{ StateDir, Host string }
+
+func (s Spool) path(names ...string) string {
+	return filepath.Join(s.StateDir, s.Host, filepath.Join(names...))
+}
+
+const (
+	liveJobs  = "jobs"
+	endedJobs = "ended"
+)
+
+func (s Spool) job(folder string, id registry.JobID) jobDir {
+	return jobDir{id: id, dir: s.path(folder, strconv.FormatUint(uint64(id), 10))}
+}
+
+// jobs lists a folder in order of ID.
+func (s Spool) jobs(folder string) ([]jobDir, error) {
+	entries, err := os.ReadDir(s.path(folder))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var jobs []jobDir
+	for _, entry := range entries {
+		if id, err := ParseJobID(entry.Name()); err == nil {
+			jobs = append(jobs, s.job(folder, id))
+		}
+	}
+	slices.SortFunc(jobs, func(a, b jobDir) int { return cmp.Compare(a.id, b.id) })
+	return jobs, err
+}
+
+// ParseJobID reads the number that Slurm gives a job.
+func ParseJobID(text string) (registry.JobID, error) {
+	id, err := strconv.ParseUint(text, 10, 32)
+	if err != nil || id == 0 {
+		return 0, fault.Invalid.Errorf("%.40q is no job ID; give the number in SLURM_JOB_ID, which 'squeue -o %%A' shows", text)
+	}
+	return registry.JobID(id), nil
+}
+
+// jobDir is one job's folder.
+type jobDir struct {
+	id  registry.JobID
+	dir string
+}
+
+const (
+	leaseFile   = "lease"
+	claimFile   = "claim"
+	journalFile = "journal"
+	idleFile    = "idle"
+	// toldFile is there once the service has heard that the job is idle.
+	toldFile = "told"
+	// endFile says how the lease ended, if not by the epilog.
+	endFile = "end"
+)
+
+func (j jobDir) path(name string) string { return filepath.Join(j.dir, name) }
+
+// modified is zero for a file that is not there.
+func (j jobDir) modified(name string) time.Time {
+	info, err := os.Lstat(j.path(name))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+func (j jobDir) has(name string) bool { return !j.modified(name).IsZero() }
+
+// grant is the lease file.
+type grant struct {
+	User string
+	UID  *uint32
+	// CPUs is 0 for a job on one host.
+	CPUs int
+	// Guessed is set when Slurm gave no count of CPUs, so that the job may well have them all.
+	Guessed bool
+	At      time.Time
+	Boot    string
+	// Reach is nil unless the service answered.
+	Reach *registry.Reach
+	Note  string
+}
+
+func (j jobDir) grant() (g grant, err error) {
+	data, err := os.ReadFile(j.path(leaseFile))
+	if err == nil {
+		err = json.Unmarshal(data, &g)
+	}
+	return g, err
+}
+
+// tail returns the whole lines among the last bytes of a file, or nothing. The
+// file may be a user's, who cannot replace it but could otherwise delay its opening.
+func (j jobDir) tail(name string, limit int64) []byte {
+	file, err := os.OpenFile(j.path(name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	start := max(0, info.Size()-limit)
+	data, _ := io.ReadAll(io.NewSectionReader(file, start, limit)) // what was read is still of use
+	if start > 0 {
+		_, data, _ = bytes.Cut(data, []byte("\n"))
+	}
+	return data
+}
+
+// lease returns the job as the service keeps it.
+func (s Spool) lease(j jobDir, state registry.LeaseState, withJournal bool) registry.Lease {
+	g, _ := j.grant() // a job whose lease file is lost must still be reported
+	lease := registry.Lease{
+		Job: j.id, Host: s.Host, User: g.User, UID: g.UID, CPUs: g.CPUs, State: state, GrantedAt: g.At,
+		Note:  clip(strings.Trim(g.Note+"; "+string(j.tail(endFile, registry.MaxNoteBytes)), "; ")),
+		Claim: j.tail(claimFile, registry.MaxClaimBytes),
+	}
+	if withJournal {
+		lease.Journal = j.tail(journalFile, registry.MaxJournalBytes)
+	}
+	if state != registry.Held {
+		lease.EndedAt = j.modified(".")
+	}
+	return lease
+}
+
+// clip makes text fit a lease.
+func clip(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), registry.MaxNoteBytes)], "")
+}
+
+// writeNew replaces a file in one step, without waiting for the disk.
+func writeNew(path string, data []byte) error {
+	if err := os.WriteFile(path+".new", data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}

@@ -1,0 +1,178 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/hostlist"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// DefaultRetention is how long a lease is kept after its end.
+const DefaultRetention = 7 * 24 * time.Hour
+
+// The limits on one report.
+const (
+	MaxLeasesPerReport = 4096
+	MaxClaimBytes      = 16 << 10
+	MaxJournalBytes    = 1 << 20
+	MaxNoteBytes       = 1024
+)
+
+// JobID is a scheduler's number for a job. No job has 0.
+type JobID uint32
+
+// Lease is a scheduler's job on one host, and its right to a share of that host's ports.
+type Lease struct {
+	Job        JobID
+	Host, User string
+	// UID is the user's number, or nil when unknown.
+	UID *uint32
+	// CPUs weighs the job's share against the other leases of the host. It is 0
+	// for a job on one host, which needs no port.
+	CPUs  int
+	State LeaseState
+	// EndedAt is when the lease stopped being held, and zero while it is.
+	GrantedAt, EndedAt time.Time
+	// Note says what went wrong in the prolog, or how the lease ended if not by the epilog.
+	Note string
+	// Claim holds the ports that the job's tasks took, and Journal what each did.
+	// The job's user wrote both, so root and the service pass them on unread.
+	Claim, Journal []byte
+}
+
+// LeaseState says whether a lease is in force.
+type LeaseState string
+
+// The states.
+const (
+	Held LeaseState = "held"
+	// Idle means that the job has no process on the host. Another step would take the lease up again.
+	Idle  LeaseState = "idle"
+	Ended LeaseState = "ended"
+	// Unknown stands in lists for Held, when the host has gone quiet or been removed.
+	Unknown LeaseState = "unknown"
+)
+
+// CompareLeases orders leases by job, then host.
+func CompareLeases(a, b Lease) int {
+	return cmp.Or(cmp.Compare(a.Job, b.Job), hostlist.Compare(a.Host, b.Host))
+}
+
+// LeaseStore keeps leases under their job and host. Lists are in any order.
+type LeaseStore interface {
+	// PutLeases adds or replaces leases. It need not be atomic.
+	PutLeases(ctx context.Context, leases []Lease) error
+	// HeldLeases lists a host's Held leases, or every host's for "", without their journals.
+	HeldLeases(ctx context.Context, host string) ([]Lease, error)
+	// JobLeases lists a job's leases in any state.
+	JobLeases(ctx context.Context, job JobID) ([]Lease, error)
+	// DropLeases forgets the leases that stopped being held before a time. It is cheap when there are none.
+	DropLeases(ctx context.Context, before time.Time) error
+}
+
+// LeaseQuery picks leases. The zero value asks for all that are held.
+type LeaseQuery struct {
+	// Job asks for one job's leases, ended or not, and Journals for their journals too.
+	Job      JobID
+	Journals bool
+}
+
+// ReportLeases takes a host's word on its leases: all that it holds, and those
+// that have stopped being held. So its first report after a reboot ends the old ones.
+func (reg *Registry) ReportLeases(ctx context.Context, host string, leases []Lease) error {
+	if err := checkLeases(host, leases); err != nil {
+		return err
+	}
+	held, err := reg.Store.HeldLeases(ctx, host)
+	if err != nil {
+		return err
+	}
+	now := reg.now()
+	leases = slices.Clone(leases)
+	for _, old := range held {
+		if slices.ContainsFunc(leases, func(l Lease) bool { return l.Job == old.Job }) {
+			continue
+		}
+		whole, err := reg.Store.JobLeases(ctx, old.Job)
+		if err != nil {
+			return err
+		}
+		for _, lost := range whole {
+			if lost.Host == host {
+				lost.State, lost.Note = Ended, "the host lost the lease, as in a reboot"
+				leases = append(leases, lost)
+			}
+		}
+	}
+	for i := range leases {
+		switch lease := &leases[i]; {
+		case lease.State == Held:
+			lease.EndedAt = time.Time{}
+		case lease.EndedAt.Before(time.Unix(0, 0)) || lease.EndedAt.After(now):
+			lease.EndedAt = now
+		}
+	}
+	if err := reg.Store.PutLeases(ctx, leases); err != nil {
+		return err
+	}
+	return reg.Store.DropLeases(ctx, reg.keptSince())
+}
+
+func (reg *Registry) keptSince() time.Time {
+	return reg.now().Add(-cmp.Or(reg.Retention, DefaultRetention))
+}
+
+func checkLeases(host string, leases []Lease) error {
+	if len(leases) > MaxLeasesPerReport {
+		return fault.TooLarge.Errorf("%d leases are past the limit of %d in one report; send the ended ones later", len(leases), MaxLeasesPerReport)
+	}
+	for _, l := range leases {
+		switch {
+		case l.Host != host:
+			return fault.Invalid.Errorf("the report of %.64q holds a lease of %.64q; let each host report its own", host, l.Host)
+		case l.Job == 0 || l.CPUs < 0 || !slices.Contains([]LeaseState{Held, Idle, Ended}, l.State):
+			return fault.Invalid.Errorf("a lease needs a job above 0, no negative CPUs, and the state held, idle or ended")
+		case len(l.Claim) > MaxClaimBytes || len(l.Journal) > MaxJournalBytes || max(len(l.Note), len(l.User)) > MaxNoteBytes:
+			return fault.TooLarge.Errorf("the lease of job %d is past a limit (claim %d, journal %d, note and user %d bytes); shorten it",
+				l.Job, MaxClaimBytes, MaxJournalBytes, MaxNoteBytes)
+		}
+	}
+	return topology.ValidateHostName(host)
+}
+
+// Leases lists leases in order of job, then host.
+func (reg *Registry) Leases(ctx context.Context, query LeaseQuery) (leases []Lease, err error) {
+	if query.Job == 0 {
+		leases, err = reg.Store.HeldLeases(ctx, "")
+	} else {
+		leases, err = reg.Store.JobLeases(ctx, query.Job)
+	}
+	if err != nil {
+		return nil, err
+	}
+	since := reg.keptSince()
+	leases = slices.DeleteFunc(leases, func(l Lease) bool { return l.State != Held && l.EndedAt.Before(since) })
+	slices.SortFunc(leases, CompareLeases)
+	hosts := make([]string, len(leases))
+	for i, lease := range leases {
+		hosts[i] = lease.Host
+	}
+	records, err := reg.Store.Records(ctx, hosts)
+	if err != nil {
+		return nil, err
+	}
+	now := reg.now()
+	for i, record := range records {
+		if leases[i].State == Held && (record == nil || record.stale(now)) {
+			leases[i].State = Unknown
+		}
+		if !query.Journals {
+			leases[i].Journal = nil
+		}
+	}
+	return leases, nil
+}

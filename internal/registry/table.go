@@ -1,0 +1,131 @@
+package registry
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// Table holds records in memory, with like topologies once. A Store serves its
+// reads and heartbeats from one. The zero value is empty.
+type Table struct {
+	mu      sync.RWMutex
+	records map[string]*Record
+	kinds   map[Digest]*kindInUse
+}
+
+type kindInUse struct {
+	topology *topology.Node
+	hosts    int
+}
+
+// Get returns a host's record, or nil.
+func (t *Table) Get(name string) *Record {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.records[name]
+}
+
+// Set replaces a host's record, or removes it if record is nil.
+func (t *Table) Set(name string, record *Record) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	current := t.records[name]
+	if record == nil {
+		delete(t.records, name)
+	} else {
+		t.put(*record, current)
+	}
+	if current != nil {
+		t.release(current.Digest)
+	}
+}
+
+func (t *Table) put(record Record, current *Record) {
+	if t.records == nil {
+		t.records, t.kinds = map[string]*Record{}, map[Digest]*kindInUse{}
+	}
+	k := t.kinds[record.Digest]
+	if k == nil {
+		k = &kindInUse{topology: record.Topology}
+		t.kinds[record.Digest] = k
+	}
+	k.hosts++
+	record.Topology = k.topology
+	// A heartbeat may have come while the record was being made or written.
+	if current != nil && record.Agent.Fingerprint != "" && record.Agent == current.Agent && current.ObservedAt.After(record.ObservedAt) {
+		record.ObservedAt = current.ObservedAt
+	}
+	t.records[record.Name] = &record
+}
+
+func (t *Table) release(digest Digest) {
+	k := t.kinds[digest]
+	if k.hosts--; k.hosts == 0 {
+		delete(t.kinds, digest)
+	}
+}
+
+// Uses counts the hosts that have a topology.
+func (t *Table) Uses(digest Digest) int {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	if k := t.kinds[digest]; k != nil {
+		return k.hosts
+	}
+	return 0
+}
+
+// Confirm implements Store.
+func (t *Table) Confirm(_ context.Context, name string, agent Agent, at time.Time) (bool, error) {
+	return t.Hear(name, agent, at), nil
+}
+
+// Hear is Confirm, which cannot fail on a Table.
+func (t *Table) Hear(name string, agent Agent, at time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	current := t.records[name]
+	if current == nil || agent == (Agent{}) || current.Agent != agent {
+		return false
+	}
+	if at.After(current.ObservedAt) {
+		next := *current
+		next.ObservedAt = at
+		t.records[name] = &next
+	}
+	return true
+}
+
+// Records implements Store.
+func (t *Table) Records(_ context.Context, names []string) ([]*Record, error) {
+	return t.LastKnown(names), nil
+}
+
+// LastKnown is Records, which cannot fail on a Table.
+func (t *Table) LastKnown(names []string) []*Record {
+	records := make([]*Record, len(names))
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for i, name := range names {
+		records[i] = t.records[name]
+	}
+	return records
+}
+
+// AllRecords implements Store.
+func (t *Table) AllRecords(context.Context) ([]*Record, error) { return t.All(), nil }
+
+// All returns every record, in order of name.
+func (t *Table) All() []*Record {
+	t.mu.RLock()
+	records := slices.Collect(maps.Values(t.records))
+	t.mu.RUnlock()
+	slices.SortFunc(records, func(a, b *Record) int { return strings.Compare(a.Name, b.Name) })
+	return records
+}

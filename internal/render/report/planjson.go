@@ -1,0 +1,156 @@
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"strconv"
+
+	"github.com/railyard-hpc/railyard/internal/diagnose/libraryrules"
+	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/explain"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+type planHead struct {
+	// ID is empty unless a server has stored the plan.
+	ID           string           `json:"id"`
+	Size         int              `json:"size"`
+	Policy       placement.Policy `json:"policy"`
+	Network      topology.Network `json:"network"`
+	PortsPerRank int              `json:"ports_per_rank"`
+	Notes        []explain.Note   `json:"notes"`
+	Layouts      []layoutJSON     `json:"layouts"`
+	// Compare is empty unless it was asked for.
+	Compare []libraryrules.Result `json:"compare"`
+}
+
+type layoutJSON struct {
+	Hosts              []string       `json:"hosts"`
+	RanksPerHost       int            `json:"ranks_per_host"`
+	DistancesEstimated bool           `json:"distances_estimated"`
+	Ports              []loadJSON     `json:"ports"`
+	Prediction         predictionJSON `json:"prediction"`
+}
+
+type loadJSON struct {
+	Name  string             `json:"name"`
+	PCI   string             `json:"pci"`
+	State topology.PortState `json:"state"`
+	// Ranks counts the ranks of one host that use the port.
+	Ranks    int             `json:"ranks"`
+	Unusable placement.Cause `json:"unusable"`
+}
+
+type predictionJSON struct {
+	Modelled   bool            `json:"modelled"`
+	WorstShare topology.Speed  `json:"worst_share_gbps"`
+	Relative   *float64        `json:"of_fastest_card"`
+	Limit      placement.Limit `json:"limit"`
+	Bottleneck string          `json:"bottleneck"`
+}
+
+// seatJSON is the part of a rank that is the same on like hosts.
+type seatJSON struct {
+	CPUs     cpuset.Set        `json:"cpus"`
+	Bound    bool              `json:"bound"`
+	Ports    []string          `json:"ports"`
+	Distance topology.Distance `json:"distance"`
+	GPUs     []int             `json:"gpus"`
+	Layout   int               `json:"layout"`
+	// Reasons has an entry for each port of the layout, in its order.
+	Reasons []placement.Reason `json:"reasons"`
+}
+
+// PlanJSON writes a plan with a line for each rank. It encodes each seat once
+// and streams the ranks, so its memory does not grow with its output.
+func PlanJSON(w io.Writer, plan *placement.Plan, notes []explain.Note, compare []libraryrules.Result) error {
+	head, err := OpenList(headOf(plan, notes, compare), "ranks")
+	if err != nil {
+		return err
+	}
+	seats := make(map[*placement.Layout][][]byte, len(plan.Layouts))
+	for i := range plan.Layouts {
+		if seats[&plan.Layouts[i]], err = encodeSeats(&plan.Layouts[i], i); err != nil {
+			return err
+		}
+	}
+	hosts := make(map[string][]byte, len(plan.Hosts))
+	for _, host := range plan.Hosts {
+		if hosts[host.Host], err = json.Marshal(host.Host); err != nil {
+			return err
+		}
+	}
+
+	// A bufio.Writer would copy each line once more.
+	const flushAt = 32 << 10
+	text := append(make([]byte, 0, 2*flushAt), head...)
+	var host string
+	var quotedHost []byte
+	var hostSeats [][]byte
+	for rank := range plan.Ranks() {
+		if rank.Host != host || hostSeats == nil {
+			host, quotedHost, hostSeats = rank.Host, hosts[rank.Host], seats[rank.Layout]
+		}
+		if rank.Number > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(append(text, ItemIndent+`{"rank":`...), int64(rank.Number), 10)
+		text = append(append(text, `,"host":`...), quotedHost...)
+		text = append(append(text, ','), hostSeats[rank.Local][len("{"):]...)
+		if len(text) >= flushAt {
+			if _, err := w.Write(text); err != nil {
+				return err
+			}
+			text = text[:0]
+		}
+	}
+	_, err = w.Write(append(text, CloseList...))
+	return err
+}
+
+func headOf(plan *placement.Plan, notes []explain.Note, compare []libraryrules.Result) planHead {
+	head := planHead{
+		ID: plan.ID, Size: plan.Size(), Policy: plan.Options.Policy, Network: plan.Network,
+		PortsPerRank: plan.PortsPerRank, Notes: orEmpty(notes), Compare: orEmpty(compare),
+	}
+	for _, group := range HostGroups(plan) {
+		layout := group.Layout
+		entry := layoutJSON{
+			Hosts: group.hostNames(), RanksPerHost: len(layout.Seats), DistancesEstimated: layout.Node.DistancesEstimated(),
+			Ports: []loadJSON{},
+			Prediction: predictionJSON{
+				Modelled: true, WorstShare: layout.Prediction.WorstShare, Limit: layout.Prediction.Limit, Bottleneck: explain.Bottleneck(layout),
+			},
+		}
+		if layout.Prediction.Limit != "" {
+			entry.Prediction.Relative = &layout.Prediction.Relative
+		}
+		loads := layout.Loads()
+		for p, port := range layout.Node.Ports() {
+			entry.Ports = append(entry.Ports, loadJSON{
+				Name: port.Name(), PCI: port.PCI, State: port.State, Ranks: loads[p], Unusable: layout.Unusable[p],
+			})
+		}
+		head.Layouts = append(head.Layouts, entry)
+	}
+	return head
+}
+
+func encodeSeats(layout *placement.Layout, position int) (encoded [][]byte, err error) {
+	encoded = make([][]byte, len(layout.Seats))
+	for i := range layout.Seats {
+		seat := &layout.Seats[i]
+		entry := seatJSON{
+			CPUs: seat.CPUs, Bound: seat.Bound, Ports: layout.PortNames(seat), Distance: seat.Distance(),
+			GPUs: gpuIndexes(layout, seat), Layout: position, Reasons: make([]placement.Reason, len(seat.Verdicts)),
+		}
+		for p, verdict := range seat.Verdicts {
+			entry.Reasons[p] = verdict.Cause.Reason()
+		}
+		if encoded[i], err = json.Marshal(entry); err != nil {
+			return nil, err
+		}
+	}
+	return encoded, nil
+}
