@@ -53,11 +53,14 @@ type Layout struct {
 	Prediction Prediction
 }
 
-// Seat is the place of one local rank.
+// Seat is what one local rank gets: its CPUs, ports and GPUs. Like hosts share their seats.
 type Seat struct {
 	mapping.Binding
 	// Ports holds positions in Node.Ports, nearest first.
 	Ports []int
+	// Home is a position in Ports: the port for a library that drives only one.
+	// All homes are on one plane, and balanced as if each rank had no other port.
+	Home int
 	// GPUs holds positions in Node.GPUs.
 	GPUs []int
 	// Verdicts holds the planner's word on each of Node.Ports. Like seats share the slice.
@@ -80,6 +83,14 @@ func (l *Layout) PortNames(seat *Seat) []string {
 		names[i] = ports[p].Name()
 	}
 	return names
+}
+
+// HomeName returns the name of the seat's home port, or "" if it has no port.
+func (l *Layout) HomeName(seat *Seat) string {
+	if len(seat.Ports) == 0 {
+		return ""
+	}
+	return l.Node.Ports()[seat.Ports[seat.Home]].Name()
 }
 
 // Loads counts the ranks on each of Node.Ports.

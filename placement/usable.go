@@ -42,21 +42,23 @@ func newKind(node *topology.Node, options Options) *kind {
 	k := &kind{node: node, ports: node.Ports()}
 	k.plane = make([]int, len(k.ports))
 	for _, port := range k.ports {
-		k.unusable = append(k.unusable, whyUnusable(port, options))
+		k.unusable = append(k.unusable, whyUnusable(node, port, options))
 	}
 	return k
 }
 
 // Usable returns the ports of a node that a job without options may use, on any network.
 func Usable(node *topology.Node) []topology.PortRef {
-	return slices.DeleteFunc(node.Ports(), func(port topology.PortRef) bool { return whyUnusable(port, Options{}) != "" })
+	return slices.DeleteFunc(node.Ports(), func(port topology.PortRef) bool { return whyUnusable(node, port, Options{}) != "" })
 }
 
-func whyUnusable(port topology.PortRef, options Options) Cause {
+func whyUnusable(node *topology.Node, port topology.PortRef, options Options) Cause {
 	named := slices.ContainsFunc(options.Include, port.Matches)
 	switch {
 	case !port.Alive():
 		return CauseDown
+	case node.WhyUnfit(port) != "":
+		return CauseUnfit
 	case port.Drain != nil:
 		return CauseDrained
 	case port.ExcludedBy != "":

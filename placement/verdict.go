@@ -37,6 +37,12 @@ const (
 	CauseVirtualFunction Cause = "virtual-function"
 	CauseOtherNetwork    Cause = "other-network"
 	CauseOtherFabric     Cause = "other-fabric"
+	// CauseUnfit means that the port can carry no job; topology.Node.WhyUnfit says why.
+	CauseUnfit Cause = "unfit"
+	// CauseSideFabric means that its fabric has at most half the bandwidth of the job's, as one for storage has.
+	CauseSideFabric Cause = "side-fabric"
+	// CauseOtherPlane means that every host has its plane, but the job's ranks are kept to others.
+	CauseOtherPlane Cause = "other-plane"
 )
 
 // The causes that decide between usable ports for one rank.
@@ -68,9 +74,9 @@ func (c Cause) Reason() Reason {
 		return Down
 	case CauseDrained:
 		return Drained
-	case CauseSiteExcluded, CauseJobExcluded, CauseNotIncluded, CauseVirtualFunction:
+	case CauseSiteExcluded, CauseJobExcluded, CauseNotIncluded, CauseVirtualFunction, CauseUnfit:
 		return Excluded
-	case CauseOtherNetwork, CauseOtherFabric:
+	case CauseOtherNetwork, CauseOtherFabric, CauseSideFabric, CauseOtherPlane:
 		return OtherFabric
 	case CauseUnknownLocality:
 		return UnknownLocality

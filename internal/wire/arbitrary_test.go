@@ -80,7 +80,7 @@ func (c constants) fillByKind(t *rapid.T, v reflect.Value, number func(most int)
 		v.SetBool(number(1) == 1)
 	case reflect.Int, reflect.Int64:
 		v.SetInt(int64(number(1000) - 1))
-	case reflect.Uint32:
+	case reflect.Uint32, reflect.Uint64:
 		v.SetUint(uint64(number(1000)))
 	case reflect.Float64:
 		v.SetFloat(float64(number(1000)) / 7)

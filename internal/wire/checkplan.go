@@ -45,6 +45,8 @@ func checkLayout(layout *placement.Layout) error {
 			return fmt.Errorf("has %d verdicts for the %d ports of seat %d", len(seat.Verdicts), len(ports), i)
 		case slices.ContainsFunc(seat.Ports, outside(len(ports))):
 			return fmt.Errorf("gives seat %d a port that its node lacks", i)
+		case outside(max(len(seat.Ports), 1))(seat.Home):
+			return fmt.Errorf("gives seat %d a home that is none of its ports", i)
 		case slices.ContainsFunc(seat.GPUs, outside(len(layout.Node.GPUs))):
 			return fmt.Errorf("gives seat %d a GPU that its node lacks", i)
 		case !agreesWithUnusable(seat, layout.Unusable):
@@ -68,7 +70,8 @@ func agreesWithUnusable(seat placement.Seat, unusable []placement.Cause) bool {
 }
 
 func rulesOutPort(cause placement.Cause) bool {
-	return slices.Contains([]placement.Reason{placement.Down, placement.Drained, placement.Excluded, placement.OtherFabric}, cause.Reason())
+	return slices.Contains([]placement.Reason{placement.Down, placement.Drained, placement.Excluded, placement.OtherFabric}, cause.Reason()) ||
+		cause == placement.CauseSlow
 }
 
 func outside(length int) func(int) bool {

@@ -26,6 +26,7 @@ var (
 	networks    = enum[topology.Network, pb.Network]{"NETWORK_", &pb.Network_name, &pb.Network_value}
 	policies    = enum[placement.Policy, pb.Policy]{"POLICY_", &pb.Policy_name, &pb.Policy_value}
 	portStates  = enum[topology.PortState, pb.PortState]{"PORT_STATE_", &pb.PortState_name, &pb.PortState_value}
+	unfitnesses = enum[topology.Unfitness, pb.Unfitness]{"UNFITNESS_", &pb.Unfitness_name, &pb.Unfitness_value}
 	reasons     = enum[placement.Reason, pb.Reason]{"REASON_", &pb.Reason_name, &pb.Reason_value}
 )
 

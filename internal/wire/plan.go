@@ -88,6 +88,7 @@ func encodeLayout(layout placement.Layout, topologyPosition int32) *pb.Layout {
 			Cpus:       seat.CPUs.String(),
 			Bound:      seat.Bound,
 			Ports:      each(seat.Ports, narrow),
+			Home:       narrow(seat.Home),
 			Gpus:       each(seat.GPUs, narrow),
 			VerdictRow: rows.position(seat.Verdicts),
 		}
@@ -118,6 +119,7 @@ func (d *decoder) layout(m *pb.Layout, topologies []*topology.Node) placement.La
 			return placement.Seat{
 				Binding:  mapping.Binding{CPUs: d.cpus(seat.GetCpus()), Bound: seat.GetBound()},
 				Ports:    each(seat.GetPorts(), widen),
+				Home:     widen(seat.GetHome()),
 				GPUs:     each(seat.GetGpus(), widen),
 				Verdicts: at(d, rows, seat.GetVerdictRow(), "verdict row"),
 			}

@@ -37,7 +37,7 @@ func EncodeRanks(plan *placement.Plan, notes []*pb.Note) iter.Seq[*pb.ListRanksR
 			}
 			part.Ranks = append(part.Ranks, &pb.Rank{
 				Rank: new(narrow(rank.Number)), Host: rank.Host,
-				LocalRank: seat.LocalRank, Cpus: seat.Cpus, Bound: seat.Bound, Ports: seat.Ports, Distance: seat.Distance, Gpus: seat.Gpus,
+				LocalRank: seat.LocalRank, Cpus: seat.Cpus, Bound: seat.Bound, Ports: seat.Ports, Home: seat.Home, Distance: seat.Distance, Gpus: seat.Gpus,
 			})
 			size += seat.size + len(rank.Host)
 		}
@@ -51,6 +51,7 @@ func encodeSeat(rank placement.Rank) *pb.Rank {
 		Cpus:      rank.CPUs.String(),
 		Bound:     rank.Bound,
 		Ports:     rank.Layout.PortNames(rank.Seat),
+		Home:      rank.Layout.HomeName(rank.Seat),
 		Distance:  unlessZero(float64(rank.Distance())),
 		Gpus:      each(rank.GPUs, func(g int) *pb.Gpu { return encodeGPU(rank.Layout.Node.GPUs[g]) }),
 	}

@@ -62,6 +62,7 @@ func EncodeTopology(node *topology.Node) *pb.Topology {
 		Cards:     each(node.Cards, encodeCard),
 		Gpus:      each(node.GPUs, encodeGPU),
 		IoUnknown: node.IOUnknown,
+		Slingshot: node.Slingshot,
 	}
 }
 
@@ -109,6 +110,7 @@ func (d *decoder) topology(m *pb.Topology) *topology.Node {
 		Cards:     each(m.GetCards(), d.card),
 		GPUs:      each(m.GetGpus(), d.gpu),
 		IOUnknown: m.GetIoUnknown(),
+		Slingshot: m.GetSlingshot(),
 	}
 }
 
@@ -158,6 +160,11 @@ func encodePort(port topology.Port) *pb.Port {
 		RateGbps:        unlessZero(float64(port.Rate)),
 		Fabric:          encodeFabric(port.Fabric),
 		Netdev:          port.Netdev,
+		Driver:          port.Driver,
+		KernelName:      port.KernelName,
+		Unfit:           unfitnesses.encode(port.Unfit),
+		Cable:           unlessZero(narrow(port.Cable)),
+		BondMembers:     unlessZero(narrow(port.BondMembers)),
 		RefusesLocal:    port.RefusesLocal,
 		VirtualFunction: port.Virtual,
 		RateSetBy:       port.RateSetBy,
@@ -180,6 +187,11 @@ func (d *decoder) port(m *pb.Port) topology.Port {
 		Rate:         topology.Speed(d.measure(m.GetRateGbps(), "rate_gbps")),
 		Fabric:       d.fabric(m.GetFabric()),
 		Netdev:       m.GetNetdev(),
+		Driver:       m.GetDriver(),
+		KernelName:   m.GetKernelName(),
+		Unfit:        unfitnesses.decode(d, m.GetUnfit()),
+		Cable:        widen(m.GetCable()),
+		BondMembers:  widen(m.GetBondMembers()),
 		RefusesLocal: m.GetRefusesLocal(),
 		Virtual:      m.GetVirtualFunction(),
 		RateSetBy:    m.GetRateSetBy(),
@@ -210,6 +222,8 @@ func encodeFabric(fabric topology.Fabric) *pb.Fabric {
 		SubnetPrefix: unlessZero(fabric.SubnetPrefix),
 		ManagerLid:   unlessZero(fabric.ManagerLID),
 		Name:         fabric.Name,
+		Routed:       fabric.Routed,
+		SameLidAs:    fabric.SameLIDAs,
 	}
 	if fabric.IPSubnet.IsValid() {
 		m.IpSubnet = new(fabric.IPSubnet.String())
@@ -223,6 +237,8 @@ func (d *decoder) fabric(m *pb.Fabric) topology.Fabric {
 		SubnetPrefix: m.GetSubnetPrefix(),
 		ManagerLID:   m.GetManagerLid(),
 		Name:         m.GetName(),
+		Routed:       m.GetRouted(),
+		SameLIDAs:    m.GetSameLidAs(),
 	}
 	if fabric.IPSubnet.UnmarshalText([]byte(m.GetIpSubnet())) != nil {
 		d.failf("ip_subnet %.64q is no subnet; write one such as 10.1.0.0/16", m.GetIpSubnet())

@@ -34,6 +34,17 @@ type Port struct {
 	Fabric Fabric
 	// Netdev is the network interface on the port, if one is known.
 	Netdev string
+	// Driver is the kernel driver of the PCI function, such as mlx5_core, if it is known.
+	Driver string
+	// KernelName is what the driver called a device that has been renamed, such as hfi1_0, if that is known.
+	KernelName string
+	// Unfit is set if the port by itself shows that it can carry no job. Node.WhyUnfit has the whole answer.
+	Unfit Unfitness
+	// Cable is the same number, from 1, on ports that are ways onto one cable, as the
+	// halves of a socket-direct card are. It is 0 for a port with a cable of its own.
+	Cable int
+	// BondMembers is the number of links whose rates add up to Rate, or 0 for a single link.
+	BondMembers int
 	// RefusesLocal is set when that interface is known to drop packets from the host's own addresses.
 	RefusesLocal bool
 	// Virtual is set for an SR-IOV virtual function.

@@ -57,12 +57,20 @@ type Fabric struct {
 	SubnetPrefix string
 	// ManagerLID is the subnet manager's LID. No valid LID is 0, which stands for unknown.
 	ManagerLID uint32
-	// IPSubnet is the subnet of a RoCE or iWARP port's address, if known.
+	// SameLIDAs has bit r set if this port's rail and rail r were seen with the same LID,
+	// which one fabric never gives out twice. MarkRepeatedLIDs sets it.
+	SameLIDAs uint64
+	// IPSubnet is the subnet of a RoCE or iWARP port that can reach no other subnet.
 	IPSubnet netip.Prefix
-	// Name comes from the site file and then stands in for the three fields
-	// above: it declares that all ports of this name, and no others, are connected.
+	// Routed is set for such a port that has an IP address and may reach beyond its subnet.
+	// A port with neither this nor IPSubnet has no known address.
+	Routed bool
+	// Name comes from the site file, and declares that the ports of this name reach each other.
 	Name string
 }
+
+// HasAddress reports whether an Ethernet port is known to have an IP address.
+func (f Fabric) HasAddress() bool { return f.Routed || f.IPSubnet.IsValid() }
 
 // String names the fabric by what is known of it.
 func (f Fabric) String() string {

@@ -35,6 +35,8 @@ type Node struct {
 	// IOUnknown is set when the source holds no I/O devices at all, as after
 	// lstopo --no-io, so that having no cards says nothing about the machine.
 	IOUnknown bool
+	// Slingshot is set when the node has a Slingshot adapter, which is no verbs device and is not planned.
+	Slingshot bool
 }
 
 // NUMANode is a bank of memory and the CPUs beside it.

@@ -25,6 +25,9 @@ func (s Speed) Narrower(other Speed) Speed {
 	return s
 }
 
+// FarSlowerThan reports whether s is known to be at most a quarter of other, give or take rounding.
+func (s Speed) FarSlowerThan(other Speed) bool { return s.Known() && 3.98*s < other }
+
 func (s Speed) String() string {
 	if !s.Known() {
 		return "unknown"

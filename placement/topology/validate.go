@@ -189,8 +189,14 @@ func (p Port) check() error {
 		return fmt.Errorf("port %s is on the unknown network %.40q", p.Name(), p.Fabric.Network)
 	case p.Fabric.SubnetPrefix != "" && !isHexQuad(p.Fabric.SubnetPrefix):
 		return fmt.Errorf("port %s has the malformed subnet prefix %.40q", p.Name(), p.Fabric.SubnetPrefix)
-	case badLabel(p.Fabric.Name):
-		return fmt.Errorf("port %s has a fabric name that is too long or not printable", p.Name())
+	case badLabel(p.Fabric.Name) || badLabel(p.Driver):
+		return fmt.Errorf("port %s has a fabric or driver name that is too long or not printable", p.Name())
+	case p.KernelName != "" && ValidateDeviceName(p.KernelName) != nil:
+		return fmt.Errorf("port %s has the unsafe kernel name %.80q", p.Name(), p.KernelName)
+	case !slices.Contains([]Unfitness{"", ManagementOnly, BoardInternal, NoGID, NoAddress}, p.Unfit):
+		return fmt.Errorf("port %s is unfit for the unknown reason %.40q", p.Name(), p.Unfit)
+	case p.Cable < 0 || p.Cable > MaxPorts || p.BondMembers < 0:
+		return fmt.Errorf("port %s has an impossible cable number or count of bond members", p.Name())
 	}
 	return nil
 }

@@ -55,6 +55,7 @@ type seatJSON struct {
 	CPUs     cpuset.Set        `json:"cpus"`
 	Bound    bool              `json:"bound"`
 	Ports    []string          `json:"ports"`
+	Home     string            `json:"home"`
 	Distance topology.Distance `json:"distance"`
 	GPUs     []int             `json:"gpus"`
 	Layout   int               `json:"layout"`
@@ -142,7 +143,7 @@ func encodeSeats(layout *placement.Layout, position int) (encoded [][]byte, err 
 	for i := range layout.Seats {
 		seat := &layout.Seats[i]
 		entry := seatJSON{
-			CPUs: seat.CPUs, Bound: seat.Bound, Ports: layout.PortNames(seat), Distance: seat.Distance(),
+			CPUs: seat.CPUs, Bound: seat.Bound, Ports: layout.PortNames(seat), Home: layout.HomeName(seat), Distance: seat.Distance(),
 			GPUs: gpuIndexes(layout, seat), Layout: position, Reasons: make([]placement.Reason, len(seat.Verdicts)),
 		}
 		for p, verdict := range seat.Verdicts {

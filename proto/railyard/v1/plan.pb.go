@@ -36,6 +36,14 @@ const (
 	Cause_CAUSE_VIRTUAL_FUNCTION Cause = 6
 	Cause_CAUSE_OTHER_NETWORK    Cause = 7
 	Cause_CAUSE_OTHER_FABRIC     Cause = 8
+	// The port can carry no job; Port.unfit says why.
+	Cause_CAUSE_UNFIT Cause = 17
+	// Its fabric has at most half the bandwidth of the job's, as one for storage has.
+	Cause_CAUSE_SIDE_FABRIC Cause = 18
+	// Every host has its plane, but the job's ranks are kept to others.
+	Cause_CAUSE_OTHER_PLANE Cause = 19
+	// It has at most a quarter of the speed of the node's best port.
+	Cause_CAUSE_SLOW Cause = 16
 	// These decide between usable ports for one rank.
 	Cause_CAUSE_CHOSEN Cause = 9
 	// The policy forbade the port.
@@ -48,8 +56,6 @@ const (
 	Cause_CAUSE_UNKNOWN_LOCALITY Cause = 14
 	// The load is better elsewhere.
 	Cause_CAUSE_LOAD Cause = 15
-	// No rank uses the port, which is far slower than the node's best.
-	Cause_CAUSE_SLOW Cause = 16
 )
 
 // Enum value maps for Cause.
@@ -64,6 +70,10 @@ var (
 		6:  "CAUSE_VIRTUAL_FUNCTION",
 		7:  "CAUSE_OTHER_NETWORK",
 		8:  "CAUSE_OTHER_FABRIC",
+		17: "CAUSE_UNFIT",
+		18: "CAUSE_SIDE_FABRIC",
+		19: "CAUSE_OTHER_PLANE",
+		16: "CAUSE_SLOW",
 		9:  "CAUSE_CHOSEN",
 		10: "CAUSE_NOT_NEAREST",
 		11: "CAUSE_OFF_SOCKET",
@@ -71,7 +81,6 @@ var (
 		13: "CAUSE_FAR_FROM_GPU",
 		14: "CAUSE_UNKNOWN_LOCALITY",
 		15: "CAUSE_LOAD",
-		16: "CAUSE_SLOW",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":      0,
@@ -83,6 +92,10 @@ var (
 		"CAUSE_VIRTUAL_FUNCTION": 6,
 		"CAUSE_OTHER_NETWORK":    7,
 		"CAUSE_OTHER_FABRIC":     8,
+		"CAUSE_UNFIT":            17,
+		"CAUSE_SIDE_FABRIC":      18,
+		"CAUSE_OTHER_PLANE":      19,
+		"CAUSE_SLOW":             16,
 		"CAUSE_CHOSEN":           9,
 		"CAUSE_NOT_NEAREST":      10,
 		"CAUSE_OFF_SOCKET":       11,
@@ -90,7 +103,6 @@ var (
 		"CAUSE_FAR_FROM_GPU":     13,
 		"CAUSE_UNKNOWN_LOCALITY": 14,
 		"CAUSE_LOAD":             15,
-		"CAUSE_SLOW":             16,
 	}
 )
 
@@ -663,7 +675,9 @@ type Seat struct {
 	// Positions in Topology.gpus.
 	Gpus []int32 `protobuf:"varint,4,rep,packed,name=gpus,proto3" json:"gpus,omitempty"`
 	// A position in Layout.verdict_rows.
-	VerdictRow    int32 `protobuf:"varint,5,opt,name=verdict_row,json=verdictRow,proto3" json:"verdict_row,omitempty"`
+	VerdictRow int32 `protobuf:"varint,5,opt,name=verdict_row,json=verdictRow,proto3" json:"verdict_row,omitempty"`
+	// A position in ports: the port for a library that drives only one.
+	Home          int32 `protobuf:"varint,6,opt,name=home,proto3" json:"home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -729,6 +743,13 @@ func (x *Seat) GetGpus() []int32 {
 func (x *Seat) GetVerdictRow() int32 {
 	if x != nil {
 		return x.VerdictRow
+	}
+	return 0
+}
+
+func (x *Seat) GetHome() int32 {
+	if x != nil {
+		return x.Home
 	}
 	return 0
 }
@@ -918,8 +939,10 @@ type Rank struct {
 	// device:number names, nearest first.
 	Ports []string `protobuf:"bytes,6,rep,name=ports,proto3" json:"ports,omitempty"`
 	// To the first port.
-	Distance      *float64 `protobuf:"fixed64,7,opt,name=distance,proto3,oneof" json:"distance,omitempty"`
-	Gpus          []*Gpu   `protobuf:"bytes,8,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	Distance *float64 `protobuf:"fixed64,7,opt,name=distance,proto3,oneof" json:"distance,omitempty"`
+	Gpus     []*Gpu   `protobuf:"bytes,8,rep,name=gpus,proto3" json:"gpus,omitempty"`
+	// The one of ports for a library that drives only one.
+	Home          string `protobuf:"bytes,9,opt,name=home,proto3" json:"home,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1008,6 +1031,13 @@ func (x *Rank) GetGpus() []*Gpu {
 		return x.Gpus
 	}
 	return nil
+}
+
+func (x *Rank) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
 }
 
 // Something that the user of a plan should know.
@@ -1278,14 +1308,15 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\fverdict_rows\x18\x05 \x03(\v2\x17.railyard.v1.VerdictRowR\vverdictRows\x127\n" +
 	"\n" +
 	"prediction\x18\x06 \x01(\v2\x17.railyard.v1.PredictionR\n" +
-	"prediction\"{\n" +
+	"prediction\"\x8f\x01\n" +
 	"\x04Seat\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\tR\x04cpus\x12\x14\n" +
 	"\x05bound\x18\x02 \x01(\bR\x05bound\x12\x14\n" +
 	"\x05ports\x18\x03 \x03(\x05R\x05ports\x12\x12\n" +
 	"\x04gpus\x18\x04 \x03(\x05R\x04gpus\x12\x1f\n" +
 	"\vverdict_row\x18\x05 \x01(\x05R\n" +
-	"verdictRow\">\n" +
+	"verdictRow\x12\x12\n" +
+	"\x04home\x18\x06 \x01(\x05R\x04home\">\n" +
 	"\n" +
 	"VerdictRow\x120\n" +
 	"\bverdicts\x18\x01 \x03(\v2\x14.railyard.v1.VerdictR\bverdicts\"a\n" +
@@ -1301,7 +1332,7 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"bottleneck\x18\x03 \x01(\x05R\n" +
 	"bottleneck\x12(\n" +
 	"\x05limit\x18\x04 \x01(\x0e2\x12.railyard.v1.LimitR\x05limitB\x13\n" +
-	"\x11_worst_share_gbps\"\x83\x02\n" +
+	"\x11_worst_share_gbps\"\x97\x02\n" +
 	"\x04Rank\x12\x17\n" +
 	"\x04rank\x18\x01 \x01(\x05H\x00R\x04rank\x88\x01\x01\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\"\n" +
@@ -1311,7 +1342,8 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\x05bound\x18\x05 \x01(\bR\x05bound\x12\x14\n" +
 	"\x05ports\x18\x06 \x03(\tR\x05ports\x12\x1f\n" +
 	"\bdistance\x18\a \x01(\x01H\x02R\bdistance\x88\x01\x01\x12$\n" +
-	"\x04gpus\x18\b \x03(\v2\x10.railyard.v1.GpuR\x04gpusB\a\n" +
+	"\x04gpus\x18\b \x03(\v2\x10.railyard.v1.GpuR\x04gpus\x12\x12\n" +
+	"\x04home\x18\t \x01(\tR\x04homeB\a\n" +
 	"\x05_rankB\r\n" +
 	"\v_local_rankB\v\n" +
 	"\t_distance\"4\n" +
@@ -1332,7 +1364,7 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\bdistance\x18\x04 \x01(\x01H\x00R\bdistance\x88\x01\x01\x12\x16\n" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x10\n" +
 	"\x03fix\x18\x06 \x01(\tR\x03fixB\v\n" +
-	"\t_distance*\xfd\x02\n" +
+	"\t_distance*\xbc\x03\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1343,7 +1375,12 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\x12CAUSE_NOT_INCLUDED\x10\x05\x12\x1a\n" +
 	"\x16CAUSE_VIRTUAL_FUNCTION\x10\x06\x12\x17\n" +
 	"\x13CAUSE_OTHER_NETWORK\x10\a\x12\x16\n" +
-	"\x12CAUSE_OTHER_FABRIC\x10\b\x12\x10\n" +
+	"\x12CAUSE_OTHER_FABRIC\x10\b\x12\x0f\n" +
+	"\vCAUSE_UNFIT\x10\x11\x12\x15\n" +
+	"\x11CAUSE_SIDE_FABRIC\x10\x12\x12\x15\n" +
+	"\x11CAUSE_OTHER_PLANE\x10\x13\x12\x0e\n" +
+	"\n" +
+	"CAUSE_SLOW\x10\x10\x12\x10\n" +
 	"\fCAUSE_CHOSEN\x10\t\x12\x15\n" +
 	"\x11CAUSE_NOT_NEAREST\x10\n" +
 	"\x12\x14\n" +
@@ -1352,9 +1389,7 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\x12CAUSE_FAR_FROM_GPU\x10\r\x12\x1a\n" +
 	"\x16CAUSE_UNKNOWN_LOCALITY\x10\x0e\x12\x0e\n" +
 	"\n" +
-	"CAUSE_LOAD\x10\x0f\x12\x0e\n" +
-	"\n" +
-	"CAUSE_SLOW\x10\x10*>\n" +
+	"CAUSE_LOAD\x10\x0f*>\n" +
 	"\x05Limit\x12\x15\n" +
 	"\x11LIMIT_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +

@@ -22,6 +22,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Why a port that may well be active can carry no job.
+type Unfitness int32
+
+const (
+	Unfitness_UNFITNESS_UNSPECIFIED Unfitness = 0
+	// It carries only management packets.
+	Unfitness_UNFITNESS_MANAGEMENT_ONLY Unfitness = 1
+	// It leads only to the host's own NVSwitches.
+	Unfitness_UNFITNESS_BOARD_INTERNAL Unfitness = 2
+	// It has no GID in the network namespace that it was read in.
+	Unfitness_UNFITNESS_NO_GID Unfitness = 3
+	// It is a RoCE port without an IP address, beside ports that have one.
+	Unfitness_UNFITNESS_NO_ADDRESS Unfitness = 4
+)
+
+// Enum value maps for Unfitness.
+var (
+	Unfitness_name = map[int32]string{
+		0: "UNFITNESS_UNSPECIFIED",
+		1: "UNFITNESS_MANAGEMENT_ONLY",
+		2: "UNFITNESS_BOARD_INTERNAL",
+		3: "UNFITNESS_NO_GID",
+		4: "UNFITNESS_NO_ADDRESS",
+	}
+	Unfitness_value = map[string]int32{
+		"UNFITNESS_UNSPECIFIED":     0,
+		"UNFITNESS_MANAGEMENT_ONLY": 1,
+		"UNFITNESS_BOARD_INTERNAL":  2,
+		"UNFITNESS_NO_GID":          3,
+		"UNFITNESS_NO_ADDRESS":      4,
+	}
+)
+
+func (x Unfitness) Enum() *Unfitness {
+	p := new(Unfitness)
+	*p = x
+	return p
+}
+
+func (x Unfitness) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Unfitness) Descriptor() protoreflect.EnumDescriptor {
+	return file_railyard_v1_topology_proto_enumTypes[0].Descriptor()
+}
+
+func (Unfitness) Type() protoreflect.EnumType {
+	return &file_railyard_v1_topology_proto_enumTypes[0]
+}
+
+func (x Unfitness) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Unfitness.Descriptor instead.
+func (Unfitness) EnumDescriptor() ([]byte, []int) {
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{0}
+}
+
 // A port's logical state.
 type PortState int32
 
@@ -67,11 +127,11 @@ func (x PortState) String() string {
 }
 
 func (PortState) Descriptor() protoreflect.EnumDescriptor {
-	return file_railyard_v1_topology_proto_enumTypes[0].Descriptor()
+	return file_railyard_v1_topology_proto_enumTypes[1].Descriptor()
 }
 
 func (PortState) Type() protoreflect.EnumType {
-	return &file_railyard_v1_topology_proto_enumTypes[0]
+	return &file_railyard_v1_topology_proto_enumTypes[1]
 }
 
 func (x PortState) Number() protoreflect.EnumNumber {
@@ -80,7 +140,7 @@ func (x PortState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PortState.Descriptor instead.
 func (PortState) EnumDescriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{0}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{1}
 }
 
 // A kind of interconnect. A job never mixes two.
@@ -129,11 +189,11 @@ func (x Network) String() string {
 }
 
 func (Network) Descriptor() protoreflect.EnumDescriptor {
-	return file_railyard_v1_topology_proto_enumTypes[1].Descriptor()
+	return file_railyard_v1_topology_proto_enumTypes[2].Descriptor()
 }
 
 func (Network) Type() protoreflect.EnumType {
-	return &file_railyard_v1_topology_proto_enumTypes[1]
+	return &file_railyard_v1_topology_proto_enumTypes[2]
 }
 
 func (x Network) Number() protoreflect.EnumNumber {
@@ -142,7 +202,7 @@ func (x Network) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Network.Descriptor instead.
 func (Network) EnumDescriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{1}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{2}
 }
 
 // Whose runtime drives a GPU.
@@ -182,11 +242,11 @@ func (x GpuVendor) String() string {
 }
 
 func (GpuVendor) Descriptor() protoreflect.EnumDescriptor {
-	return file_railyard_v1_topology_proto_enumTypes[2].Descriptor()
+	return file_railyard_v1_topology_proto_enumTypes[3].Descriptor()
 }
 
 func (GpuVendor) Type() protoreflect.EnumType {
-	return &file_railyard_v1_topology_proto_enumTypes[2]
+	return &file_railyard_v1_topology_proto_enumTypes[3]
 }
 
 func (x GpuVendor) Number() protoreflect.EnumNumber {
@@ -195,7 +255,7 @@ func (x GpuVendor) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use GpuVendor.Descriptor instead.
 func (GpuVendor) EnumDescriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{2}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{3}
 }
 
 // One host as a reader found it.
@@ -335,7 +395,9 @@ type Topology struct {
 	Cards []*Card `protobuf:"bytes,7,rep,name=cards,proto3" json:"cards,omitempty"`
 	Gpus  []*Gpu  `protobuf:"bytes,8,rep,name=gpus,proto3" json:"gpus,omitempty"`
 	// Set when the source left out the I/O devices, so that having no cards means nothing.
-	IoUnknown     bool `protobuf:"varint,9,opt,name=io_unknown,json=ioUnknown,proto3" json:"io_unknown,omitempty"`
+	IoUnknown bool `protobuf:"varint,9,opt,name=io_unknown,json=ioUnknown,proto3" json:"io_unknown,omitempty"`
+	// Set when the node has a Slingshot adapter, which is not planned.
+	Slingshot     bool `protobuf:"varint,10,opt,name=slingshot,proto3" json:"slingshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -429,6 +491,13 @@ func (x *Topology) GetGpus() []*Gpu {
 func (x *Topology) GetIoUnknown() bool {
 	if x != nil {
 		return x.IoUnknown
+	}
+	return false
+}
+
+func (x *Topology) GetSlingshot() bool {
+	if x != nil {
+		return x.Slingshot
 	}
 	return false
 }
@@ -710,7 +779,17 @@ type Port struct {
 	// Present while the port is drained. A registration cannot set it.
 	Drain *Drain `protobuf:"bytes,13,opt,name=drain,proto3" json:"drain,omitempty"`
 	// Set when netdev is known to drop packets from the host's own addresses, as accept_local is 0.
-	RefusesLocal  bool `protobuf:"varint,14,opt,name=refuses_local,json=refusesLocal,proto3" json:"refuses_local,omitempty"`
+	RefusesLocal bool `protobuf:"varint,14,opt,name=refuses_local,json=refusesLocal,proto3" json:"refuses_local,omitempty"`
+	// The kernel driver of the PCI function, such as "mlx5_core", if it is known.
+	Driver string `protobuf:"bytes,15,opt,name=driver,proto3" json:"driver,omitempty"`
+	// What the driver called a device that has been renamed, such as "hfi1_0", if that is known.
+	KernelName string `protobuf:"bytes,16,opt,name=kernel_name,json=kernelName,proto3" json:"kernel_name,omitempty"`
+	// Unspecified for a port that can carry a job.
+	Unfit Unfitness `protobuf:"varint,17,opt,name=unfit,proto3,enum=railyard.v1.Unfitness" json:"unfit,omitempty"`
+	// The same number, from 1, on ports that are ways onto one cable. Absent for a port with a cable of its own.
+	Cable *int32 `protobuf:"varint,18,opt,name=cable,proto3,oneof" json:"cable,omitempty"`
+	// How many links' rates add up to rate_gbps. Absent for a single link.
+	BondMembers   *int32 `protobuf:"varint,19,opt,name=bond_members,json=bondMembers,proto3,oneof" json:"bond_members,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -843,6 +922,41 @@ func (x *Port) GetRefusesLocal() bool {
 	return false
 }
 
+func (x *Port) GetDriver() string {
+	if x != nil {
+		return x.Driver
+	}
+	return ""
+}
+
+func (x *Port) GetKernelName() string {
+	if x != nil {
+		return x.KernelName
+	}
+	return ""
+}
+
+func (x *Port) GetUnfit() Unfitness {
+	if x != nil {
+		return x.Unfit
+	}
+	return Unfitness_UNFITNESS_UNSPECIFIED
+}
+
+func (x *Port) GetCable() int32 {
+	if x != nil && x.Cable != nil {
+		return *x.Cable
+	}
+	return 0
+}
+
+func (x *Port) GetBondMembers() int32 {
+	if x != nil && x.BondMembers != nil {
+		return *x.BondMembers
+	}
+	return 0
+}
+
 // Why an admin took a port out of service.
 type Drain struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -913,10 +1027,15 @@ type Fabric struct {
 	SubnetPrefix *string `protobuf:"bytes,2,opt,name=subnet_prefix,json=subnetPrefix,proto3,oneof" json:"subnet_prefix,omitempty"`
 	// The LID of the subnet manager.
 	ManagerLid *uint32 `protobuf:"varint,3,opt,name=manager_lid,json=managerLid,proto3,oneof" json:"manager_lid,omitempty"`
-	// The subnet of a RoCE or iWARP port, such as "10.1.0.0/16".
+	// The subnet of a RoCE or iWARP port that can reach no other, such as "10.1.0.0/16".
 	IpSubnet *string `protobuf:"bytes,4,opt,name=ip_subnet,json=ipSubnet,proto3,oneof" json:"ip_subnet,omitempty"`
-	// From the site file: all ports of this name, and no others, are connected.
-	Name          string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	// From the site file: the ports of this name reach each other.
+	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
+	// Set for a RoCE or iWARP port that has an IP address and may reach beyond its subnet.
+	Routed bool `protobuf:"varint,6,opt,name=routed,proto3" json:"routed,omitempty"`
+	// Bit r is set if this port's rail and rail r were seen with the same LID, and so are on separate fabrics.
+	// Rails count a node's ports of one network in PCI order, from 0.
+	SameLidAs     uint64 `protobuf:"varint,7,opt,name=same_lid_as,json=sameLidAs,proto3" json:"same_lid_as,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -984,6 +1103,20 @@ func (x *Fabric) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Fabric) GetRouted() bool {
+	if x != nil {
+		return x.Routed
+	}
+	return false
+}
+
+func (x *Fabric) GetSameLidAs() uint64 {
+	if x != nil {
+		return x.SameLidAs
+	}
+	return 0
 }
 
 // A compute GPU.
@@ -1061,7 +1194,7 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x03lid\x18\x02 \x01(\rH\x00R\x03lid\x88\x01\x01\x12\x17\n" +
 	"\x04guid\x18\x03 \x01(\tH\x01R\x04guid\x88\x01\x01B\x06\n" +
 	"\x04_lidB\a\n" +
-	"\x05_guid\"\xd1\x02\n" +
+	"\x05_guid\"\xef\x02\n" +
 	"\bTopology\x12\x18\n" +
 	"\asockets\x18\x01 \x03(\tR\asockets\x12\x14\n" +
 	"\x05cores\x18\x02 \x03(\tR\x05cores\x12\x1b\n" +
@@ -1073,7 +1206,9 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x05cards\x18\a \x03(\v2\x11.railyard.v1.CardR\x05cards\x12$\n" +
 	"\x04gpus\x18\b \x03(\v2\x10.railyard.v1.GpuR\x04gpus\x12\x1d\n" +
 	"\n" +
-	"io_unknown\x18\t \x01(\bR\tioUnknown\"H\n" +
+	"io_unknown\x18\t \x01(\bR\tioUnknown\x12\x1c\n" +
+	"\tslingshot\x18\n" +
+	" \x01(\bR\tslingshot\"H\n" +
 	"\bNumaNode\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x12\n" +
 	"\x04cpus\x18\x02 \x01(\tR\x04cpus\x12\x18\n" +
@@ -1096,7 +1231,7 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x0flocality_set_by\x18\x05 \x01(\tR\rlocalitySetByB\f\n" +
 	"\n" +
 	"_link_gbpsB\x14\n" +
-	"\x12_capable_link_gbps\"\xe1\x03\n" +
+	"\x12_capable_link_gbps\"\xa6\x05\n" +
 	"\x04Port\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12\x10\n" +
@@ -1113,20 +1248,30 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\vexcluded_by\x18\f \x01(\tR\n" +
 	"excludedBy\x12(\n" +
 	"\x05drain\x18\r \x01(\v2\x12.railyard.v1.DrainR\x05drain\x12#\n" +
-	"\rrefuses_local\x18\x0e \x01(\bR\frefusesLocalB\f\n" +
+	"\rrefuses_local\x18\x0e \x01(\bR\frefusesLocal\x12\x16\n" +
+	"\x06driver\x18\x0f \x01(\tR\x06driver\x12\x1f\n" +
+	"\vkernel_name\x18\x10 \x01(\tR\n" +
+	"kernelName\x12,\n" +
+	"\x05unfit\x18\x11 \x01(\x0e2\x16.railyard.v1.UnfitnessR\x05unfit\x12\x19\n" +
+	"\x05cable\x18\x12 \x01(\x05H\x01R\x05cable\x88\x01\x01\x12&\n" +
+	"\fbond_members\x18\x13 \x01(\x05H\x02R\vbondMembers\x88\x01\x01B\f\n" +
 	"\n" +
-	"_rate_gbps\"[\n" +
+	"_rate_gbpsB\b\n" +
+	"\x06_cableB\x0f\n" +
+	"\r_bond_members\"[\n" +
 	"\x05Drain\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12*\n" +
-	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xee\x01\n" +
+	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xa6\x02\n" +
 	"\x06Fabric\x12.\n" +
 	"\anetwork\x18\x01 \x01(\x0e2\x14.railyard.v1.NetworkR\anetwork\x12(\n" +
 	"\rsubnet_prefix\x18\x02 \x01(\tH\x00R\fsubnetPrefix\x88\x01\x01\x12$\n" +
 	"\vmanager_lid\x18\x03 \x01(\rH\x01R\n" +
 	"managerLid\x88\x01\x01\x12 \n" +
 	"\tip_subnet\x18\x04 \x01(\tH\x02R\bipSubnet\x88\x01\x01\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04nameB\x10\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\x12\x16\n" +
+	"\x06routed\x18\x06 \x01(\bR\x06routed\x12\x1e\n" +
+	"\vsame_lid_as\x18\a \x01(\x04R\tsameLidAsB\x10\n" +
 	"\x0e_subnet_prefixB\x0e\n" +
 	"\f_manager_lidB\f\n" +
 	"\n" +
@@ -1136,7 +1281,13 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"attachment\x18\x01 \x01(\v2\x17.railyard.v1.AttachmentR\n" +
 	"attachment\x12.\n" +
 	"\x06vendor\x18\x02 \x01(\x0e2\x16.railyard.v1.GpuVendorR\x06vendor\x12\x14\n" +
-	"\x05index\x18\x03 \x01(\x05R\x05index*\x96\x01\n" +
+	"\x05index\x18\x03 \x01(\x05R\x05index*\x93\x01\n" +
+	"\tUnfitness\x12\x19\n" +
+	"\x15UNFITNESS_UNSPECIFIED\x10\x00\x12\x1d\n" +
+	"\x19UNFITNESS_MANAGEMENT_ONLY\x10\x01\x12\x1c\n" +
+	"\x18UNFITNESS_BOARD_INTERNAL\x10\x02\x12\x14\n" +
+	"\x10UNFITNESS_NO_GID\x10\x03\x12\x18\n" +
+	"\x14UNFITNESS_NO_ADDRESS\x10\x04*\x96\x01\n" +
 	"\tPortState\x12\x1a\n" +
 	"\x16PORT_STATE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11PORT_STATE_ACTIVE\x10\x01\x12\x13\n" +
@@ -1170,46 +1321,48 @@ func file_railyard_v1_topology_proto_rawDescGZIP() []byte {
 	return file_railyard_v1_topology_proto_rawDescData
 }
 
-var file_railyard_v1_topology_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_railyard_v1_topology_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_railyard_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_railyard_v1_topology_proto_goTypes = []any{
-	(PortState)(0),                // 0: railyard.v1.PortState
-	(Network)(0),                  // 1: railyard.v1.Network
-	(GpuVendor)(0),                // 2: railyard.v1.GpuVendor
-	(*Machine)(nil),               // 3: railyard.v1.Machine
-	(*Address)(nil),               // 4: railyard.v1.Address
-	(*Topology)(nil),              // 5: railyard.v1.Topology
-	(*NumaNode)(nil),              // 6: railyard.v1.NumaNode
-	(*LatencyRow)(nil),            // 7: railyard.v1.LatencyRow
-	(*Attachment)(nil),            // 8: railyard.v1.Attachment
-	(*Card)(nil),                  // 9: railyard.v1.Card
-	(*Port)(nil),                  // 10: railyard.v1.Port
-	(*Drain)(nil),                 // 11: railyard.v1.Drain
-	(*Fabric)(nil),                // 12: railyard.v1.Fabric
-	(*Gpu)(nil),                   // 13: railyard.v1.Gpu
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(Unfitness)(0),                // 0: railyard.v1.Unfitness
+	(PortState)(0),                // 1: railyard.v1.PortState
+	(Network)(0),                  // 2: railyard.v1.Network
+	(GpuVendor)(0),                // 3: railyard.v1.GpuVendor
+	(*Machine)(nil),               // 4: railyard.v1.Machine
+	(*Address)(nil),               // 5: railyard.v1.Address
+	(*Topology)(nil),              // 6: railyard.v1.Topology
+	(*NumaNode)(nil),              // 7: railyard.v1.NumaNode
+	(*LatencyRow)(nil),            // 8: railyard.v1.LatencyRow
+	(*Attachment)(nil),            // 9: railyard.v1.Attachment
+	(*Card)(nil),                  // 10: railyard.v1.Card
+	(*Port)(nil),                  // 11: railyard.v1.Port
+	(*Drain)(nil),                 // 12: railyard.v1.Drain
+	(*Fabric)(nil),                // 13: railyard.v1.Fabric
+	(*Gpu)(nil),                   // 14: railyard.v1.Gpu
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_railyard_v1_topology_proto_depIdxs = []int32{
-	5,  // 0: railyard.v1.Machine.topology:type_name -> railyard.v1.Topology
-	4,  // 1: railyard.v1.Machine.addresses:type_name -> railyard.v1.Address
-	6,  // 2: railyard.v1.Topology.numa_nodes:type_name -> railyard.v1.NumaNode
-	7,  // 3: railyard.v1.Topology.latency:type_name -> railyard.v1.LatencyRow
-	9,  // 4: railyard.v1.Topology.cards:type_name -> railyard.v1.Card
-	13, // 5: railyard.v1.Topology.gpus:type_name -> railyard.v1.Gpu
-	8,  // 6: railyard.v1.Card.attachment:type_name -> railyard.v1.Attachment
-	10, // 7: railyard.v1.Card.ports:type_name -> railyard.v1.Port
-	0,  // 8: railyard.v1.Port.state:type_name -> railyard.v1.PortState
-	12, // 9: railyard.v1.Port.fabric:type_name -> railyard.v1.Fabric
-	11, // 10: railyard.v1.Port.drain:type_name -> railyard.v1.Drain
-	14, // 11: railyard.v1.Drain.at:type_name -> google.protobuf.Timestamp
-	1,  // 12: railyard.v1.Fabric.network:type_name -> railyard.v1.Network
-	8,  // 13: railyard.v1.Gpu.attachment:type_name -> railyard.v1.Attachment
-	2,  // 14: railyard.v1.Gpu.vendor:type_name -> railyard.v1.GpuVendor
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	6,  // 0: railyard.v1.Machine.topology:type_name -> railyard.v1.Topology
+	5,  // 1: railyard.v1.Machine.addresses:type_name -> railyard.v1.Address
+	7,  // 2: railyard.v1.Topology.numa_nodes:type_name -> railyard.v1.NumaNode
+	8,  // 3: railyard.v1.Topology.latency:type_name -> railyard.v1.LatencyRow
+	10, // 4: railyard.v1.Topology.cards:type_name -> railyard.v1.Card
+	14, // 5: railyard.v1.Topology.gpus:type_name -> railyard.v1.Gpu
+	9,  // 6: railyard.v1.Card.attachment:type_name -> railyard.v1.Attachment
+	11, // 7: railyard.v1.Card.ports:type_name -> railyard.v1.Port
+	1,  // 8: railyard.v1.Port.state:type_name -> railyard.v1.PortState
+	13, // 9: railyard.v1.Port.fabric:type_name -> railyard.v1.Fabric
+	12, // 10: railyard.v1.Port.drain:type_name -> railyard.v1.Drain
+	0,  // 11: railyard.v1.Port.unfit:type_name -> railyard.v1.Unfitness
+	15, // 12: railyard.v1.Drain.at:type_name -> google.protobuf.Timestamp
+	2,  // 13: railyard.v1.Fabric.network:type_name -> railyard.v1.Network
+	9,  // 14: railyard.v1.Gpu.attachment:type_name -> railyard.v1.Attachment
+	3,  // 15: railyard.v1.Gpu.vendor:type_name -> railyard.v1.GpuVendor
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_topology_proto_init() }
@@ -1226,7 +1379,7 @@ func file_railyard_v1_topology_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_topology_proto_rawDesc), len(file_railyard_v1_topology_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
