@@ -13,9 +13,9 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/node/agent"
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/topology"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 const bareCommits = "a bare bbolt commit for each"

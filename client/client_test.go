@@ -11,12 +11,12 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	"github.com/railyard-hpc/railyard/server"
-	"github.com/railyard-hpc/railyard/server/servertest"
 )
 
 const siteFile = `

@@ -11,13 +11,13 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	"github.com/railyard-hpc/railyard/server"
-	"github.com/railyard-hpc/railyard/server/servertest"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // The calls have no deadline, so a client that waited for the server would never return.

@@ -15,11 +15,11 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/server"
-	"github.com/railyard-hpc/railyard/server/servertest"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // mortal is a server's listener that can drop everything at once, as a killed process does.

@@ -24,11 +24,11 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/munge/mungetest"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/site"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 	"github.com/railyard-hpc/railyard/server"
-	"github.com/railyard-hpc/railyard/server/servertest"
 )
 
 const ownerUID, strangerUID, adminUID, agentUID uint32 = 61001, 61002, 61003, 61004

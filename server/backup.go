@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/railyard-hpc/railyard/internal/registry/store/backup"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
-	"github.com/railyard-hpc/railyard/server/store/backup"
 )
 
 const backupPartBytes = 256 << 10

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // lastResort is the store as one plan sees it. If the store stays away, the plan

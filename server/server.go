@@ -24,11 +24,11 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/metrics"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // Options configures a Server. Only Store is needed.

@@ -12,8 +12,8 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/metrics"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // service decodes a request that has passed the gate, calls the registry and encodes its answer.

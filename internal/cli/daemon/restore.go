@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/railyard-hpc/railyard/internal/registry/store"
+	"github.com/railyard-hpc/railyard/internal/registry/store/backup"
+	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/server/store"
-	"github.com/railyard-hpc/railyard/server/store/backup"
-	"github.com/railyard-hpc/railyard/server/store/etcdstore"
 )
 
 func newRestoreCommand() *cobra.Command {

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
+	"github.com/railyard-hpc/railyard/internal/registry/store/internal/ledger"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/topology"
-	"github.com/railyard-hpc/railyard/server/store"
-	"github.com/railyard-hpc/railyard/server/store/internal/ledger"
 )
 
 // contents is the mirrored keys at one revision, decoded.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 func (s *etcdStore) PutPlan(ctx context.Context, plan *placement.Plan) error {

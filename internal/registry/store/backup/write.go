@@ -16,9 +16,9 @@ import (
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	storev1 "github.com/railyard-hpc/railyard/proto/railyard/store/v1"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 const firstLine = "railyard backup %d\n"

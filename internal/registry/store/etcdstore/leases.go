@@ -8,8 +8,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 func (s *etcdStore) PutLeases(ctx context.Context, leases []registry.Lease) error {

@@ -12,8 +12,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store/internal/ledger"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
-	"github.com/railyard-hpc/railyard/server/store/internal/ledger"
 )
 
 // boltLeases keeps leases by job and host, and lists those that have been committed in memory.

@@ -9,11 +9,11 @@ import (
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	storev1 "github.com/railyard-hpc/railyard/proto/railyard/store/v1"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // maxEntryBytes keeps a damaged length from taking all memory. No plan that large can be sent to a client.

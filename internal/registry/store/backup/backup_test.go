@@ -16,13 +16,13 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
+	"github.com/railyard-hpc/railyard/internal/registry/store/backup"
+	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
-	"github.com/railyard-hpc/railyard/server/store"
-	"github.com/railyard-hpc/railyard/server/store/backup"
-	"github.com/railyard-hpc/railyard/server/store/etcdstore"
 )
 
 // place is where a store of either kind may be: a directory, or else a URL.

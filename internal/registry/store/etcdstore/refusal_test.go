@@ -16,10 +16,10 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/certs"
 	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 func TestSettings(t *testing.T) {

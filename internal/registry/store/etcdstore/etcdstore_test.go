@@ -16,12 +16,12 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
+	"github.com/railyard-hpc/railyard/internal/registry/store/storetest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/topology"
-	"github.com/railyard-hpc/railyard/server/store"
-	"github.com/railyard-hpc/railyard/server/store/storetest"
 )
 
 func open(t *testing.T, url string, retention store.Retention) *etcdStore {

@@ -7,8 +7,8 @@ import (
 
 	etcd "go.etcd.io/etcd/client/v3"
 
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // Restore makes a store of the entries, where there is none or an empty one. Servers refuse

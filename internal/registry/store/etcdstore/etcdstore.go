@@ -12,7 +12,7 @@ import (
 
 	etcd "go.etcd.io/etcd/client/v3"
 
-	"github.com/railyard-hpc/railyard/server/store"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 )
 
 type etcdStore struct {

@@ -13,9 +13,9 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/certs"
 	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/server"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 // NewStore opens an empty store that ends with the test.

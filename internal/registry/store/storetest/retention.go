@@ -10,10 +10,10 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store/internal/ledger"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/server/store/internal/ledger"
 )
 
 // OpenBounded is Open for a store with a retention.

@@ -10,9 +10,9 @@ import (
 	"iter"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store/internal/ledger"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/server/store/internal/ledger"
 )
 
 // Store is a registry's store that outlives the process: a write that it

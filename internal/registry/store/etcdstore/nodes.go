@@ -6,9 +6,9 @@ import (
 	"hash/maphash"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/server/store"
 )
 
 func (s *etcdStore) Records(ctx context.Context, names []string) ([]*registry.Record, error) {

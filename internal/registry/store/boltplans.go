@@ -10,9 +10,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
+	"github.com/railyard-hpc/railyard/internal/registry/store/internal/ledger"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/server/store/internal/ledger"
 )
 
 // expireEvery is how often expired plans are deleted while no new ones come.
