@@ -9,7 +9,7 @@ import (
 // network tells which kind of network a port with that link layer is on.
 func (d RDMADevice) network(port PortFacts, layer LinkLayer) Network {
 	switch {
-	case d.Vendor == vendorAmazon && d.Product&0xfff0 == 0xefa0:
+	case d.efa():
 		return EFA
 	case d.Transport != "":
 		return d.Transport
@@ -25,6 +25,8 @@ func (d RDMADevice) network(port PortFacts, layer LinkLayer) Network {
 		return RoCE
 	}
 }
+
+func (d RDMADevice) efa() bool { return d.Vendor == vendorAmazon && d.Product&0xfff0 == 0xefa0 }
 
 func (d RDMADevice) omniPath() bool {
 	return d.Class == classFabric || d.Vendor == vendorCornelis || d.Vendor == vendorIntel && d.Product&0xfffe == 0x24f0

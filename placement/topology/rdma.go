@@ -11,6 +11,10 @@ import (
 type RDMADevice struct {
 	Function
 	Name string
+	// Driver and KernelName are as in Port, and empty unless the source states them.
+	Driver, KernelName string
+	// Emulated is set for a software device, whose Function is that of the interface below it.
+	Emulated bool
 	// Transport is the network that the kernel names for the whole device: IWARP, USNIC or empty.
 	Transport Network
 	Ports     []PortFacts
@@ -162,6 +166,8 @@ func (d RDMADevice) port(facts PortFacts) Port {
 		Rate:         facts.Rate,
 		Fabric:       facts.Fabric(d.network(facts, layer)),
 		Virtual:      d.virtual(),
+		Driver:       d.driver(),
+		KernelName:   d.KernelName,
 		RefusesLocal: facts.RefusesLocal,
 	}
 	if netdev := cmp.Or(facts.Netdev, d.netdevOf(facts, layer)); ValidateDeviceName(netdev) == nil {

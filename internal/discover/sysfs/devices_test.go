@@ -46,11 +46,11 @@ func withPorts(ports ...topology.Port) *topology.Machine {
 }
 
 func infiniBand(device string) topology.Port {
-	return topology.Port{Device: device, Rate: 100, Fabric: topology.Fabric{Network: topology.InfiniBand, SubnetPrefix: "fec0:0000:0000:0001", ManagerLID: 7}}
+	return topology.Port{Device: device, Driver: "mlx5_core", Rate: 100, Fabric: topology.Fabric{Network: topology.InfiniBand, SubnetPrefix: "fec0:0000:0000:0001", ManagerLID: 7}}
 }
 
 func roce(device, netdev string) topology.Port {
-	return topology.Port{Device: device, Rate: 100, Netdev: netdev, Fabric: topology.Fabric{Network: topology.RoCE, IPSubnet: netip.MustParsePrefix("10.1.0.0/16")}}
+	return topology.Port{Device: device, Driver: "mlx5_core", Rate: 100, Netdev: netdev, Fabric: topology.Fabric{Network: topology.RoCE, IPSubnet: netip.MustParsePrefix("10.1.0.0/16")}}
 }
 
 func TestEveryKindOfPort(t *testing.T) {
@@ -58,7 +58,7 @@ func TestEveryKindOfPort(t *testing.T) {
 	virtual.PCI, virtual.Virtual = "0000:42:03.1", true
 	ports := []topology.Port{infiniBand("ib"), roce("roce", "eth0")}
 	for _, network := range []topology.Network{topology.OmniPath, topology.IWARP, topology.EFA, topology.USNIC} {
-		ports = append(ports, topology.Port{Device: string(network), Fabric: topology.Fabric{Network: network}})
+		ports = append(ports, topology.Port{Device: string(network), Driver: "its_own", Fabric: topology.Fabric{Network: network}})
 	}
 	want := withPorts(append(ports, virtual)...)
 	wantEqual(t, want.Node, read(t, sysfstest.New(t, want).Root).Node)
@@ -199,7 +199,7 @@ func TestTestbedsSysfsAndXMLAgree(t *testing.T) {
 		// The archive lacks the caches, links and interfaces, and one export has twice the cores.
 		want := parse(t, "testdata/"+export).Node
 		wantEqual(t, want.Latency, got.Latency)
-		wantEqual(t, want.Cards, got.Cards, cmpopts.IgnoreFields(topology.Card{}, "Link"), cmpopts.IgnoreFields(topology.Port{}, "Rate", "Netdev"))
+		wantEqual(t, want.Cards, got.Cards, cmpopts.IgnoreFields(topology.Card{}, "Link"), cmpopts.IgnoreFields(topology.Port{}, "Rate", "Netdev", "Driver"))
 	}
 	want := parse(t, "testdata/topo-pci.xml").Node
 	wantEqual(t, want, got, cmpopts.IgnoreFields(topology.Node{}, "L3Caches", "Cards"))
@@ -282,4 +282,15 @@ func TestProductNames(t *testing.T) {
 	if _, err := sysfs.ProductNames(tree.Root, node, tree.Root+"/absent"); !errors.Is(err, fault.NotFound) {
 		t.Errorf("without a database, got %v", err)
 	}
+}
+
+func TestRenamedOmniPathDeviceKeepsItsUnit(t *testing.T) {
+	tree := sysfstest.New(t, withPorts(topology.Port{Device: "opap65s0", Driver: "hfi1", Fabric: topology.Fabric{Network: topology.OmniPath}}))
+	wantEqual(t, "", read(t, tree.Root).Node.Ports()[0].KernelName)
+	for interrupt, actions := range map[string]string{"100": "", "101": "hfi1_12 sdma0"} {
+		tree.Write(function+"/msi_irqs/"+interrupt, "msix")
+		tree.Write("sys/kernel/irq/"+interrupt+"/actions", actions)
+	}
+	node, _ := readBothWays(t, tree)
+	wantEqual(t, "hfi1_12", node.Ports()[0].KernelName)
 }

@@ -148,6 +148,8 @@ func TestMLX4ParametersCountOnlyForItsCards(t *testing.T) {
 	} {
 		tree := sysfstest.New(t, withPorts(infiniBand(c.device)))
 		tree.Write("sys/module/mlx4_core/parameters/log_num_mtt", "20")
+		tree.Remove(function + "/driver")
+		tree.Remove(function + "/device")
 		if c.driver != "" {
 			tree.Link(function+"/driver", "sys/bus/pci/drivers/"+c.driver)
 		}

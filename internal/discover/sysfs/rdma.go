@@ -2,6 +2,7 @@ package sysfs
 
 import (
 	"cmp"
+	"path"
 	"strconv"
 	"strings"
 
@@ -67,6 +68,10 @@ func (r pciReader) rdmaDevice(name string, subnets subnetFinder) (topology.RDMAD
 			parent = cmp.Or(parent, softwareParent(dir, device.Ports[0]))
 		}
 	}
+	device.Emulated = parent != ""
+	if driver := r.target(r.follow(dir+"/device") + "/driver"); driver != "" {
+		device.Driver = path.Base(driver)
+	}
 	function := r.functionOf(dir)
 	if function == "" && parent != "" {
 		function = r.functionUnder(parent)
@@ -80,7 +85,26 @@ func (r pciReader) rdmaDevice(name string, subnets subnetFinder) (topology.RDMAD
 		device.Physical = device.PCI
 	}
 	device.Netdevs = r.netdevs(function)
+	if device.Driver == "hfi1" && !strings.HasPrefix(name, "hfi1_") {
+		device.KernelName = r.hfiUnit(function)
+	}
 	return device, true
+}
+
+// hfiUnit returns the name that the driver gave an Omni-Path device, such as hfi1_0.
+// After a renaming only its interrupts still bear it, as in "hfi1_0 sdma3".
+func (t *tree) hfiUnit(function string) string {
+	interrupts, _ := t.list(function + "/msi_irqs")
+	for _, interrupt := range interrupts {
+		name, _, _ := strings.Cut(t.text("sys/kernel/irq/"+interrupt+"/actions"), " ")
+		if unit, fits := strings.CutPrefix(name, "hfi1_"); fits {
+			if _, err := strconv.ParseUint(unit, 10, 16); err == nil {
+				t.found(function + "/msi_irqs/" + interrupt)
+				return name
+			}
+		}
+	}
+	return ""
 }
 
 func softwareParent(dir string, port topology.PortFacts) string {

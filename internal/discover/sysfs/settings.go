@@ -62,7 +62,7 @@ func (t *tree) settings(node *topology.Node) *Settings {
 		Adapters:   map[string]string{},
 	}
 	const mlx4Dir = "sys/module/mlx4_core/parameters"
-	if _, loaded := t.list(mlx4Dir); loaded && slices.ContainsFunc(node.Ports(), t.mayBeMLX4) {
+	if _, loaded := t.list(mlx4Dir); loaded && slices.ContainsFunc(node.Ports(), mayBeMLX4) {
 		s.MLX4 = map[string]string{}
 		for _, name := range []string{"log_num_mtt", "log_mtts_per_seg"} {
 			if _, present := t.stat(mlx4Dir + "/" + name); present {
@@ -127,14 +127,8 @@ func (t *tree) memory(node *topology.Node) uint64 {
 	return total
 }
 
-// mayBeMLX4 matters because OFED loads mlx4_core whatever the cards are. A name is a
-// last resort, for a copy without the link: mlx5_0 is the kernel's, and ibp1s0 says nothing.
-func (t *tree) mayBeMLX4(port topology.PortRef) bool {
-	if driver := t.target(t.resolve(rdmaDir+"/"+port.Device+"/device", nil) + "/driver"); driver != "" {
-		return path.Base(driver) == "mlx4_core"
-	}
-	return !strings.HasPrefix(port.Device, "mlx5_")
-}
+// mayBeMLX4 matters because OFED loads mlx4_core whatever the cards are.
+func mayBeMLX4(port topology.PortRef) bool { return port.Driver == "mlx4_core" || port.Driver == "" }
 
 func (t *tree) stat(name string) (info fs.FileInfo, present bool) {
 	var err error

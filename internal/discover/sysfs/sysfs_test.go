@@ -108,7 +108,7 @@ func onlySysfsKnows() cmp.Option {
 	return cmp.Options{
 		cmpopts.IgnoreFields(topology.Node{}, "IOUnknown"),
 		cmpopts.IgnoreFields(topology.Card{}, "CapableLink"),
-		cmpopts.IgnoreFields(topology.Port{}, "Rate", "Fabric"),
+		cmpopts.IgnoreFields(topology.Port{}, "Rate", "Fabric", "Driver"),
 	}
 }
 

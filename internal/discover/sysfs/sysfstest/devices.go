@@ -44,6 +44,9 @@ func (tree *Tree) writeDevices(machine *topology.Machine) {
 			parent = tree.writeFunction(node, port.Card.Attachment, address, kind)
 			tree.writeLink(parent+"/current", port.Card.Link)
 			tree.writeLink(parent+"/max", port.Card.CapableLink)
+			if port.Driver != "" {
+				tree.Link(parent+"/driver", "sys/bus/pci/drivers/"+port.Driver)
+			}
 			if port.Virtual {
 				tree.Link(parent+"/physfn", path.Join(path.Dir(parent), port.Card.PCI))
 			}
