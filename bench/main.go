@@ -1,115 +1,107 @@
-// Bench times railyard beside what a user would run instead, and prints the ratios as Markdown.
-// Run it from the top of the repository: go run ./bench [ROW...]
+// Bench times railyard beside what a user would run instead, and prints the table of docs/performance.md.
+// Run it from the top of the repository: go run ./bench [PART...]
 package main
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
-	"io"
+	"log"
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/spf13/cobra"
+	"github.com/railyard-hpc/railyard/internal/node/agent"
+	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
-// row is a group of lines that are measured together.
-type row struct {
+// part is some rows of the table that can be measured alone.
+type part struct {
 	name    string
-	measure func(*rig) error
+	measure func(*bench) error
 }
 
-var rows = []row{
-	{"node", (*rig).oneNode},
-	{"show", (*rig).liveShow},
-	{"task", (*rig).perTask},
-	{"job", (*rig).largeJob},
-	{"huge", (*rig).hugeJob},
-	{"storm", (*rig).storm},
-	{"worst", (*rig).worstNode},
-	{"features", (*rig).features},
+var parts = []part{
+	{"node", (*bench).planOneNode},
+	{"task", (*bench).startOneTask},
+	{"job", (*bench).planLargeJob},
+	{"cluster", (*bench).serveCluster},
 }
 
-// size is how much work a run does.
-type size struct {
-	// hosts is the large job's, and agents the storm's.
-	hosts, agents int
-	// A comparison goes on for this long, and for at least this many rounds.
-	patience time.Duration
-	rounds   int
+// bench is one run: the programs, a scratch folder, how much work to do, and the table so far.
+type bench struct {
+	ctx                 context.Context
+	dir, topologies     string
+	railyard, railyardd string
+	// The large job has jobHosts, and the cluster ten times as many.
+	jobHosts  int
+	heartbeat time.Duration
+	// rounds is how often each command is timed.
+	rounds int
+	rows   []string
 }
-
-var fullSize = size{hosts: 1000, agents: 10_000, patience: 2 * time.Second, rounds: 5}
 
 func main() {
-	if asAgents() {
-		return
+	topologies := flag.String("topologies", "examples", "plan one node on each export in this `DIR`")
+	page := flag.String("update", "", "put the table between the markers in this Markdown `FILE`")
+	flag.Parse()
+	if err := run(*topologies, *page, flag.Args()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(topologies, page string, chosen []string) error {
+	if page != "" && len(chosen) > 0 {
+		return errors.New("-update replaces the whole table, so it takes no parts")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := newCommand().ExecuteContext(ctx)
-	stop()
+	defer stop()
+	dir, err := os.MkdirTemp("", "railyard-bench")
 	if err != nil {
-		os.Exit(1)
+		return err
 	}
+	defer os.RemoveAll(dir)
+	b := &bench{ctx: ctx, dir: dir, topologies: topologies, jobHosts: 1000, heartbeat: agent.DefaultHeartbeat, rounds: 51}
+	if err := b.build(); err != nil {
+		return err
+	}
+	err = b.measure(chosen)
+	fmt.Print(b.table())
+	if err != nil || page == "" {
+		return err
+	}
+	return update(page, b.table())
 }
 
-func newCommand() *cobra.Command {
-	var topologies, page string
-	var names []string
-	for _, row := range rows {
-		names = append(names, row.name)
+func (b *bench) build() error {
+	if out, err := testenv.BuildCommand(b.dir+"/built/", "./cmd/...").CombinedOutput(); err != nil {
+		return fmt.Errorf("%w\n%s", err, out)
 	}
-	cmd := &cobra.Command{
-		Use:          "bench [" + strings.Join(names, "|") + "]...",
-		Short:        "Time railyard beside what a user would run instead",
-		ValidArgs:    names,
-		Args:         cobra.OnlyValidArgs,
-		SilenceUsage: true,
+	// railyard is copied as a package would install it: a file that the linker has just written starts more slowly.
+	b.railyard, b.railyardd = b.dir+"/railyard", b.dir+"/built/railyardd"
+	program, err := os.ReadFile(b.dir + "/built/railyard")
+	if err != nil {
+		return err
 	}
-	cmd.Flags().StringVar(&topologies, "topologies", "examples", "plan one node on each export in this `DIR`")
-	cmd.Flags().StringVar(&page, "update", "", "put the tables between the markers in this Markdown `FILE`")
-	cmd.RunE = func(cmd *cobra.Command, chosen []string) error {
-		if page != "" && len(chosen) > 0 {
-			return errors.New("--update replaces every line, so it takes no rows")
-		}
-		dir, err := os.MkdirTemp("", "railyard-bench")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir)
-		r := &rig{ctx: cmd.Context(), size: fullSize, dir: dir, topologies: topologies}
-		cmd.PrintErrln("building")
-		if err := r.build(); err != nil {
-			return err
-		}
-		err = r.measure(chosen, cmd.ErrOrStderr())
-		tables := r.markdown()
-		fmt.Fprint(cmd.OutOrStdout(), tables)
-		if err != nil || page == "" {
-			return err
-		}
-		return update(page, tables)
-	}
-	return cmd
+	return os.WriteFile(b.railyard, program, 0o755)
 }
 
-// measure runs the chosen rows, or all. One that fails does not keep the others from running.
-func (r *rig) measure(chosen []string, progress io.Writer) (failures error) {
-	for _, row := range rows {
-		if len(chosen) > 0 && !slices.Contains(chosen, row.name) {
+// measure runs the chosen parts, or all. One that fails does not keep the others from running.
+func (b *bench) measure(chosen []string) (failures error) {
+	for _, name := range chosen {
+		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
+			return fmt.Errorf("there is no part %q; choose from node, task, job and cluster", name)
+		}
+	}
+	for _, p := range parts {
+		if len(chosen) > 0 && !slices.Contains(chosen, p.name) {
 			continue
 		}
-		fmt.Fprintln(progress, "measuring", row.name)
-		r.row = row.name
-		err := row.measure(r)
-		if missing, ok := errors.AsType[missingRival](err); ok {
-			r.add(line{work: "not measured", beside: missing.Error()})
-		} else if err != nil {
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", row.name, err))
+		if err := p.measure(b); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", p.name, err))
 		}
 	}
 	return failures

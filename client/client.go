@@ -5,7 +5,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -73,9 +72,4 @@ func observationTime(fallback time.Time, options []RegisterOption) time.Time {
 		option(&r)
 	}
 	return r.observedAt
-}
-
-// orEmpty makes a report of no machine an error, not a heartbeat.
-func orEmpty(machine *topology.Machine) *topology.Machine {
-	return cmp.Or(machine, &topology.Machine{})
 }

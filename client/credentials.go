@@ -30,7 +30,8 @@ type DialOptions struct {
 	Key string
 	// MungeSocket is munged's: $RAILYARD_MUNGE_SOCKET, or MUNGE's own default.
 	MungeSocket string
-	// Background lets a busy server serve other clients first. Agents set it.
+	// Background is for a client that runs on every node, as agents do. While the server is away it
+	// retries less often, so that thousands do not all connect in the second that the server is back.
 	Background bool
 }
 
@@ -64,9 +65,6 @@ func (o DialOptions) tlsConfig() (*tls.Config, error) {
 		return nil, err
 	}
 	config := &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS13}
-	if o.Background {
-		config.NextProtos = []string{wire.BackgroundProtocol}
-	}
 	if o.Cert != "" {
 		pair, err := certs.ReadPair(o.Cert, o.Key)
 		if err != nil {

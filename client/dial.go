@@ -27,7 +27,7 @@ const (
 	// connectTimeout bounds the wait for a server that accepts a connection and then says nothing.
 	connectTimeout = 10 * time.Second
 	// maxReconnectDelay bounds how long calls go on failing after a server is back.
-	maxReconnectDelay = 2 * time.Second
+	maxReconnectDelay, maxBackgroundReconnectDelay = 2 * time.Second, 15 * time.Second
 	// maxAnswerBytes is above a request's limit, as a plan of unlike hosts is larger than its job.
 	maxAnswerBytes = 1 << 30
 )
@@ -66,11 +66,15 @@ func newServer(address wire.Address, options DialOptions) (_ *server, err error)
 	if err != nil {
 		return nil, err
 	}
+	maxDelay := maxReconnectDelay
+	if options.Background {
+		maxDelay = maxBackgroundReconnectDelay
+	}
 	// The dialer bypasses gRPC's target syntax, in which ?, # and % are special, and any proxy in the environment.
 	s.conn, err = grpc.NewClient("passthrough:///localhost", append(settings,
 		grpc.WithContextDialer(s.dial),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxReconnectDelay},
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: maxDelay},
 			MinConnectTimeout: connectTimeout,
 		}),
 		grpc.WithDefaultCallOptions(grpc.MaxCallSendMsgSize(wire.MaxMessageBytes), grpc.MaxCallRecvMsgSize(maxAnswerBytes)),

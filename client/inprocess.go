@@ -45,12 +45,7 @@ func (c *inProcess) Register(ctx context.Context, name string, machine *topology
 
 func (c *inProcess) Report(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error {
 	// With nothing to send or write, registering each time is as cheap as telling whether the machine changed.
-	machine = orEmpty(machine)
-	kind, err := registry.KindOf(name, machine.Node)
-	if err != nil {
-		return err
-	}
-	return c.registry.Report(ctx, name, registry.Agent{Fingerprint: name, Heartbeat: heartbeat}, kind, machine.Addresses)
+	return c.registry.Report(ctx, name, registry.Agent{Fingerprint: name, Heartbeat: heartbeat}, machine)
 }
 
 func (c *inProcess) Nodes(ctx context.Context) ([]Node, error) {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -40,7 +41,8 @@ func (c *remote) Register(ctx context.Context, name string, machine *topology.Ma
 }
 
 func (c *remote) Report(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error {
-	machine = orEmpty(machine)
+	// A request without a machine is a heartbeat, so send an empty one, which the server refuses.
+	machine = cmp.Or(machine, &topology.Machine{})
 	digest := registry.DigestOf(machine)
 	request := &pb.ReportNodeRequest{Name: name, Fingerprint: hex.EncodeToString(digest[:]), Heartbeat: wire.EncodeDuration(heartbeat)}
 	response, err := c.api.ReportNode(ctx, request)

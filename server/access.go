@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"net/netip"
 	"os"
 	"os/user"
@@ -35,6 +36,13 @@ type Access struct {
 	NoMunge bool
 	// LookupHost finds a node's addresses. If it is nil, the system's resolver does.
 	LookupHost func(ctx context.Context, host string) ([]netip.Addr, error)
+}
+
+func (a *Access) lookUp(ctx context.Context, host string) ([]netip.Addr, error) {
+	if a.LookupHost != nil {
+		return a.LookupHost(ctx, host)
+	}
+	return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 }
 
 func (a *Access) isLocalAdmin(uid uint32) bool {

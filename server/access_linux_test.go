@@ -24,7 +24,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/munge/mungetest"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
-	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/site"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
@@ -57,16 +56,16 @@ func (allowed standing) answerTo(caller standing) codes.Code {
 
 // cluster is a server that takes every kind of proof.
 type cluster struct {
-	servertest.Running
+	running
 	site   *certstest.Site
 	munged string
 }
 
 func newCluster(t *testing.T) cluster {
 	c := cluster{site: certstest.New(t), munged: mungetest.Start(t)}
-	c.Running = servertest.StartTLS(t, c.site, server.Options{Access: server.Access{
+	c.running = startTLS(t, c.site, newStore(t), server.Access{
 		Admins: []uint32{adminUID}, Agents: []uint32{agentUID}, MungeSocket: c.munged, LookupHost: lookUp,
-	}})
+	})
 	return c
 }
 
@@ -239,7 +238,7 @@ func list(t *testing.T, conn *grpc.ClientConn) error {
 
 func TestAMungeCredentialHoldsOnOneConnectionOnly(t *testing.T) {
 	c := newCluster(t)
-	second := servertest.StartTLS(t, c.site, server.Options{Store: &memory{}, Access: server.Access{MungeSocket: c.munged}})
+	second := startTLS(t, c.site, &memory{}, server.Access{MungeSocket: c.munged})
 
 	own := handshake(t, c.site, thisNodeAddress, c.TCP, "")
 	used := credentialFor(t, own, c.munged, adminUID)
@@ -265,7 +264,7 @@ func TestAServerThatCannotCheckMungeSaysSo(t *testing.T) {
 		"takes no MUNGE":     {server.Access{NoMunge: true, MungeSocket: c.munged}, codes.PermissionDenied},
 		"start munged there": {server.Access{MungeSocket: c.munged + ".absent"}, codes.Unavailable},
 	} {
-		c.Running = servertest.StartTLS(t, c.site, server.Options{Store: &memory{}, Access: tc.access})
+		c.running = startTLS(t, c.site, &memory{}, tc.access)
 		wantStatus(t, list(t, c.withMunge(t, c.munged, ownerUID, thisNodeAddress)), tc.code, says)
 	}
 }
@@ -286,11 +285,11 @@ func TestRootUnderMungeSpeaksOnlyForItsAddress(t *testing.T) {
 
 func TestANewAuthorityEndsTheOldOnesConnections(t *testing.T) {
 	c := cluster{site: certstest.New(t)}
-	c.Running = servertest.StartTLS(t, c.site, server.Options{Store: &memory{}})
+	c.running = startTLS(t, c.site, &memory{}, server.Access{})
 	alice := caller.Caller{Role: caller.User, Name: "alice"}
 	conn := c.withCertificate(t, c.site.Client(t, alice))
 	reload := func() {
-		c.Reload(func() (*site.Site, *server.TLS, error) { return nil, servertest.TLS(t, c.site), nil })
+		c.Reload(func() (*site.Site, *server.TLS, error) { return nil, tlsOf(t, c.site), nil })
 	}
 	testenv.Must(t, list(t, conn))
 	reload()
@@ -303,7 +302,7 @@ func TestANewAuthorityEndsTheOldOnesConnections(t *testing.T) {
 }
 
 func TestACallerHasOnlySoManyConnections(t *testing.T) {
-	s := servertest.StartTLS(t, certstest.New(t), server.Options{Store: &memory{}})
+	s := startTLS(t, certstest.New(t), &memory{}, server.Access{})
 	var last *grpc.ClientConn
 	for range server.MaxConnections {
 		last = onSocket(t, s.Socket, ownerUID)
@@ -319,8 +318,8 @@ func TestACallerHasOnlySoManyConnections(t *testing.T) {
 
 func TestAnOriginHasOnlySoManyUnprovenConnections(t *testing.T) {
 	site := certstest.New(t)
-	s := servertest.StartTLS(t, site, server.Options{Store: &memory{}})
-	silent := make([]net.Conn, server.MaxUnproven+1)
+	s := startTLS(t, site, &memory{}, server.Access{})
+	silent := make([]net.Conn, server.MaxConnections+1)
 	closed := make(chan struct{}, len(silent))
 	for i := range silent {
 		conn, err := net.Dial("tcp", s.TCP)

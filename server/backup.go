@@ -12,7 +12,7 @@ import (
 
 const backupPartBytes = 256 << 10
 
-func (s *service) Backup(_ *pb.BackupRequest, stream grpc.ServerStreamingServer[pb.BackupResponse]) error {
+func (s service) Backup(_ *pb.BackupRequest, stream grpc.ServerStreamingServer[pb.BackupResponse]) error {
 	parts := bufio.NewWriterSize(backupSender{stream}, backupPartBytes)
 	if err := backup.Write(stream.Context(), parts, s.store); err != nil {
 		return err

@@ -14,18 +14,16 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
-	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
-	"github.com/railyard-hpc/railyard/server"
 )
 
 func TestAPlanThatCannotBeKeptIsStillReturned(t *testing.T) {
 	tiny, err := store.OpenBolt(t.TempDir(), store.Retention{OwnerBytes: 1})
 	testenv.Must(t, err)
 	defer tiny.Close()
-	address, _ := servertest.Start(t, server.Options{Store: tiny})
+	address, _ := startOn(t, tiny)
 	api := pb.NewRailyardServiceClient(connect(t, address))
 	machine := &pb.RegisterNodeRequest_Machine{Machine: wire.EncodeMachine(registrytest.Machine(t, registrytest.DualRail))}
 	_, err = api.RegisterNode(t.Context(), &pb.RegisterNodeRequest{Name: "n1", Source: machine})
@@ -56,7 +54,7 @@ func (f *fickle) Ping(context.Context) error {
 func TestHealthFollowsTheStore(t *testing.T) {
 	t.Parallel()
 	var kept fickle
-	address, _ := servertest.Start(t, server.Options{Store: &kept})
+	address, _ := startOn(t, &kept)
 	changes, err := healthpb.NewHealthClient(connect(t, address)).Watch(t.Context(), &healthpb.HealthCheckRequest{})
 	testenv.Must(t, err)
 	for _, want := range []string{"SERVING", "NOT_SERVING", "SERVING"} {
@@ -77,7 +75,7 @@ func (*lost) Records(context.Context, []string) ([]*registry.Record, error) {
 func TestWithoutItsStoreAServerPlansOnTheNodesThatItKnows(t *testing.T) {
 	var kept lost
 	kept.Set("n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node))
-	address, _ := servertest.Start(t, server.Options{Store: &kept})
+	address, _ := startOn(t, &kept)
 	api := pb.NewRailyardServiceClient(connect(t, address))
 	answer, err := api.CreatePlan(t.Context(), &pb.CreatePlanRequest{Job: &pb.Job{Hosts: "n1"}})
 	if plan := answer.GetPlan(); err != nil || plan.GetId() != "" || len(plan.GetHosts()) != 1 {

@@ -4,15 +4,18 @@ package server
 const (
 	MaxCalls        = maxCalls
 	MaxConnections  = maxConnections
-	MaxUnproven     = maxUnproven
+	CallsPerSecond  = callsPerSecond
 	MaxDecodedBytes = maxDecodedBytes
 )
 
 var DecodedBytes = decodedBytes
 
+// NewOn is Open for a store that the test supplies.
+var NewOn = newServer
+
 // Methods returns the full name of every RPC that the server serves.
 func (s *Server) Methods() (names []string) {
-	for service, info := range s.gate.GetServiceInfo() {
+	for service, info := range s.grpc.GetServiceInfo() {
 		for _, method := range info.Methods {
 			names = append(names, "/"+service+"/"+method.Name)
 		}

@@ -31,10 +31,10 @@ func (s *Server) watchStore(ctx context.Context) {
 			continue
 		}
 		if healthy = err == nil; healthy {
-			s.gate.log.Info("the store answers again")
+			s.log.Info("the store answers again")
 			s.setHealth(healthpb.HealthCheckResponse_SERVING)
 		} else {
-			s.gate.log.Error("the store does not answer", "error", err)
+			s.log.Error("the store does not answer", "error", err)
 			s.setHealth(healthpb.HealthCheckResponse_NOT_SERVING)
 		}
 	}

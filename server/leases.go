@@ -12,20 +12,20 @@ import (
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
-func (s *service) ReportLeases(ctx context.Context, request *pb.ReportLeasesRequest) (*pb.ReportLeasesResponse, error) {
+func (s service) ReportLeases(ctx context.Context, request *pb.ReportLeasesRequest) (*pb.ReportLeasesResponse, error) {
 	leases, err := wire.DecodeLeases(request.GetLeases())
 	if err != nil {
 		return nil, err
 	}
-	if err := s.registry.ReportLeases(ctx, request.GetHost(), leases); err != nil {
+	if err := s.registry().ReportLeases(ctx, request.GetHost(), leases); err != nil {
 		return nil, err
 	}
 	s.changed(ctx, "leases reported", "host", request.GetHost(), "leases", len(leases))
 	return &pb.ReportLeasesResponse{}, nil
 }
 
-func (s *service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStreamingServer[pb.ListLeasesResponse]) error {
-	leases, err := s.registry.Leases(stream.Context(), registry.LeaseQuery{Job: registry.JobID(request.GetJob()), Journals: request.GetJournals()})
+func (s service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStreamingServer[pb.ListLeasesResponse]) error {
+	leases, err := s.registry().Leases(stream.Context(), registry.LeaseQuery{Job: registry.JobID(request.GetJob()), Journals: request.GetJournals()})
 	if err != nil {
 		return err
 	}
@@ -66,15 +66,13 @@ func isUserOf(lease registry.Lease, who caller.Caller) bool {
 	return who.Role == caller.User && who.Name == lease.User
 }
 
-// GetReach is asked by all of a job's hosts at once, so they share one answer, which no one of them may cancel.
-func (s *service) GetReach(ctx context.Context, request *pb.GetReachRequest) (*pb.GetReachResponse, error) {
-	reach, err, _ := s.reaching.Do(request.GetHosts(), func() (any, error) {
-		return withinPlanningTime(context.WithoutCancel(ctx), func(ctx context.Context) (registry.Reach, error) {
-			return s.registry.Reach(ctx, request.GetHosts())
-		})
+// GetReach is asked by all of a job's hosts, which share one answer. So the work outlives the call that began it.
+func (s service) GetReach(ctx context.Context, request *pb.GetReachRequest) (*pb.GetReachResponse, error) {
+	reach, err := withinPlanningTime(context.WithoutCancel(ctx), func(ctx context.Context) (registry.Reach, error) {
+		return s.current.Load().reaches.Reach(ctx, request.GetHosts())
 	})
 	if err != nil {
 		return nil, err
 	}
-	return wire.EncodeReach(reach.(registry.Reach)), nil
+	return wire.EncodeReach(reach), nil
 }

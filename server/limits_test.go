@@ -9,11 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -22,7 +19,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
-	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
@@ -45,7 +41,7 @@ func TestEachKindOfCallHasItsSize(t *testing.T) {
 }
 
 func TestARequestThatIsNoProtobufIsRefused(t *testing.T) {
-	address, _ := servertest.Start(t, server.Options{Store: &memory{}})
+	address, _ := startOn(t, &memory{})
 	var garbage emptypb.Empty
 	garbage.ProtoReflect().SetUnknown([]byte{0x0a, 0x7f, 1})
 	wantStatus(t, connect(t, address).Invoke(t.Context(), pb.RailyardService_CreatePlan_FullMethodName, &garbage, &emptypb.Empty{}), codes.InvalidArgument, "cannot be decoded")
@@ -129,47 +125,11 @@ func TestACancelledCallIsNotPlanned(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	kept := &abandoning{Store: hosts, abandon: cancel}
 	kept.looked.Add(1)
-	address, stop := servertest.Start(t, server.Options{Store: kept})
+	address, stop := startOn(t, kept)
 	_, err := pb.NewRailyardServiceClient(connect(t, address)).CreatePlan(ctx, &pb.CreatePlanRequest{Job: &pb.Job{Hosts: "n1"}})
 	kept.looked.Wait()
 	stop()
 	if status.Code(err) != codes.Canceled || kept.kept.Load() != 0 {
 		t.Errorf("got %v, and %d plans", err, kept.kept.Load())
-	}
-}
-
-// oneBigPlan has a plan of 3 MiB under every ID.
-type oneBigPlan struct{ store.Store }
-
-func (oneBigPlan) Plan(context.Context, string) (*placement.Plan, error) {
-	return &placement.Plan{Stale: []string{strings.Repeat("n", 3<<20)}}, nil
-}
-
-func TestAnswersThatAreNotReadDoNotPileUp(t *testing.T) {
-	address, _ := servertest.Start(t, server.Options{Store: oneBigPlan{&memory{}}})
-	conn, err := grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(64<<10))
-	testenv.Must(t, err)
-	defer conn.Close()
-	get := func() error {
-		_, err := pb.NewRailyardServiceClient(conn).GetPlan(t.Context(), &pb.GetPlanRequest{})
-		return err
-	}
-	const pastTheLimit = 90
-	for range pastTheLimit {
-		testenv.Must(t, get())
-	}
-
-	ctx, cancel := context.WithCancel(t.Context())
-	for range pastTheLimit {
-		stream, err := conn.NewStream(ctx, &grpc.StreamDesc{}, pb.RailyardService_GetPlan_FullMethodName)
-		testenv.Must(t, err)
-		testenv.Must(t, stream.SendMsg(&pb.GetPlanRequest{}))
-		_, err = stream.Header()
-		testenv.Must(t, err)
-	}
-	wantStatus(t, get(), codes.ResourceExhausted, "has not read")
-	cancel()
-	for get() != nil {
-		time.Sleep(time.Millisecond)
 	}
 }

@@ -18,7 +18,7 @@ import (
 // maxPlanningTime bounds the CPU that one request can demand.
 const maxPlanningTime = 30 * time.Second
 
-func (s *service) CreatePlan(ctx context.Context, request *pb.CreatePlanRequest) (*pb.CreatePlanResponse, error) {
+func (s service) CreatePlan(ctx context.Context, request *pb.CreatePlanRequest) (*pb.CreatePlanResponse, error) {
 	plan, err := s.plan(ctx, request.GetJob())
 	if err != nil {
 		return nil, err
@@ -26,13 +26,13 @@ func (s *service) CreatePlan(ctx context.Context, request *pb.CreatePlanRequest)
 	return &pb.CreatePlanResponse{Plan: wire.EncodePlan(plan), Notes: notes(plan)}, nil
 }
 
-func (s *service) plan(ctx context.Context, m *pb.Job) (*placement.Plan, error) {
+func (s service) plan(ctx context.Context, m *pb.Job) (*placement.Plan, error) {
 	job, err := wire.DecodeJob(m)
 	if err != nil {
 		return nil, err
 	}
-	nodes := *s.registry
-	nodes.Store = &lastResort{Store: s.store}
+	nodes := *s.registry()
+	nodes.Store = &lastKnownStore{Store: s.store}
 	plan, err := withinPlanningTime(ctx, func(ctx context.Context) (*placement.Plan, error) { return nodes.Draft(ctx, job) })
 	if err != nil {
 		return nil, err
@@ -63,8 +63,8 @@ func withinPlanningTime[T any](ctx context.Context, work func(context.Context) (
 }
 
 // ownPlan returns a kept plan that the caller may read.
-func (s *service) ownPlan(ctx context.Context, id string) (*placement.Plan, error) {
-	plan, err := s.registry.StoredPlan(ctx, id)
+func (s service) ownPlan(ctx context.Context, id string) (*placement.Plan, error) {
+	plan, err := s.registry().StoredPlan(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (s *service) ownPlan(ctx context.Context, id string) (*placement.Plan, erro
 
 func notes(plan *placement.Plan) []*pb.Note { return wire.EncodeNotes(explain.Notes(plan, time.Now())) }
 
-func (s *service) GetPlan(ctx context.Context, request *pb.GetPlanRequest) (*pb.GetPlanResponse, error) {
+func (s service) GetPlan(ctx context.Context, request *pb.GetPlanRequest) (*pb.GetPlanResponse, error) {
 	plan, err := s.ownPlan(ctx, request.GetId())
 	if err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (s *service) GetPlan(ctx context.Context, request *pb.GetPlanRequest) (*pb.
 	return &pb.GetPlanResponse{Plan: wire.EncodePlan(plan)}, nil
 }
 
-func (s *service) ListRanks(request *pb.ListRanksRequest, stream grpc.ServerStreamingServer[pb.ListRanksResponse]) (err error) {
+func (s service) ListRanks(request *pb.ListRanksRequest, stream grpc.ServerStreamingServer[pb.ListRanksResponse]) (err error) {
 	var plan *placement.Plan
 	switch which := request.GetPlan().(type) {
 	case *pb.ListRanksRequest_PlanId:
@@ -100,7 +100,7 @@ func (s *service) ListRanks(request *pb.ListRanksRequest, stream grpc.ServerStre
 	return sendAll(stream, wire.EncodeRanks(plan, notes(plan)))
 }
 
-func (s *service) ExplainRank(ctx context.Context, request *pb.ExplainRankRequest) (*pb.ExplainRankResponse, error) {
+func (s service) ExplainRank(ctx context.Context, request *pb.ExplainRankRequest) (*pb.ExplainRankResponse, error) {
 	plan, err := s.ownPlan(ctx, request.GetPlanId())
 	if err != nil {
 		return nil, err

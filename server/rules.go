@@ -26,21 +26,19 @@ const (
 	nobody audience = iota
 	// anyone includes a caller without credentials, such as a load balancer.
 	anyone
-	// known is every proven caller. What belongs to one of them is guarded where it is read.
+	// known is every caller that has proved who it is. The handlers check who owns a plan or a job.
 	known
 	// thatNode is the node that the request names, and admins.
 	thatNode
 	admins
 )
 
-// load is the kind of work that a call makes, and so the queue that it waits in.
+// load is how much work a call makes.
 type load int
 
 const (
 	light load = iota
-	// registration shares one queue among all callers, unless it is only a heartbeat.
-	registration
-	// heavy grows with a job or the cluster. Each caller has a queue of its own.
+	// heavy grows with a job or the cluster, so a caller may have only a few such calls served at once.
 	heavy
 	// endless is a stream that may stay open.
 	endless
@@ -53,8 +51,8 @@ const (
 )
 
 var rules = map[string]rule{
-	pb.RailyardService_RegisterNode_FullMethodName: {thatNode, largeRequest, registration},
-	pb.RailyardService_ReportNode_FullMethodName:   {thatNode, nodeRequest, registration},
+	pb.RailyardService_RegisterNode_FullMethodName: {thatNode, largeRequest, light},
+	pb.RailyardService_ReportNode_FullMethodName:   {thatNode, nodeRequest, light},
 	pb.RailyardService_ListNodes_FullMethodName:    {known, smallRequest, heavy},
 	pb.RailyardService_GetNode_FullMethodName:      {known, smallRequest, light},
 	pb.RailyardService_RemoveNode_FullMethodName:   {admins, smallRequest, light},

@@ -53,7 +53,7 @@ func serveHosts(t *testing.T, count int) pb.RailyardServiceClient {
 		like.Name = fmt.Sprint("n", i+1)
 		hosts.Set(like.Name, &like)
 	}
-	address, _ := servertest.Start(t, server.Options{Store: hosts})
+	address, _ := startOn(t, hosts)
 	return pb.NewRailyardServiceClient(connect(t, address))
 }
 
@@ -213,13 +213,13 @@ func (h hooked) Plan(ctx context.Context, id string) (*placement.Plan, error) {
 
 func TestACallInProgressOutlivesAPanicAndAShutdown(t *testing.T) {
 	entered, release := make(chan struct{}), make(chan struct{})
-	address, stop := servertest.Start(t, server.Options{Store: hooked{servertest.NewStore(t), func(id string) {
+	address, stop := startOn(t, hooked{newStore(t), func(id string) {
 		if id == "bug" {
 			panic("bug")
 		}
 		close(entered)
 		<-release
-	}}})
+	}})
 	conn := connect(t, address)
 	api := pb.NewRailyardServiceClient(conn)
 	slow := make(chan error)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -22,7 +23,7 @@ func newAgentCommand() *cobra.Command {
 	a := agent.Agent{Poll: agent.DefaultPoll, Heartbeat: agent.DefaultHeartbeat, Rescan: agent.DefaultRescan}
 	cmd := &cobra.Command{
 		Use:   "agent",
-		Short: "Keep a server's record of this node true",
+		Short: "Keep a server's record of this node current",
 		Long: `Register this node, and report again within seconds when a port changes.
 It runs until it is signalled, and waits for a server that is away.`,
 		Example: "  railyard agent --server unix:///run/railyard/railyard.sock",
@@ -54,7 +55,11 @@ It runs until it is signalled, and waits for a server that is away.`,
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 			defer stop()
-			go node.Follow(ctx, c, a.Heartbeat, a.Log)
+			// Only one node can call on a unix socket.
+			if !strings.HasPrefix(server.address(), "unix://") {
+				a.StartDelay = agent.RandomStartDelay(a.Heartbeat)
+			}
+			time.AfterFunc(a.StartDelay, func() { node.Follow(ctx, c, a.Heartbeat, a.Log) })
 			return a.Run(ctx)
 		},
 	}

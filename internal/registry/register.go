@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,26 +28,21 @@ func (reg *Registry) RegisterXML(ctx context.Context, name string, xml []byte, o
 }
 
 // Register adds or replaces a host, and keeps its drains. observedAt is zero when unknown.
-// The source's own name for the host is not kept, so it is not judged.
+// The host name within the machine is ignored.
 func (reg *Registry) Register(ctx context.Context, name string, machine *topology.Machine, observedAt time.Time) (*topology.Host, error) {
-	machine = cmp.Or(machine, &topology.Machine{})
-	kind, err := KindOf(name, machine.Node)
-	if err != nil {
-		return nil, err
-	}
-	record, err := reg.put(ctx, name, kind, machine.Addresses, observedAt, Agent{})
+	record, err := reg.put(ctx, name, machine, observedAt, Agent{})
 	if err != nil {
 		return nil, err
 	}
 	return reg.viewOne(record)
 }
 
-// Report takes an agent's word that its host is, right now, of that kind.
-func (reg *Registry) Report(ctx context.Context, name string, agent Agent, kind Kind, addresses []topology.Address) error {
+// Report takes an agent's word that its host is, right now, that machine.
+func (reg *Registry) Report(ctx context.Context, name string, agent Agent, machine *topology.Machine) error {
 	if err := agent.check(name); err != nil {
 		return err
 	}
-	_, err := reg.put(ctx, name, kind, addresses, reg.now(), agent)
+	_, err := reg.put(ctx, name, machine, reg.now(), agent)
 	return err
 }
 
@@ -79,9 +73,34 @@ func CheckAgent(name string, heartbeat time.Duration) error {
 	return topology.ValidateHostName(name)
 }
 
-func (reg *Registry) put(ctx context.Context, name string, kind Kind, addresses []topology.Address, observedAt time.Time, agent Agent) (*Record, error) {
-	if err := kind.topology.ValidateAddresses(addresses); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+// checkedTopology returns the topology to keep. It leaves out any drains that came with it, which Resume could never lift.
+func checkedTopology(host string, machine *topology.Machine) (*topology.Node, error) {
+	if err := topology.ValidateHostName(host); err != nil {
+		return nil, err
+	}
+	if machine == nil || machine.Node == nil {
+		return nil, fault.Invalid.Errorf("no topology was given for %s; send an hwloc export or a machine that has been read", host)
+	}
+	if err := machine.Node.Validate(); err != nil {
+		return nil, fmt.Errorf("%s: %w", host, err)
+	}
+	if err := machine.Node.RequirePorts(host); err != nil {
+		return nil, err
+	}
+	if err := machine.Node.ValidateAddresses(machine.Addresses); err != nil {
+		return nil, fmt.Errorf("%s: %w", host, err)
+	}
+	node := machine.Node.WithOwnCards()
+	for _, port := range node.Ports() {
+		port.Drain = nil
+	}
+	return node, nil
+}
+
+func (reg *Registry) put(ctx context.Context, name string, machine *topology.Machine, observedAt time.Time, agent Agent) (*Record, error) {
+	node, err := checkedTopology(name, machine)
+	if err != nil {
+		return nil, err
 	}
 	// The caller's clock may be ahead of ours.
 	if now := reg.now(); observedAt.After(now) {
@@ -89,9 +108,9 @@ func (reg *Registry) put(ctx context.Context, name string, kind Kind, addresses 
 	}
 	record := Record{
 		Name:       name,
-		Topology:   kind.topology,
-		Digest:     kind.digest,
-		Addresses:  slices.Clone(addresses),
+		Topology:   node,
+		Digest:     DigestOf(node),
+		Addresses:  slices.Clone(machine.Addresses),
 		ObservedAt: observedAt.UTC(),
 		Agent:      agent,
 	}

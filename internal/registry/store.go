@@ -20,6 +20,8 @@ type Store interface {
 	// Records returns the record of each host, or nil for one that has none.
 	// Records with equal Digests share one Topology.
 	Records(ctx context.Context, names []string) ([]*Record, error)
+	// Revision is cheap, however many hosts there are.
+	Revision(ctx context.Context) (Revision, error)
 	// AllRecords returns every record, in order of name.
 	AllRecords(ctx context.Context) ([]*Record, error)
 
@@ -30,6 +32,9 @@ type Store interface {
 
 	LeaseStore
 }
+
+// Revision differs after any change to any record, except for a heartbeat.
+type Revision uint64
 
 // Change makes a host's next record from its current one. nil stands for no
 // record, on either side. It must be quick, and may be called more than once.
@@ -62,5 +67,9 @@ type Agent struct {
 const missedHeartbeats = 3
 
 func (r *Record) stale(now time.Time) bool {
-	return r.Agent.Heartbeat > 0 && now.Sub(r.ObservedAt) > missedHeartbeats*r.Agent.Heartbeat
+	return r.Agent.Heartbeat > 0 && now.After(r.freshUntil())
+}
+
+func (r *Record) freshUntil() time.Time {
+	return r.ObservedAt.Add(missedHeartbeats * r.Agent.Heartbeat)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -14,12 +15,13 @@ import (
 // Table holds records in memory, with like topologies once. A Store serves its
 // reads and heartbeats from one. The zero value is empty.
 type Table struct {
-	mu      sync.RWMutex
-	records map[string]*Record
-	kinds   map[Digest]*kindInUse
+	mu         sync.RWMutex
+	records    map[string]*Record
+	topologies map[Digest]*sharedTopology
+	revision   Revision
 }
 
-type kindInUse struct {
+type sharedTopology struct {
 	topology *topology.Node
 	hosts    int
 }
@@ -35,6 +37,7 @@ func (t *Table) Get(name string) *Record {
 func (t *Table) Set(name string, record *Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.revision = newRevision()
 	current := t.records[name]
 	if record == nil {
 		delete(t.records, name)
@@ -48,15 +51,15 @@ func (t *Table) Set(name string, record *Record) {
 
 func (t *Table) put(record Record, current *Record) {
 	if t.records == nil {
-		t.records, t.kinds = map[string]*Record{}, map[Digest]*kindInUse{}
+		t.records, t.topologies = map[string]*Record{}, map[Digest]*sharedTopology{}
 	}
-	k := t.kinds[record.Digest]
-	if k == nil {
-		k = &kindInUse{topology: record.Topology}
-		t.kinds[record.Digest] = k
+	shared := t.topologies[record.Digest]
+	if shared == nil {
+		shared = &sharedTopology{topology: record.Topology}
+		t.topologies[record.Digest] = shared
 	}
-	k.hosts++
-	record.Topology = k.topology
+	shared.hosts++
+	record.Topology = shared.topology
 	// A heartbeat may have come while the record was being made or written.
 	if current != nil && record.Agent.Fingerprint != "" && record.Agent == current.Agent && current.ObservedAt.After(record.ObservedAt) {
 		record.ObservedAt = current.ObservedAt
@@ -65,9 +68,9 @@ func (t *Table) put(record Record, current *Record) {
 }
 
 func (t *Table) release(digest Digest) {
-	k := t.kinds[digest]
-	if k.hosts--; k.hosts == 0 {
-		delete(t.kinds, digest)
+	shared := t.topologies[digest]
+	if shared.hosts--; shared.hosts == 0 {
+		delete(t.topologies, digest)
 	}
 }
 
@@ -75,8 +78,8 @@ func (t *Table) release(digest Digest) {
 func (t *Table) Uses(digest Digest) int {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	if k := t.kinds[digest]; k != nil {
-		return k.hosts
+	if shared := t.topologies[digest]; shared != nil {
+		return shared.hosts
 	}
 	return 0
 }
@@ -100,6 +103,18 @@ func (t *Table) Hear(name string, agent Agent, at time.Time) bool {
 		t.records[name] = &next
 	}
 	return true
+}
+
+// revisions counts the changes to all tables, so that a table that replaces another repeats none of its revisions.
+var revisions atomic.Uint64
+
+func newRevision() Revision { return Revision(revisions.Add(1)) }
+
+// Revision implements Store.
+func (t *Table) Revision(context.Context) (Revision, error) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.revision, nil
 }
 
 // Records implements Store.

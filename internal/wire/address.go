@@ -58,6 +58,3 @@ func ParseAddresses(list string) ([]Address, error) {
 	}
 	return addresses, nil
 }
-
-// BackgroundProtocol is offered beside h2 in the TLS hello of a client that no one is waiting for.
-const BackgroundProtocol = "railyard-background"

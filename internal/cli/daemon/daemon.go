@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/server"
 )
 
 // Main runs the process's command line and returns its exit status.
@@ -52,28 +54,24 @@ func newRootCommand() *cobra.Command {
 	return cmd
 }
 
-func serve(ctx context.Context, f flags, log *slog.Logger) (err error) {
+func serve(ctx context.Context, f flags, log *slog.Logger) error {
 	// A reload that is asked for during start-up must not end the process.
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 
 	// What can be refused without touching the disk is refused first.
-	if err := f.store.check(); err != nil {
-		return err
-	}
-	retention, err := f.kept.retention()
-	if err != nil {
+	if err := cmp.Or(f.store.check(), f.kept.check()); err != nil {
 		return err
 	}
 	options, err := f.serverOptions()
 	if err != nil {
 		return err
 	}
-	options.Log, options.Retention = log, retention.MaxAge
-	if options.Store, err = f.store.open(ctx, retention, log); err != nil {
+	options.Log, options.Data, options.Etcd = log, f.store.data, server.Etcd(f.store.etcd)
+	options.Retention, options.UserQuota, options.TotalQuota = f.kept.age, int64(f.kept.userMiB)<<20, int64(f.kept.totalMiB)<<20
+	s, err := server.Open(ctx, options)
+	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, options.Store.Close()) }()
-
-	return f.run(ctx, options, hangUps)
+	return errors.Join(f.run(ctx, s, log, hangUps), s.Close())
 }

@@ -15,8 +15,7 @@ import (
 )
 
 // run listens, and serves until ctx ends. Each hang-up reloads the site file and the certificates.
-func (f *servingFlags) run(ctx context.Context, options server.Options, hangUps <-chan os.Signal) error {
-	log, s := options.Log, server.New(options)
+func (f *servingFlags) run(ctx context.Context, s *server.Server, log *slog.Logger, hangUps <-chan os.Signal) error {
 	if f.metrics != "" {
 		stop, err := serveMetrics(f.metrics, s.Metrics(), log)
 		if err != nil {

@@ -1,14 +1,11 @@
 package daemon
 
 import (
-	"context"
-	"log/slog"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
-	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -53,14 +50,6 @@ func (f *storeFlags) check() error {
 	return nil
 }
 
-func (f *storeFlags) open(ctx context.Context, retention store.Retention, log *slog.Logger) (store.Store, error) {
-	if f.inEtcd() {
-		log.Info("waiting for etcd", "store", f.etcd.URL)
-		return etcdstore.Open(ctx, f.etcd, retention, log)
-	}
-	return store.OpenBolt(f.data, retention)
-}
-
 // retentionFlags say how much of the past a store keeps.
 type retentionFlags struct {
 	age               time.Duration
@@ -73,12 +62,12 @@ func (f *retentionFlags) add(flags *pflag.FlagSet) {
 	flags.Uint32Var(&f.totalMiB, "total-quota", 256, "keep this many `MiB` of plans in all, and as many of ended jobs")
 }
 
-func (f *retentionFlags) retention() (store.Retention, error) {
+func (f *retentionFlags) check() error {
 	switch {
 	case f.age <= 0:
-		return store.Retention{}, fault.Invalid.Errorf("--retention is %v; give a time above 0, such as 720h", f.age)
+		return fault.Invalid.Errorf("--retention is %v; give a time above 0, such as 720h", f.age)
 	case f.userMiB == 0 || f.totalMiB == 0:
-		return store.Retention{}, fault.Invalid.Errorf("a quota of 0 would keep no plan; give --user-quota and --total-quota at least 1 MiB")
+		return fault.Invalid.Errorf("a quota of 0 would keep no plan; give --user-quota and --total-quota at least 1 MiB")
 	}
-	return store.Retention{MaxAge: f.age, OwnerBytes: int64(f.userMiB) << 20, TotalBytes: int64(f.totalMiB) << 20}, nil
+	return nil
 }

@@ -1,10 +1,12 @@
-// Package agent keeps a server's record of one node true.
+// Package agent keeps a server's record of one node current. It polls the node's ports, reports
+// when one changes, and otherwise sends heartbeats. A node whose heartbeats stop becomes stale.
 package agent
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -25,7 +27,11 @@ const (
 	longestRetry = 2 * time.Second
 )
 
-// Agent reports one node. Every field is needed.
+// RandomStartDelay spreads the first reports of a cluster that boots over two heartbeats, since each
+// costs the server a TLS handshake. An agent that restarts is still heard before its node has missed three.
+func RandomStartDelay(heartbeat time.Duration) time.Duration { return rand.N(2 * heartbeat) }
+
+// Agent reports one node. Every field but StartDelay is needed.
 type Agent struct {
 	Name string
 	// Root is the / of the node's sys and proc.
@@ -35,7 +41,9 @@ type Agent struct {
 	// Poll is how often it looks at the ports, Heartbeat how often it reports
 	// although nothing changed, and Rescan how often it reads the whole machine even so.
 	Poll, Heartbeat, Rescan time.Duration
-	Log                     *slog.Logger
+	// StartDelay is the wait before the first report.
+	StartDelay time.Duration
+	Log        *slog.Logger
 }
 
 // Run reports until ctx ends. It fails only if the node cannot be read at the
@@ -48,7 +56,10 @@ func (a *Agent) Run(ctx context.Context) error {
 	r := reporter{Agent: a, retry: backoff.ExponentialBackOff{
 		InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 2, RandomizationFactor: 0.5,
 	}}
-	timer := time.NewTimer(0)
+	if a.StartDelay > 0 {
+		a.Log.Info("waiting before the first report", "delay", a.StartDelay.Round(time.Millisecond))
+	}
+	timer := time.NewTimer(a.StartDelay)
 	defer timer.Stop()
 	for {
 		select {

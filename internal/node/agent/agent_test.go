@@ -157,3 +157,22 @@ func TestAWrongSetupEndsTheAgent(t *testing.T) {
 		t.Errorf("a refused first report gave %v", err)
 	}
 }
+
+func TestAgentsThatStartTogetherReportApart(t *testing.T) {
+	root := sysfstest.Example(t, registrytest.DualRail).Root
+	synctest.Test(t, func(t *testing.T) {
+		const agents = 60
+		r := &recorder{}
+		for range agents {
+			a := newAgent(root, r)
+			// With so long a heartbeat, each reports once.
+			a.StartDelay, a.Heartbeat = agent.RandomStartDelay(agent.DefaultHeartbeat), time.Hour
+			go func() { _ = a.Run(t.Context()) }()
+		}
+		first, _ := r.during(agent.DefaultHeartbeat, nil)
+		second, _ := r.during(agent.DefaultHeartbeat, nil)
+		if len(first) == 0 || len(second) == 0 || len(first)+len(second) != agents {
+			t.Errorf("%d reported in the first heartbeat and %d in the second, of %d", len(first), len(second), agents)
+		}
+	})
+}

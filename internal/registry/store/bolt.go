@@ -30,7 +30,7 @@ const (
 var ErrInUse = errors.New("another railyardd is using")
 
 // boltStore has a file each for nodes, plans and leases. bbolt has one writer per
-// file, so a plan never waits for a storm of registrations.
+// file, so a plan never waits behind the registrations of a cluster that boots.
 type boltStore struct {
 	*boltNodes
 	*boltPlans
@@ -90,11 +90,11 @@ func (s *boltStore) Snapshot(context.Context) (*Snapshot, error) {
 	return &Snapshot{Records: s.All(), Plans: s.ledger.All(), Leases: s.index.IDs(), Read: s.read}, nil
 }
 
-func (s *boltStore) read(_ context.Context, kind Kind, id string) ([]byte, error) {
-	if kind == Leases {
-		return s.boltLeases.file.get(kind, id)
+func (s *boltStore) read(_ context.Context, section Section, id string) ([]byte, error) {
+	if section == Leases {
+		return s.boltLeases.file.get(section, id)
 	}
-	return s.boltPlans.file.get(kind, id)
+	return s.boltPlans.file.get(section, id)
 }
 
 // HasBolt reports whether a directory has a store in it, which OpenBolt would otherwise make.

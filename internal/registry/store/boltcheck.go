@@ -2,8 +2,10 @@ package store
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io/fs"
 	"os"
 	"strconv"
@@ -15,24 +17,16 @@ import (
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
-// checkedBulk is how many bytes of a bulky bucket start-up reads.
-const checkedBulk = 16 << 20
-
-// newerFormat is the version of a file that this release cannot read.
-type newerFormat int
-
-func (v newerFormat) Error() string { return "format " + strconv.Itoa(int(v)) }
-
-// verify reads the file, if there is one, without a way to write to it.
+// verify checks and loads the file, if there is one, without a way to write to it.
 func (f *boltFile) verify() error {
 	err := guard(f.load)
-	version, isNewer := errors.AsType[newerFormat](err)
+	_, isWorded := errors.AsType[fault.Kind](err)
 	_, isSystem := errors.AsType[*fs.PathError](err)
 	switch {
+	case isWorded:
+		return err
 	case err == nil || errors.Is(err, fs.ErrNotExist):
 		return nil
-	case isNewer:
-		return fault.BadInput.Errorf("%s has %v, but this release reads up to format %d; run the newer railyardd that wrote it", f.path, version, FormatVersion)
 	case errors.Is(err, bolterrors.ErrTimeout):
 		return fault.Unavailable.Errorf("another program has %s open; stop it first", f.path)
 	case isSystem:
@@ -49,7 +43,7 @@ func (f *boltFile) load() error {
 	if info.Size() == 0 {
 		return errors.New("it is empty")
 	}
-	db, err := bolt.Open(f.path, 0, &bolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: lockWait})
+	db, err := bolt.Open(f.path, 0, &bolt.Options{ReadOnly: true, Timeout: lockWait})
 	if err != nil {
 		return err
 	}
@@ -58,94 +52,72 @@ func (f *boltFile) load() error {
 		if tx.Size() > info.Size() {
 			return errors.New("it is cut short")
 		}
-		if err := checkSkeleton(tx, f.buckets); err != nil {
+		if err := cmp.Or(checkCommitHeaders(db), checkPages(f.path)); err != nil {
 			return err
 		}
-		if err := checkFormat(tx); err != nil {
-			return err
+		if version := formatOf(tx); version < 1 {
+			return errors.New("it has no format version")
+		} else if version > FormatVersion {
+			return NewerFormat(f.path, version)
 		}
-		whole := true
 		for _, b := range f.buckets {
-			all, err := b.loadAll(tx)
-			if err != nil {
+			if err := b.loadAll(tx); err != nil {
 				return err
 			}
-			whole = whole && all
 		}
-		if !whole {
-			return nil
-		}
-		return checkPages(tx)
+		return nil
 	})
 }
 
-// checkPages runs bbolt's own check, which faults or runs for minutes on some kinds
-// of damage, on a goroutine where that cannot be caught. Those are ruled out first.
-func checkPages(tx *bolt.Tx) (err error) {
-	pages := int(tx.Size()) / tx.DB().Info().PageSize
-	for id := 0; id < pages; id++ {
-		page, err := tx.Page(id)
-		if err != nil {
-			return err
-		}
-		if page.Type == "free" {
-			continue
-		}
-		if id += page.OverflowCount; id >= pages {
-			return fmt.Errorf("page %d runs past the end", page.ID)
-		}
+// checkCommitHeaders wants the headers of the last two commits, on the file's first two pages, both sound.
+// If one is bad bbolt takes the other and tells no one, which could lose a change that was acknowledged.
+func checkCommitHeaders(db *bolt.DB) error {
+	const start, end = 16, 72 // The header's 64-bit FNV-1a follows it.
+	file, err := os.Open(db.Path())
+	if err != nil {
+		return err
 	}
-	for problem := range tx.Check(bolt.WithKVStringer(unread{})) {
-		err = cmp.Or(err, problem)
-	}
-	return err
-}
-
-// unread stands in for a key or value whose length may be the damage.
-type unread struct{}
-
-func (unread) KeyToString([]byte) string   { return "..." }
-func (unread) ValueToString([]byte) string { return "..." }
-
-func checkFormat(tx *bolt.Tx) error {
-	var version int
-	if meta := tx.Bucket([]byte(metaBucket)); meta != nil {
-		version, _ = strconv.Atoi(string(meta.Get([]byte(formatKey))))
-	}
-	switch {
-	case version < 1:
-		return errors.New("it has no format version")
-	case version > FormatVersion:
-		return newerFormat(version)
+	defer file.Close()
+	for page := range 2 {
+		data, sum := make([]byte, end+8), fnv.New64a()
+		_, err := file.ReadAt(data, int64(page*db.Info().PageSize))
+		if sum.Write(data[start:end]); err != nil || sum.Sum64() != binary.NativeEndian.Uint64(data[end:]) {
+			return errors.New("the header of one of its last two commits has a wrong checksum")
+		}
 	}
 	return nil
 }
 
-// loadAll goes from the last key to the first, which for plans is newest first, and reports whether it got there.
-func (b bucket) loadAll(tx *bolt.Tx) (all bool, err error) {
+// formatOf is 0 for a file without a format version.
+func formatOf(tx *bolt.Tx) (version int) {
+	if meta := tx.Bucket([]byte(metaBucket)); meta != nil {
+		version, _ = strconv.Atoi(string(meta.Get([]byte(formatKey))))
+	}
+	return version
+}
+
+func (b bucket) loadAll(tx *bolt.Tx) error {
 	entries := tx.Bucket([]byte(b.name))
 	if entries == nil {
-		return false, fmt.Errorf("it has no %s", b.name)
+		return fmt.Errorf("it has no %s", b.name)
 	}
-	cursor, read := entries.Cursor(), 0
-	for key, sealed := cursor.Last(); key != nil; key, sealed = cursor.Prev() {
-		if b.bulky && read > checkedBulk {
-			return false, nil
-		}
+	var found uint64
+	err := entries.ForEach(func(key, sealed []byte) error {
+		found++
 		if len(key) > bolt.MaxKeySize || int64(len(sealed)) > tx.Size() {
-			return false, fmt.Errorf("one of its %s has an impossible length", b.name)
+			return fmt.Errorf("one of its %s has an impossible length", b.name)
 		}
-		read += len(sealed)
 		value, err := stored.Unseal(string(key), sealed)
-		if err == nil && entries.Get(key) == nil {
-			err = errors.New("the index does not lead to it")
-		}
 		if err == nil && b.load != nil {
 			err = b.load(string(key), value)
 		}
 		if err != nil {
-			return false, fmt.Errorf("%.64q in its %s: %w", key, b.name, err)
+			return fmt.Errorf("%.64q in its %s: %s", key, b.name, err.Error())
 		}
+		return nil
+	})
+	if err == nil && found < entries.Sequence() {
+		return fmt.Errorf("it has only %d of its %d %s", found, entries.Sequence(), b.name)
 	}
-	return true, nil
+	return err
 }

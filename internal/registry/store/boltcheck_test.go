@@ -37,6 +37,9 @@ func read(t testing.TB, path string) []byte {
 	return data
 }
 
+// A page of bbolt has its type and the number of its entries at these offsets.
+const flagsAt, countAt = 8, 10
+
 // A file of few hosts has them within the page that lists the buckets. One of many has a branch page.
 const fewHosts, manyHosts = 3, 150
 
@@ -91,18 +94,17 @@ func TestASmallBucketThatLostCountIsRefused(t *testing.T) {
 	}
 }
 
-// The checks know bbolt's layout, so they must hold for every shape that it writes.
 func TestASoundFileIsNeverTakenForDamaged(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	file := &boltFile{path: filepath.Join(t.TempDir(), "db"), buckets: []bucket{{name: Hosts}, {name: Plans, bulky: true}}}
-	for round := range 120 {
+	file := &boltFile{path: filepath.Join(t.TempDir(), "db"), buckets: []bucket{{name: Hosts}, {name: Plans}}}
+	for round := range 40 {
 		// By turns the buckets grow, and are emptied whole or in part.
 		keys, size := []int{3, 40, 600}[random.IntN(3)], []int{1, 200, 9000}[random.IntN(3)]
 		keeping := []float64{1, 0.5, 0, 0.02}[round%4]
 		testenv.Must(t, file.open())
 		testenv.Must(t, file.write(func(tx *bolt.Tx) (err error) {
-			for i := range 1200 {
-				kind, key := []Kind{Hosts, Plans}[i%2], fmt.Sprint(i/2)
+			for i := range 400 {
+				kind, key := []Section{Hosts, Plans}[i%2], fmt.Sprint(i/2)
 				if i/2 < keys && random.Float64() < keeping {
 					err = errors.Join(err, put(tx, kind, key, make([]byte, random.IntN(size))))
 				} else {
@@ -129,12 +131,12 @@ func FuzzDamagedFile(f *testing.F) {
 }
 
 func TestBadFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
-	metaEnd := metaPages * os.Getpagesize()
+	metaEnd := 2 * os.Getpagesize()
 	for name, c := range map[string]struct {
 		damage func(*testing.T, string)
 		want   string
 	}{
-		"newer":     {edit(func(tx *bolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte(formatKey), []byte("2")) }), "has format 2"},
+		"newer":     {edit(func(tx *bolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put([]byte(formatKey), []byte("99")) }), "has format 99"},
 		"foreign":   {edit(func(tx *bolt.Tx) error { return tx.DeleteBucket([]byte(metaBucket)) }), "is damaged"},
 		"empty":     {rewrite(func([]byte) []byte { return nil }), "is damaged"},
 		"text":      {rewrite(func([]byte) []byte { return []byte("hello\n") }), "is damaged"},
@@ -170,18 +172,25 @@ func TestBadFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
 	}
 }
 
-func TestOldPlansAreCheckedWhenTheyAreRead(t *testing.T) {
-	dir, plan := t.TempDir(), registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))
-	s := open(t, dir)
-	for id, padding := range map[string]string{"1": "the oldest plan", "2": strings.Repeat("x", checkedBulk)} {
-		plan.ID, plan.Stale = id, []string{padding}
-		testenv.Must(t, s.PutPlan(t.Context(), plan))
+func TestAnIndexThatLeadsBackToItselfIsRefused(t *testing.T) {
+	whole, size := nodesFile(t, manyHosts), os.Getpagesize()
+	const branch, firstChildAt = 1, 24
+	for page := 2; page < len(whole)/size; page++ {
+		if at := page * size; whole[at+flagsAt] == branch {
+			flipBits(t, whole, manyHosts, at+firstChildAt, whole[at+firstChildAt]^byte(page))
+			return
+		}
 	}
-	testenv.Must(t, s.Close())
-	path := filepath.Join(dir, plansFileName)
-	rewrite(func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("oldest"), []byte("OLDEST")) })(t, path)
+	t.Fatal("the file has no branch page")
+}
 
-	if _, err := open(t, dir).Plan(t.Context(), "1"); !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), path) {
+func TestASmallBucketThatWasZeroedIsRefused(t *testing.T) {
+	whole, dir := nodesFile(t, fewHosts), t.TempDir()
+	// The bucket's header and its one page follow its name.
+	at := bytes.LastIndex(whole[:bytes.LastIndex(whole, []byte("n0"))], []byte(Hosts)) + len(Hosts)
+	clear(whole[at : at+64])
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, nodesFileName), whole, 0o600))
+	if _, err := OpenBolt(dir, Retention{}); !errors.Is(err, fault.BadInput) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -34,10 +34,8 @@ type boltFile struct {
 
 // bucket names a bucket and says what to do with each of its entries at start-up.
 type bucket struct {
-	name Kind
+	name Section
 	load func(key string, value []byte) error
-	// bulky entries are not all read at start-up, but checked when they are asked for.
-	bulky bool
 }
 
 // open opens the file for writing, and makes it first if need be.
@@ -69,11 +67,7 @@ func (f *boltFile) create() error {
 				return err
 			}
 		}
-		meta, err := tx.CreateBucket([]byte(metaBucket))
-		if err != nil {
-			return err
-		}
-		return meta.Put([]byte(formatKey), []byte(strconv.Itoa(FormatVersion)))
+		return stampFormat(tx)
 	})
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
@@ -102,7 +96,7 @@ func (f *boltFile) write(change func(*bolt.Tx) error) error {
 	err := guard(func() error {
 		return f.db.Update(func(tx *bolt.Tx) error {
 			id = tx.ID()
-			return change(tx)
+			return errors.Join(stampFormat(tx), change(tx))
 		})
 	})
 	// If only the last sync failed, the file is ahead of what is served, and further commits would build on the wrong one.
@@ -122,7 +116,8 @@ func (f *boltFile) latestCommit() int {
 	return tx.ID()
 }
 
-// guard turns a bad page into an error. bbolt trusts its pages, and panics or faults on one.
+// guard turns a panic into an error: bbolt panics or faults on a bad page, and a commit
+// runs on a goroutine that the server's own recovery does not cover.
 func guard(work func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -149,15 +144,15 @@ func (f *boltFile) view(read func(*bolt.Tx) error) error {
 }
 
 // get returns a value, or nil.
-func (f *boltFile) get(kind Kind, key string) (value []byte, err error) {
+func (f *boltFile) get(section Section, key string) (value []byte, err error) {
 	err = f.view(func(tx *bolt.Tx) error {
-		sealed := tx.Bucket([]byte(kind)).Get([]byte(key))
+		sealed := tx.Bucket([]byte(section)).Get([]byte(key))
 		if sealed == nil {
 			return nil
 		}
 		mapped, err := stored.Unseal(key, sealed)
 		if err != nil {
-			return fmt.Errorf("%.64q in its %s: %w", key, kind, err)
+			return fmt.Errorf("%.64q in its %s: %w", key, section, err)
 		}
 		value = bytes.Clone(mapped)
 		return nil
@@ -165,11 +160,35 @@ func (f *boltFile) get(kind Kind, key string) (value []byte, err error) {
 	return value, err
 }
 
-// put adds a checksum to the value, as bbolt has none on its data.
-func put(tx *bolt.Tx, kind Kind, key string, value []byte) error {
-	return tx.Bucket([]byte(kind)).Put([]byte(key), stored.Seal(key, value))
+// put adds a checksum to the value, as bbolt has none on its data. It also counts the bucket's entries
+// in its sequence number: damage to a page's own count would otherwise lose entries unnoticed.
+// The first release did not count, so in its files the number is only a lower bound.
+func put(tx *bolt.Tx, section Section, key string, value []byte) error {
+	entries := tx.Bucket([]byte(section))
+	if entries.Get([]byte(key)) == nil {
+		if _, err := entries.NextSequence(); err != nil {
+			return err
+		}
+	}
+	return entries.Put([]byte(key), stored.Seal(key, value))
 }
 
-func remove(tx *bolt.Tx, kind Kind, key string) error {
-	return tx.Bucket([]byte(kind)).Delete([]byte(key))
+func remove(tx *bolt.Tx, section Section, key string) error {
+	entries := tx.Bucket([]byte(section))
+	if entries.Get([]byte(key)) == nil {
+		return nil
+	}
+	return errors.Join(entries.SetSequence(max(entries.Sequence(), 1)-1), entries.Delete([]byte(key)))
+}
+
+// stampFormat makes older releases refuse the file once this one has written to it.
+func stampFormat(tx *bolt.Tx) error {
+	if formatOf(tx) == FormatVersion {
+		return nil
+	}
+	meta, err := tx.CreateBucketIfNotExists([]byte(metaBucket))
+	if err != nil {
+		return err
+	}
+	return meta.Put([]byte(formatKey), []byte(strconv.Itoa(FormatVersion)))
 }

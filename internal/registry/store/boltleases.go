@@ -33,7 +33,7 @@ type leaseWrite struct {
 
 type encodedLease struct {
 	whole, listing Entry
-	otherList      Kind
+	otherList      Section
 }
 
 func (b *boltLeases) describe(dir string) *boltFile {
@@ -42,7 +42,7 @@ func (b *boltLeases) describe(dir string) *boltFile {
 		buckets: []bucket{
 			{name: HeldLeases, load: b.index.LoadHeld},
 			{name: EndedLeases, load: b.index.Ended.Load},
-			{name: Leases, bulky: true},
+			{name: Leases},
 		},
 		ifMoved: "lose only past jobs",
 	}
@@ -89,7 +89,7 @@ func (b *boltLeases) commit(writes []leaseWrite) error {
 		}
 		for _, l := range leases {
 			id := l.whole.Key
-			err = errors.Join(err, put(tx, Leases, id, l.whole.Value), put(tx, l.listing.Kind, id, l.listing.Value), remove(tx, l.otherList, id))
+			err = errors.Join(err, put(tx, Leases, id, l.whole.Value), put(tx, l.listing.Section, id, l.listing.Value), remove(tx, l.otherList, id))
 		}
 		return err
 	})
@@ -106,7 +106,7 @@ func (b *boltLeases) commit(writes []leaseWrite) error {
 }
 
 func (b *boltLeases) list(listing Entry) error {
-	if listing.Kind == HeldLeases {
+	if listing.Section == HeldLeases {
 		b.index.Ended.Remove(listing.Key)
 		return b.index.LoadHeld(listing.Key, listing.Value)
 	}

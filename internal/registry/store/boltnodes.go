@@ -103,7 +103,7 @@ func (n *boltNodes) Update(ctx context.Context, name string, change registry.Cha
 func (n *boltNodes) commit(writes [][]*update) error {
 	b := nodeBatch{committed: &n.Table, hosts: map[string]encodedRecord{}, topologies: map[registry.Digest][]byte{}}
 	for _, u := range slices.Concat(writes...) {
-		u.err = contain(func() (err error) {
+		u.err = guard(func() (err error) {
 			u.record, err = b.add(u.name, u.change)
 			return err
 		})

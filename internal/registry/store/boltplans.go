@@ -30,7 +30,7 @@ type boltPlans struct {
 func (p *boltPlans) describe(dir string) *boltFile {
 	return &boltFile{
 		path:    filepath.Join(dir, plansFileName),
-		buckets: []bucket{{name: PlanHeaders, load: p.ledger.Load}, {name: Plans, bulky: true}},
+		buckets: []bucket{{name: PlanHeaders, load: p.ledger.Load}, {name: Plans}},
 		ifMoved: "lose only past plans",
 	}
 }

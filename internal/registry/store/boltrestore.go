@@ -78,7 +78,7 @@ func fill(ctx context.Context, files []*boltFile, entries Entries) error {
 		}
 		defer file.db.Close()
 	}
-	batch, size := map[Kind][]Entry{}, 0
+	batch, size := map[Section][]Entry{}, 0
 	flush := func() error {
 		for _, file := range files {
 			if err := file.write(func(tx *bolt.Tx) error { return putAll(tx, file.buckets, batch) }); err != nil {
@@ -93,7 +93,7 @@ func fill(ctx context.Context, files []*boltFile, entries Entries) error {
 		if err != nil {
 			return err
 		}
-		batch[entry.Kind] = append(batch[entry.Kind], entry)
+		batch[entry.Section] = append(batch[entry.Section], entry)
 		if size += len(entry.Value); size > restoreBatchBytes {
 			if err := flush(); err != nil {
 				return err
@@ -103,7 +103,7 @@ func fill(ctx context.Context, files []*boltFile, entries Entries) error {
 	return flush()
 }
 
-func putAll(tx *bolt.Tx, buckets []bucket, batch map[Kind][]Entry) error {
+func putAll(tx *bolt.Tx, buckets []bucket, batch map[Section][]Entry) error {
 	for _, b := range buckets {
 		for _, entry := range batch[b.name] {
 			if err := put(tx, b.name, entry.Key, entry.Value); err != nil {

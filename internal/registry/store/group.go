@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -78,7 +77,7 @@ func (g *group[W]) commitAll(batch []queued[W]) {
 	for i, q := range batch {
 		writes[i] = q.write
 	}
-	err := contain(func() error { return g.commit(writes) })
+	err := guard(func() error { return g.commit(writes) })
 	for _, q := range batch {
 		q.done <- err
 	}
@@ -101,14 +100,4 @@ func (g *group[W]) every(interval time.Duration, chore func()) {
 func (g *group[W]) stop() {
 	close(g.stopping)
 	<-g.stopped
-}
-
-// contain turns a panic into an error, on a goroutine where the server's own recovery does not reach.
-func contain(work func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("a bug in the server's store: %v", cause)
-		}
-	}()
-	return work()
 }

@@ -1,4 +1,8 @@
-// Package store keeps what railyardd knows: nodes, with like topologies once, plans and leases.
+// Package store keeps what railyardd knows, so that it outlives the process: nodes, plans and leases.
+//
+// A store is a set of sections, each of which maps keys to checksummed values. Hosts refer to their
+// topology by its digest, so like hosts keep one copy. Nodes, and the lists of plans and leases, are
+// also held in memory and read from there. Plans and leases themselves are read only when asked for.
 //
 // The store in this package is a directory of bbolt files, for one server.
 // Package etcdstore has one that several servers share, package backup moves
@@ -32,6 +36,11 @@ type Store interface {
 // FormatVersion is the version of the stores and backups that this release writes, and the newest that it reads.
 const FormatVersion = 1
 
+// NewerFormat is the error for a store or backup that this release cannot read.
+func NewerFormat(name string, version int) error {
+	return fault.BadInput.Errorf("%s has format %d, but this release reads up to format %d; run the newer railyardd that wrote it", name, version, FormatVersion)
+}
+
 // Retention says which plans a store keeps. Its bounds in bytes hold for
 // the leases that have ended too, which are counted apart. The zero value keeps all.
 type Retention = ledger.Retention
@@ -44,38 +53,38 @@ type Snapshot struct {
 	Leases []string
 	// Read returns a plan or a lease as it is by then, or nil if retention has
 	// dropped it. Plans never change, and nothing else depends on a lease.
-	Read func(ctx context.Context, kind Kind, id string) ([]byte, error)
+	Read func(ctx context.Context, section Section, id string) ([]byte, error)
 }
 
-// Kind is a sort of value. Its text is in every store and backup, so it never changes.
-type Kind string
+// Section is the part of a store that holds one sort of value. Its name is in every store and backup, so it never changes.
+type Section string
 
-// The kinds, with their keys. Package stored encodes the values.
+// The sections, with their keys. Package stored encodes the values.
 const (
-	Topologies  Kind = "topologies"   // by digest
-	Hosts       Kind = "hosts"        // by name
-	Plans       Kind = "plans"        // by ID
-	PlanHeaders Kind = "plan-headers" // by ID
-	Leases      Kind = "leases"       // by stored.LeaseID
+	Topologies  Section = "topologies"   // by digest
+	Hosts       Section = "hosts"        // by name
+	Plans       Section = "plans"        // by ID
+	PlanHeaders Section = "plan-headers" // by ID
+	Leases      Section = "leases"       // by stored.LeaseID
 	// Each lease is in one of these too, which hold all that start-up needs.
-	HeldLeases  Kind = "held-leases"  // the lease without its journal
-	EndedLeases Kind = "ended-leases" // a header
+	HeldLeases  Section = "held-leases"  // the lease without its journal
+	EndedLeases Section = "ended-leases" // a header
 )
 
 // Entry is one value in the form that all stores and backups share.
 type Entry struct {
-	Kind  Kind
-	Key   string
-	Value []byte
+	Section Section
+	Key     string
+	Value   []byte
 }
 
 // Entries is the contents of a store, with each entry after those that it refers to. It ends at the first error.
 type Entries = iter.Seq2[Entry, error]
 
 // LeaseEntries encodes a lease and the entry that lists it. The lease must be struck from the other list.
-func LeaseEntries(lease registry.Lease) (whole, listing Entry, otherList Kind, err error) {
+func LeaseEntries(lease registry.Lease) (whole, listing Entry, otherList Section, err error) {
 	id := stored.LeaseID(lease.Job, lease.Host)
-	whole = Entry{Kind: Leases, Key: id}
+	whole = Entry{Section: Leases, Key: id}
 	if whole.Value, err = stored.EncodeLease(lease); err != nil {
 		return whole, listing, "", fault.Invalid.Errorf("the lease of job %d cannot be stored: %w", lease.Job, err)
 	}

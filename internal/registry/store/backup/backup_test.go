@@ -77,9 +77,7 @@ func populate(t testing.TB, s store.Store) store.Store {
 	}
 	gpus := registrytest.Machine(t, registrytest.EightRail)
 	gpus.Addresses = []topology.Address{{Port: gpus.Node.Ports()[0].Name(), LID: 7, GUID: "0002:c903:00a0:0001"}}
-	kind, err := registry.KindOf("gpu1", gpus.Node)
-	testenv.Must(t, err)
-	err = f.Report(ctx, "gpu1", registry.Agent{Fingerprint: "f", Heartbeat: time.Second}, kind, gpus.Addresses)
+	err := f.Report(ctx, "gpu1", registry.Agent{Fingerprint: "f", Heartbeat: time.Second}, gpus)
 	testenv.Must(t, errors.Join(err, f.Drain(ctx, "n2", "mlx4_0", "câble", "root")))
 	for _, hosts := range []string{"n[1-3]", "gpu1"} {
 		_, err := f.Plan(ctx, registrytest.Job(t, hosts))
@@ -110,7 +108,7 @@ func TestARestoreGivesBackAllOrNothing(t *testing.T) {
 		}
 		// It is large enough for part of it to be written before the end turns out to be missing.
 		err := target.restore(t.Context(), func(yield func(store.Entry, error) bool) {
-			if yield(store.Entry{Kind: store.Plans, Key: "large", Value: make([]byte, 9<<20)}, nil) {
+			if yield(store.Entry{Section: store.Plans, Key: "large", Value: make([]byte, 9<<20)}, nil) {
 				read(file[:len(file)-1])(yield)
 			}
 		})
@@ -207,7 +205,7 @@ func TestDamageAnywhereIsRefused(t *testing.T) {
 			t.Errorf("a flipped bit in byte %d gave %v", at, err)
 		}
 	}
-	if _, err := all(bytes.Replace(file, []byte("backup 1"), []byte("backup 2"), 1)); err == nil || !strings.Contains(err.Error(), "the file has format 2") {
+	if _, err := all(bytes.Replace(file, []byte("backup "), []byte("backup 9"), 1)); err == nil || !strings.Contains(err.Error(), "the file has format 9") {
 		t.Errorf("a newer file gave %v", err)
 	}
 }

@@ -37,14 +37,14 @@ func Read(name string, r io.Reader) store.Entries {
 	}
 }
 
-// Contents counts the entries of each kind.
-type Contents map[store.Kind]int
+// Contents counts the entries of each section.
+type Contents map[store.Section]int
 
 // Counting counts entries as they pass.
 func (c Contents) Counting(entries store.Entries) store.Entries {
 	return func(yield func(store.Entry, error) bool) {
 		for entry, err := range entries {
-			c[entry.Kind]++
+			c[entry.Section]++
 			if !yield(entry, err) {
 				return
 			}
@@ -81,7 +81,7 @@ func checkFirstLine(name string, in *bufio.Reader) error {
 	case version < 1 || string(line) != fmt.Sprintf(firstLine, version):
 		return fault.BadInput.Errorf("%s is not a backup; give a file that 'railyardd backup' wrote", name)
 	case version > store.FormatVersion:
-		return fault.BadInput.Errorf("%s has format %d, but this release reads up to format %d; run the newer railyardd that wrote it", name, version, store.FormatVersion)
+		return store.NewerFormat(name, version)
 	}
 	return nil
 }
@@ -102,10 +102,10 @@ func readEntries(in io.Reader, yield func(store.Entry, error) bool) error {
 		if err := (protodelim.UnmarshalOptions{MaxSize: maxEntryBytes}).UnmarshalFrom(messages, &m); err != nil {
 			return err
 		}
-		entry := store.Entry{Kind: store.Kind(m.GetKind()), Key: string(m.GetKey()), Value: m.GetValue()}
+		entry := store.Entry{Section: store.Section(m.GetKind()), Key: string(m.GetKey()), Value: m.GetValue()}
 		entries, err := seen.expand(entry)
 		if err != nil {
-			return fmt.Errorf("%.64q in its %.20s: %w", entry.Key, entry.Kind, err)
+			return fmt.Errorf("%.64q in its %.20s: %w", entry.Key, entry.Section, err)
 		}
 		for _, entry := range entries {
 			if !yield(entry, nil) {
@@ -123,7 +123,7 @@ type checker struct {
 
 // expand returns the store's entries for one of the file's.
 func (c *checker) expand(entry store.Entry) ([]store.Entry, error) {
-	if entry.Kind != store.Leases {
+	if entry.Section != store.Leases {
 		return []store.Entry{entry}, c.check(entry)
 	}
 	lease, err := stored.DecodeLease(entry.Value)
@@ -138,7 +138,7 @@ func (c *checker) check(entry store.Entry) (err error) {
 	if entry.Key == "" {
 		return errors.New("it has no name")
 	}
-	switch entry.Kind {
+	switch entry.Section {
 	case store.Topologies:
 		c.topologies[entry.Key] = true
 		_, err = stored.DecodeTopology(entry.Value)
@@ -151,7 +151,7 @@ func (c *checker) check(entry store.Entry) (err error) {
 			err = errors.New("its plan is missing")
 		}
 	default:
-		err = errors.New("there is no such kind of entry")
+		err = errors.New("there is no such section")
 	}
 	return err
 }

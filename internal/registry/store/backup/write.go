@@ -49,17 +49,17 @@ func Write(ctx context.Context, w io.Writer, from store.Store) error {
 
 type entryWriter struct{ to io.Writer }
 
-func (w entryWriter) entry(kind store.Kind, key string, value []byte) error {
-	_, err := protodelim.MarshalTo(w.to, &storev1.BackupEntry{Kind: string(kind), Key: []byte(key), Value: value})
+func (w entryWriter) entry(section store.Section, key string, value []byte) error {
+	_, err := protodelim.MarshalTo(w.to, &storev1.BackupEntry{Kind: string(section), Key: []byte(key), Value: value})
 	return err
 }
 
-func encoded[T any](w entryWriter, kind store.Kind, key string, value T, encode func(T) ([]byte, error)) error {
+func encoded[T any](w entryWriter, section store.Section, key string, value T, encode func(T) ([]byte, error)) error {
 	data, err := encode(value)
 	if err != nil {
 		return err
 	}
-	return w.entry(kind, key, data)
+	return w.entry(section, key, data)
 }
 
 func (w entryWriter) records(records []*registry.Record) error {
@@ -99,14 +99,14 @@ func (w entryWriter) leases(ctx context.Context, snapshot *store.Snapshot) error
 }
 
 // readEach visits the values that are still there, in order. It reads several at once, as each may be a round trip.
-func readEach(ctx context.Context, snapshot *store.Snapshot, kind store.Kind, ids []string, visit func(i int, data []byte) error) error {
+func readEach(ctx context.Context, snapshot *store.Snapshot, section store.Section, ids []string, visit func(i int, data []byte) error) error {
 	const together = 16
 	for start := 0; start < len(ids); start += together {
 		values := make([][]byte, min(together, len(ids)-start))
 		var reads errgroup.Group
 		for i := range values {
 			reads.Go(func() (err error) {
-				values[i], err = snapshot.Read(ctx, kind, ids[start+i])
+				values[i], err = snapshot.Read(ctx, section, ids[start+i])
 				return err
 			})
 		}

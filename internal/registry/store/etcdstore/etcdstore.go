@@ -16,10 +16,10 @@ import (
 )
 
 type etcdStore struct {
-	keys   *keyspace
-	mirror *mirror
-	turns  turns
-	heard  *heard
+	keys      *keyspace
+	mirror    *mirror
+	hostLocks hostLocks
+	heard     *heard
 	// evicting keeps this server's writers from all deleting the same plans.
 	evicting sync.Mutex
 	close    func() error
@@ -32,7 +32,10 @@ func Open(ctx context.Context, config Config, retention store.Retention, log *sl
 	if err != nil {
 		return nil, err
 	}
-	if err := keys.create(ctx); err != nil {
+	if err = keys.create(ctx); err == nil {
+		err = keys.upgrade(ctx)
+	}
+	if err != nil {
 		keys.client.Close()
 		return nil, err
 	}
@@ -45,6 +48,12 @@ func OpenExisting(ctx context.Context, config Config) (store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	format, _, err := keys.get(ctx, formatKey)
+	if err != nil {
+		keys.client.Close()
+		return nil, err
+	}
+	keys.format = readableFormat(format)
 	return start(ctx, keys, store.Retention{}, func(context.Context, *etcdStore) {})
 }
 
@@ -65,13 +74,23 @@ func (k *keyspace) create(ctx context.Context) error {
 	return err
 }
 
+// upgrade marks a store of an older format as this release's, which makes the older servers stop using it.
+func (k *keyspace) upgrade(ctx context.Context) error {
+	format, _, err := k.get(ctx, formatKey)
+	if older := readableFormat(format); older != k.format {
+		key := k.prefix + formatKey
+		_, err = k.do(ctx, etcd.OpTxn([]etcd.Cmp{etcd.Compare(etcd.Value(key), "=", older)}, []etcd.Op{etcd.OpPut(key, k.format)}, nil))
+	}
+	return err
+}
+
 func start(ctx context.Context, keys *keyspace, retention store.Retention, upkeep func(context.Context, *etcdStore)) (store.Store, error) {
 	m, err := newMirror(ctx, keys, retention)
 	if err != nil {
 		keys.client.Close()
 		return nil, err
 	}
-	s := &etcdStore{keys: keys, mirror: m, turns: newTurns(), heard: newHeard()}
+	s := &etcdStore{keys: keys, mirror: m, hostLocks: newHostLocks(), heard: newHeard()}
 	// It outlives ctx, as a server finishes its calls after it is told to stop.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
@@ -97,6 +116,6 @@ func (s *etcdStore) Snapshot(ctx context.Context) (snapshot *store.Snapshot, err
 	return snapshot, err
 }
 
-func (s *etcdStore) read(ctx context.Context, kind store.Kind, id string) ([]byte, error) {
-	return s.keys.read(ctx, keyOf(kind, id))
+func (s *etcdStore) read(ctx context.Context, section store.Section, id string) ([]byte, error) {
+	return s.keys.read(ctx, keyOf(section, id))
 }

@@ -19,7 +19,7 @@ import (
 
 // The keys, after the store's prefix.
 const (
-	// mirrored holds what every server keeps in memory: a folder for each kind of value, and the next three.
+	// mirrored holds what every server keeps in memory: a folder for each section, and the next three.
 	mirrored = "mirrored/"
 	// formatKey holds the format version, or says that a restore is under way.
 	formatKey = mirrored + "format"
@@ -28,7 +28,7 @@ const (
 	// heardFolder holds batches of heartbeats, by stamp.
 	heardFolder = mirrored + "heard/"
 
-	// bulk holds the kinds that are read only when asked for.
+	// bulk holds the sections that are read only when asked for.
 	bulk = "bulk/"
 	// chunksFolder holds the parts of large values, as KEY/STAMP/NUMBER.
 	chunksFolder = "chunks/"
@@ -42,18 +42,26 @@ const (
 
 func currentFormat() string { return strconv.Itoa(store.FormatVersion) }
 
-func folderOf(kind store.Kind) string {
-	if kind == store.Plans || kind == store.Leases {
-		return bulk + string(kind) + "/"
+// readableFormat returns the format in kv if it is an older one, and else the current format.
+func readableFormat(kv *mvccpb.KeyValue) string {
+	if version, _ := strconv.Atoi(string(kv.GetValue())); version >= 1 && version < store.FormatVersion {
+		return string(kv.Value)
 	}
-	return mirrored + string(kind) + "/"
+	return currentFormat()
 }
 
-func keyOf(kind store.Kind, name string) string {
-	if kind == store.Topologies {
+func folderOf(section store.Section) string {
+	if section == store.Plans || section == store.Leases {
+		return bulk + string(section) + "/"
+	}
+	return mirrored + string(section) + "/"
+}
+
+func keyOf(section store.Section, name string) string {
+	if section == store.Topologies {
 		name = hex.EncodeToString([]byte(name))
 	}
-	return folderOf(kind) + name
+	return folderOf(section) + name
 }
 
 // stampOf sorts by time, and newStamp is unique besides.
@@ -121,7 +129,7 @@ func (k *keyspace) checkFormat(kv *mvccpb.KeyValue) error {
 	case strings.HasPrefix(format, restoring):
 		return fault.Unavailable.Errorf("a restore into %s is under way or was cut off; wait for it, or run 'railyardd restore' again", k.url)
 	case version > store.FormatVersion:
-		return fault.BadInput.Errorf("%s has format %d, but this release reads up to format %d; run the newer railyardd that wrote it", k.url, version, store.FormatVersion)
+		return store.NewerFormat(k.url, version)
 	}
 	return k.damaged(formatKey, fmt.Errorf("%.32q is not the store's format version", format))
 }

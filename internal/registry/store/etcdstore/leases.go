@@ -33,7 +33,7 @@ func (s *etcdStore) PutLeases(ctx context.Context, leases []registry.Lease) erro
 }
 
 func (t *transaction) putEntry(ctx context.Context, entry store.Entry) error {
-	return t.put(ctx, keyOf(entry.Kind, entry.Key), entry.Value)
+	return t.put(ctx, keyOf(entry.Section, entry.Key), entry.Value)
 }
 
 func (s *etcdStore) HeldLeases(ctx context.Context, host string) (leases []registry.Lease, err error) {

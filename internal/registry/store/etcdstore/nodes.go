@@ -11,12 +11,25 @@ import (
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
+func (s *etcdStore) currentHosts(ctx context.Context) (hosts *registry.Table, err error) {
+	err = s.mirror.current(ctx, func(c *contents) { hosts = &c.hosts })
+	return hosts, err
+}
+
 func (s *etcdStore) Records(ctx context.Context, names []string) ([]*registry.Record, error) {
-	var hosts *registry.Table
-	if err := s.mirror.current(ctx, func(c *contents) { hosts = &c.hosts }); err != nil {
+	hosts, err := s.currentHosts(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return hosts.Records(ctx, names)
+}
+
+func (s *etcdStore) Revision(ctx context.Context) (registry.Revision, error) {
+	hosts, err := s.currentHosts(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return hosts.Revision(ctx)
 }
 
 func (s *etcdStore) LastKnown(names []string) (records []*registry.Record) {
@@ -31,10 +44,10 @@ func (s *etcdStore) AllRecords(ctx context.Context) (records []*registry.Record,
 
 // Update goes through only if no other server has changed the host meanwhile, and otherwise starts over.
 func (s *etcdStore) Update(ctx context.Context, name string, change registry.Change) (record *registry.Record, err error) {
-	turn := s.turns.of(name)
+	lock := s.hostLocks.of(name)
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -109,20 +122,20 @@ func (s *etcdStore) dropUnusedTopologies(ctx context.Context) error {
 	return err
 }
 
-// turns lines up this server's changes to one host, which would otherwise keep making each other start over.
-type turns struct {
+// hostLocks lines up this server's changes to one host, which would otherwise keep making each other start over.
+type hostLocks struct {
 	seed  maphash.Seed
 	locks [1024]chan struct{}
 }
 
-func newTurns() turns {
-	t := turns{seed: maphash.MakeSeed()}
+func newHostLocks() hostLocks {
+	t := hostLocks{seed: maphash.MakeSeed()}
 	for i := range t.locks {
 		t.locks[i] = make(chan struct{}, 1)
 	}
 	return t
 }
 
-func (t *turns) of(name string) chan struct{} {
+func (t *hostLocks) of(name string) chan struct{} {
 	return t.locks[maphash.String(t.seed, name)%uint64(len(t.locks))]
 }

@@ -47,7 +47,7 @@ func TestBadStoresAreRefusedByNameAndLeftAlone(t *testing.T) {
 	t.Parallel()
 	cluster := etcdtest.Start(t, etcdtest.Options{})
 	for name, c := range map[string]struct{ key, value, want string }{
-		"newer":       {formatKey, "2", "has format 2"},
+		"newer":       {formatKey, "99", "has format 99"},
 		"no version":  {formatKey, "", "no format version"},
 		"cut off":     {formatKey, restoring + "x", "'railyardd restore' again"},
 		"overwritten": {keyOf(store.Hosts, "n1"), "=something else", `hosts/n1": wrong checksum`},

@@ -47,7 +47,7 @@ func (k *keyspace) claim(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if k.format = currentFormat(); strings.HasPrefix(string(format.GetValue()), restoring) {
+		if k.format = readableFormat(format); strings.HasPrefix(string(format.GetValue()), restoring) {
 			k.format = string(format.Value)
 		} else if err := k.checkFormat(format); err != nil {
 			return err

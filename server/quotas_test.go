@@ -15,7 +15,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/certs"
 	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
-	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 	"github.com/railyard-hpc/railyard/server"
 )
@@ -23,7 +22,7 @@ import (
 func connectAs(t *testing.T, site *certstest.Site, address, user string) pb.RailyardServiceClient {
 	pair, err := certs.ReadPair(site.Client(t, caller.Caller{Role: caller.User, Name: user}), "")
 	testenv.Must(t, err)
-	config := &tls.Config{RootCAs: servertest.TLS(t, site).ClientCAs, Certificates: []tls.Certificate{*pair}}
+	config := &tls.Config{RootCAs: tlsOf(t, site).ClientCAs, Certificates: []tls.Certificate{*pair}}
 	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
 	testenv.Must(t, err)
 	t.Cleanup(func() { conn.Close() })
@@ -32,11 +31,11 @@ func connectAs(t *testing.T, site *certstest.Site, address, user string) pb.Rail
 
 func TestOneCallersFloodHoldsUpNoOther(t *testing.T) {
 	site, release := certstest.New(t), make(chan struct{})
-	s := servertest.StartTLS(t, site, server.Options{Store: hooked{&memory{}, func(id string) {
+	s := startTLS(t, site, hooked{&memory{}, func(id string) {
 		if id == "slow" {
 			<-release
 		}
-	}}})
+	}}, server.Access{})
 	get := func(ctx context.Context, api pb.RailyardServiceClient, id string) error {
 		_, err := api.GetPlan(ctx, &pb.GetPlanRequest{Id: id})
 		return err
@@ -61,5 +60,18 @@ func TestOneCallersFloodHoldsUpNoOther(t *testing.T) {
 	close(release)
 	for status.Code(get(t.Context(), alice, "quick")) != codes.NotFound {
 		time.Sleep(time.Millisecond)
+	}
+}
+
+func TestACallerPastItsRateWaits(t *testing.T) {
+	site := certstest.New(t)
+	s := startTLS(t, site, &memory{}, server.Access{})
+	alice, began := connectAs(t, site, s.TCP, "alice"), time.Now()
+	// The first second's worth of calls goes through at once.
+	for range 2 * server.CallsPerSecond {
+		wantStatus(t, errorOf(alice.GetNode(t.Context(), &pb.GetNodeRequest{Name: "n1"})), codes.NotFound, "not registered")
+	}
+	if took := time.Since(began); took < time.Second {
+		t.Errorf("twice a second's calls took %v", took)
 	}
 }

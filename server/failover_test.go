@@ -1,10 +1,9 @@
-package client_test
+package server_test
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"strings"
 	"sync"
@@ -47,7 +46,7 @@ func startMortal(t *testing.T, address string, kept store.Store) *mortal {
 	}}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		_ = server.New(server.Options{Store: kept, Log: slog.New(slog.DiscardHandler)}).Serve(dead, m) // It fails with its listener.
+		_ = quietServer(kept, server.Options{}).Serve(dead, m) // It fails with its listener.
 	})
 	t.Cleanup(func() {
 		m.kill()
@@ -57,7 +56,7 @@ func startMortal(t *testing.T, address string, kept store.Store) *mortal {
 }
 
 func TestNoCallFailsWhileServersDieInTurn(t *testing.T) {
-	shared, machine := servertest.NewStore(t), registrytest.Machine(t, registrytest.DualRail)
+	shared, machine := newStore(t), registrytest.Machine(t, registrytest.DualRail)
 	addresses := []string{registrytest.SocketAddress(t), registrytest.SocketAddress(t)}
 	servers := []*mortal{startMortal(t, addresses[0], shared), startMortal(t, addresses[1], shared)}
 	c := dial(t, strings.Join(addresses, ","))
@@ -104,8 +103,8 @@ func (m meddling) Update(ctx context.Context, name string, change registry.Chang
 }
 
 func TestARemovalWhoseAnswerIsLostSucceeds(t *testing.T) {
-	shared, address := servertest.NewStore(t), registrytest.SocketAddress(t)
-	second, _ := servertest.Start(t, server.Options{Store: shared})
+	shared, address := newStore(t), registrytest.SocketAddress(t)
+	second, _ := startOn(t, shared)
 	testenv.Must(t, errorOf(dial(t, second).Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail))))
 	var first atomic.Pointer[mortal]
 	first.Store(startMortal(t, address, meddling{shared, func(ctx context.Context) {
@@ -142,7 +141,7 @@ func (c cutOff) AllRecords(ctx context.Context) ([]*registry.Record, error) { re
 
 func TestAServerWithoutItsStoreIsPassedOver(t *testing.T) {
 	t.Parallel()
-	alone, _ := servertest.Start(t, server.Options{Store: cutOff{}})
+	alone, _ := startOn(t, cutOff{})
 	live, _ := servertest.Start(t, server.Options{})
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -151,7 +150,7 @@ func TestAServerWithoutItsStoreIsPassedOver(t *testing.T) {
 
 func TestABusyServerIsWaitedFor(t *testing.T) {
 	t.Parallel()
-	busy, _ := servertest.Start(t, server.Options{Store: meddling{servertest.NewStore(t), func(context.Context) { time.Sleep(2500 * time.Millisecond) }}})
+	busy, _ := startOn(t, meddling{newStore(t), func(context.Context) { time.Sleep(2500 * time.Millisecond) }})
 	c := dial(t, busy+","+registrytest.SocketAddress(t))
 	testenv.Must(t, errorOf(c.Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail))))
 }

@@ -11,16 +11,16 @@ import (
 	"github.com/railyard-hpc/railyard/placement"
 )
 
-// lastResort is the store as one plan sees it. If the store stays away, the plan
-// rests on the nodes as they were last known, since the job would run without the store.
-type lastResort struct {
+// lastKnownStore wraps the store for one plan. If etcd does not answer, it supplies the
+// nodes as this server last knew them, so that an outage of the store stops no job.
+type lastKnownStore struct {
 	store.Store
 	// away is why the store could not be read.
 	away error
 }
 
 // Records waits for most of the call's time, so that a client that has another server has moved on by then.
-func (l *lastResort) Records(ctx context.Context, names []string) ([]*registry.Record, error) {
+func (l *lastKnownStore) Records(ctx context.Context, names []string) ([]*registry.Record, error) {
 	waiting, cancel := mostOf(ctx)
 	defer cancel()
 	records, err := l.Store.Records(waiting, names)
@@ -35,7 +35,7 @@ func (l *lastResort) Records(ctx context.Context, names []string) ([]*registry.R
 }
 
 // PutPlan does not wait for the store a second time.
-func (l *lastResort) PutPlan(ctx context.Context, plan *placement.Plan) error {
+func (l *lastKnownStore) PutPlan(ctx context.Context, plan *placement.Plan) error {
 	if l.away != nil {
 		return l.away
 	}
