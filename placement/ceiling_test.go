@@ -1,6 +1,7 @@
 package placement_test
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -45,43 +46,32 @@ func commonJobs(node *topology.Node) []mapping.Spec {
 }
 
 // With -v this prints the modelled figures that docs/planning.md gives.
-func TestDefaultPlansAreNearTheCeilingAndThePeers(t *testing.T) {
+func TestDefaultPlansAreNearTheCeilingAndTheLibraries(t *testing.T) {
 	for _, suite := range []struct {
 		cardCounts []int
-		// fourPorts holds a lone rank's ceiling to four cards, which is all that any rank is given.
-		fourPorts bool
-	}{{cardCounts: []int{2, 4, 8}}, {cardCounts: []int{2, 3, 4, 5, 6, 7, 8}, fourPorts: true}} {
-		logSums, cases, lowest, unlimited := map[string]float64{}, 0.0, 1.0, 0.0
+		want       float64
+	}{{[]int{2, 4, 8}, 0.95}, {[]int{2, 3, 4, 5, 6, 7, 8}, 0.93}} {
+		logSums, cases, lowest := map[string]float64{}, 0.0, map[string]float64{}
 		for _, node := range commonMachines(suite.cardCounts) {
 			for _, spec := range commonJobs(node) {
 				plan := solve(t, placement.Job{Mapping: spec}, node)
 				layout := &plan.Layouts[0]
 				share, best := float64(layout.Prediction.WorstShare), ceiling(layout)
-				unlimited += math.Log(share / best)
-				if suite.fourPorts && spec.Ranks == 1 {
-					best = min(best, ceilingOfFourCards(layout))
-				}
 				if share > 1.0001*best {
 					t.Errorf("%s gets %v, above the ceiling of %v", portsOf(plan), share, best)
 				}
-				for _, peer := range libraryrules.Compare(plan) {
-					logSums[peer.Name] += math.Log(share / best * peer.OfPlan)
-					lowest = min(lowest, 1/peer.OfPlan)
+				for _, library := range libraryrules.Compare(plan) {
+					logSums[library.Name] += math.Log(share / best * library.OfPlan)
+					lowest[library.Name] = min(cmp.Or(lowest[library.Name], math.Inf(1)), 1/library.OfPlan)
 				}
 				cases++
 			}
 		}
-		t.Logf("%v cards: never below %.3f of a peer; %.3f of the unlimited ceiling", suite.cardCounts, lowest, math.Exp(unlimited/cases))
 		for _, name := range slices.Sorted(maps.Keys(logSums)) {
-			t.Logf("  %s reaches %.3f of the ceiling", name, math.Exp(logSums[name]/cases))
+			t.Logf("%v cards: %s reaches %.3f of the ceiling, and a plan at least %.3f of it", suite.cardCounts, name, math.Exp(logSums[name]/cases), lowest[name])
 		}
-		if mean := math.Exp(logSums["railyard"] / cases); mean < 0.95 || lowest < 0.9 {
-			t.Errorf("the plans reach %.3f of the ceiling and %.3f of a peer; want 0.95 and 0.9", mean, lowest)
+		if mean := math.Exp(logSums["railyard"] / cases); mean < suite.want || lowest["ucx"] < 0.95 {
+			t.Errorf("the plans reach %.3f of the ceiling and %.3f of UCX; want %v and 0.95", mean, lowest["ucx"], suite.want)
 		}
 	}
-}
-
-func ceilingOfFourCards(layout *placement.Layout) float64 {
-	local := float64(min(4, len(mayUse(layout.Node, layout.Seats[0].CPUs, placement.Local))))
-	return float64(placement.PCIeBandwidth(&layout.Node.Cards[0])) * (local + (4-local)*placement.DefaultRemoteFactor)
 }

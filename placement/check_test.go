@@ -112,10 +112,22 @@ func portFault(plan *placement.Plan, rank placement.Rank) string {
 			return "the nearest is not first"
 		}
 	}
+	if len(plan.Fabrics) < 2 {
+		return ""
+	}
+	isOn := func(plane topology.Fabric) func(int) bool {
+		return func(p int) bool {
+			f := ports[p].Fabric
+			return plane.Name != "" && f.Name == plane.Name || plane.Name == "" && f.SubnetPrefix == plane.SubnetPrefix && f.IPSubnet == plane.IPSubnet
+		}
+	}
 	for _, plane := range plan.Fabrics {
-		if len(plan.Fabrics) > 1 && !slices.ContainsFunc(rank.Ports, func(p int) bool { return ports[p].Fabric.SubnetPrefix == plane.SubnetPrefix }) {
+		if !slices.ContainsFunc(rank.Ports, isOn(plane)) {
 			return "no port on " + plane.String()
 		}
+	}
+	if !isOn(plan.Fabrics[0])(rank.Ports[rank.Home]) {
+		return "the home is not on the first plane"
 	}
 	return ""
 }
@@ -129,7 +141,7 @@ func verdictFault(plan *placement.Plan, rank placement.Rank) string {
 	for p, port := range node.Ports() {
 		verdict := rank.Verdicts[p]
 		distance := plannedDistance(node, rank.CPUs, port.Card)
-		byDistance := len(plan.Fabrics) == 1 && verdict.Cause != placement.CauseFarFromGPU
+		byDistance := len(plan.Fabrics) == 1 && verdict.Cause != placement.CauseFarFromGPU && verdict.Cause != placement.CauseSlow
 		switch reason := verdict.Cause.Reason(); {
 		case (reason == placement.Chosen) != slices.Contains(rank.Ports, p),
 			(reason == placement.Down) == port.Alive(),

@@ -29,20 +29,20 @@ func sharesGPUs(spec mapping.Spec) bool {
 
 const fewerRanksOrShare = "ask for fewer ranks, add hosts, or let ranks share GPUs with --oversubscribe"
 
-// seatGPUs gives each rank the free GPUs nearest its CPUs. It returns nil for a job without GPUs.
-func seatGPUs(ctx context.Context, k *kind, bindings []mapping.Binding, perRank int, share bool) ([][]int, error) {
+// assignGPUs gives each rank the free GPUs nearest its CPUs. It returns nil for a job without GPUs.
+func assignGPUs(ctx context.Context, hg *hostGroup, bindings []mapping.Binding, perRank int, share bool) ([][]int, error) {
 	if perRank == 0 {
 		return nil, nil
 	}
-	groups := gpuGroups(k.node, perRank)
+	groups := gpuGroups(hg.node, perRank)
 	if len(groups) == 0 || len(groups) < len(bindings) && !share {
-		return nil, fault.Unsatisfiable.Errorf("%s has %d GPUs, too few to give %d ranks %d each; %s", k.names(), len(k.node.GPUs), len(bindings), perRank, fewerRanksOrShare)
+		return nil, fault.Unsatisfiable.Errorf("%s has %d GPUs, too few to give %d ranks %d each; %s", hg.names(), len(hg.node.GPUs), len(bindings), perRank, fewerRanksOrShare)
 	}
-	attachments := make([]topology.Attachment, len(k.node.GPUs))
-	for g, gpu := range k.node.GPUs {
+	attachments := make([]topology.Attachment, len(hg.node.GPUs))
+	for g, gpu := range hg.node.GPUs {
 		attachments[g] = gpu.Attachment
 	}
-	surveyor := survey(k.node, attachments)
+	surveyor := surveyDevices(hg.node, attachments)
 	distances := make([][]float64, len(bindings))
 	for seat, binding := range bindings {
 		views := surveyor.From(binding.CPUs)
@@ -53,24 +53,24 @@ func seatGPUs(ctx context.Context, k *kind, bindings []mapping.Binding, perRank 
 			}
 		}
 	}
-	return k.matchGPUs(ctx, groups, distances)
+	return hg.matchGPUs(ctx, groups, distances)
 }
 
 // matchGPUs gives a group to each rank, for the least total distance and then
 // so that as few as possible share their nearest cards. That is the problem of
 // ranks and ports again, with groups for ports.
-func (k *kind) matchGPUs(ctx context.Context, groups [][]int, distances [][]float64) ([][]int, error) {
+func (hg *hostGroup) matchGPUs(ctx context.Context, groups [][]int, distances [][]float64) ([][]int, error) {
 	var problem assign.Problem
 	var all []int
 	neighbourhoods := map[string]int{}
 	for i, group := range groups {
-		cards := fmt.Sprint(k.nearestToGPUs(group, k.usable()))
+		cards := fmt.Sprint(hg.nearestToGPUs(group, hg.usable()))
 		if _, seen := neighbourhoods[cards]; !seen {
 			neighbourhoods[cards] = len(problem.CardSpeeds)
 			problem.CardSpeeds = append(problem.CardSpeeds, 0)
 		}
 		problem.CardSpeeds[neighbourhoods[cards]]++
-		problem.Ports = append(problem.Ports, assign.Port{Card: neighbourhoods[cards], Speed: 1})
+		problem.Ports = append(problem.Ports, assign.Port{Card: neighbourhoods[cards], Speed: 1, Cable: i, CableSpeed: 1})
 		all = append(all, i)
 	}
 	var ranksOf [][]int
@@ -94,19 +94,25 @@ func (k *kind) matchGPUs(ctx context.Context, groups [][]int, distances [][]floa
 	return gpus, err
 }
 
-// nearestToGPUs returns those of the ports that are nearest to one of the GPUs:
-// behind the most PCI bridges in common, and then at the least NUMA distance.
-func (k *kind) nearestToGPUs(gpus, ports []int) []int {
+// nearestToGPUs returns those of the ports that are nearest to one of the GPUs: on its socket
+// if any is, behind the most PCI bridges in common, and then at the least NUMA distance.
+func (hg *hostGroup) nearestToGPUs(gpus, ports []int) []int {
 	var nearest []int
 	for _, g := range gpus {
-		gpu := k.node.GPUs[g].Attachment
-		onTree := least(ports, func(p int) float64 { return float64(len(gpu.Bridges) - sharedBridges(gpu, k.ports[p].Card.Attachment)) })
+		gpu := hg.node.GPUs[g].Attachment
+		sockets := hg.node.SocketsOf(gpu)
+		onSocket := prefer(ports, func(p int) bool {
+			return slices.ContainsFunc(hg.node.SocketsOf(hg.ports[p].Card.Attachment), func(s int) bool { return slices.Contains(sockets, s) })
+		})
+		onTree := least(onSocket, func(p int) float64 {
+			return float64(len(gpu.Bridges) - sharedBridges(gpu, hg.ports[p].Card.Attachment))
+		})
 		nearest = append(nearest, least(onTree, func(p int) float64 {
 			distance := topology.UnknownDistance
 			if gpu.LocalityKnown() {
-				distance = k.node.DistanceTo(k.node.NUMAIndex(gpu.NUMA[0]), k.ports[p].Card.Attachment)
+				distance = hg.node.DistanceTo(hg.node.NUMAIndex(gpu.NUMA[0]), hg.ports[p].Card.Attachment)
 			}
-			return float64(cmp.Or(distance, k.node.LargestDistance()))
+			return float64(cmp.Or(distance, hg.node.LargestDistance()))
 		})...)
 	}
 	slices.Sort(nearest)

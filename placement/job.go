@@ -14,8 +14,7 @@ type Policy string
 
 // The policies. The zero value means Auto.
 const (
-	// Auto is as Local, but leaves the socket for a predicted gain of 10% or more,
-	// or to keep up with a library that is left to use every port.
+	// Auto lets a rank have any port, and takes it off its socket where the job gains by that.
 	Auto Policy = "auto"
 	// Local keeps a rank on the ports of its sockets, if they have any.
 	Local Policy = "local"
@@ -23,8 +22,8 @@ const (
 	Nearest Policy = "nearest"
 )
 
-// DefaultRemoteFactor is the speed of a byte that crosses sockets, against one that does not,
-// for cards that are fast enough to feel it.
+// DefaultRemoteFactor is what predictions take for the speed of a byte that crosses
+// sockets, against one that does not, unless the job gives a factor.
 const DefaultRemoteFactor = 0.7
 
 // Job is a request for a plan. Every field but Hosts may be left zero.
@@ -39,11 +38,10 @@ type Options struct {
 	Policy Policy
 	// PortsPerRank is how many ports each rank gets. Zero lets the planner choose.
 	PortsPerRank int
-	// MaxPortsPerRank is the most ports that the job's library can use at once.
-	// It bounds the planner's choice. Zero means no such limit is known.
+	// MaxPortsPerRank bounds the planner's choice. Zero means no bound.
 	MaxPortsPerRank int
-	// RemoteFactor is from 0.01 to 1. Zero means DefaultRemoteFactor, or 1 if no card
-	// of the job carries more than 10 Gb/s. A plan holds the factor that it was made with.
+	// RemoteFactor is from 0.01 to 1. Zero means that it is unknown, and the plan must
+	// do well at 1, 0.7 and 0.5. A plan holds the factor that its predictions are for.
 	RemoteFactor float64
 	GPUsPerRank  int
 	// Include and Exclude hold exact device or device:port names.
@@ -81,6 +79,8 @@ func (j Job) Validate() error {
 	_, err := j.withDefaults()
 	return cmp.Or(err, j.Mapping.Validate())
 }
+
+func (o Options) predictedFactor() float64 { return cmp.Or(o.RemoteFactor, DefaultRemoteFactor) }
 
 func (o Options) withDefaults() (Options, error) {
 	o.Policy = cmp.Or(o.Policy, Auto)

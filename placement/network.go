@@ -1,115 +1,149 @@
 package placement
 
 import (
+	"cmp"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
-	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/hostlist"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// ethernetHandicap is how many times InfiniBand's PCIe bandwidth an Ethernet
-// network needs to win when port rates are unknown, since a wide slot often
-// holds a slow management port.
-const ethernetHandicap = 4.02
+// An Ethernet port may not be set up for RDMA at all, so it must be this many times as fast as InfiniBand
+// or Omni-Path to be chosen. Where only PCIe speeds are known it needs more, as a wide slot often holds a slow port.
+const (
+	ethernetMargin        = 1.5
+	unratedEthernetMargin = 4.02
+)
 
-// offer is what one kind of network gives the job, on the host that has least of it.
-type offer struct {
-	network topology.Network
-	// rates is unknown if any port's rate is. carried has PCIe speeds counted.
-	rates   topology.Speed
-	carried float64
-	// guessed is set when no host knows the speed of any card.
-	guessed bool
+// sharedFabric is a fabric on which every host of the job has a usable port.
+// Its speeds are those of the host that has least of it.
+type sharedFabric struct {
+	topology.Fabric
+	bandwidth, fastestPort float64
+	// rated is set when the rates of all its ports are known.
+	rated bool
+	// built is its bandwidth with the drained ports too, and mayBeBuilt with any down ports that may be on it.
+	built, mayBeBuilt float64
 }
 
-// chooseNetwork returns the best kind of network that all the nodes have, or "".
-func chooseNetwork(kinds []*kind) topology.Network {
-	var best offer
-	for _, network := range topology.Networks() {
-		if o, everywhere := offerOf(network, kinds); everywhere && (best.network == "" || o.beats(best)) {
-			best = o
+// survey tells each port of the groups its fabric.
+func survey(hostGroups []*hostGroup) *fabric.Map {
+	hosts := make([]fabric.Hosts, len(hostGroups))
+	for i, hg := range hostGroups {
+		hosts[i] = fabric.Hosts{Node: hg.node, Names: hg.hosts}
+	}
+	fabrics := fabric.Survey(hosts)
+	for _, hg := range hostGroups {
+		hg.fabrics = make([]topology.Fabric, len(hg.ports))
+		for p := range hg.ports {
+			hg.fabrics[p], _ = fabrics.Of(fabric.Port{Node: hg.node, Index: p})
 		}
 	}
-	return best.network
+	return fabrics
 }
 
-func offerOf(network topology.Network, kinds []*kind) (o offer, everywhere bool) {
-	o = offer{network: network, rates: topology.Speed(math.Inf(1)), carried: math.Inf(1)}
-	for _, k := range kinds {
-		ports := k.usableOn(network)
-		if len(ports) == 0 {
-			return o, false
-		}
-		speeds := speedsOf(k, k.usable())
-		o.rates = min(o.rates, k.totalRate(ports))
-		o.carried = min(o.carried, speeds.bandwidth(ports))
-		o.guessed = o.guessed || !speeds.known
-	}
-	return o, true
-}
-
-// beats compares o with a network that is preferred on a tie.
-func (o offer) beats(preferred offer) bool {
-	switch {
-	case o.rates.Known() && preferred.rates.Known():
-		return assign.Exceeds(float64(o.rates), float64(preferred.rates))
-	case o.network.IsEthernet() && !preferred.network.IsEthernet():
-		return !o.guessed && o.carried > ethernetHandicap*preferred.carried
-	default:
-		return assign.Exceeds(o.carried, preferred.carried)
-	}
-}
-
-func (k *kind) usableOn(network topology.Network) []int {
-	return slices.DeleteFunc(k.usable(), func(p int) bool { return k.ports[p].Fabric.Network != network })
-}
-
-// keepNetwork takes the ports of every other network out of play.
-func (k *kind) keepNetwork(network topology.Network) {
-	k.drop(CauseOtherNetwork, func(p int) bool { return k.ports[p].Fabric.Network != network })
-}
-
-// noNetwork says why the hosts of a job have no network in common.
-func noNetwork(kinds []*kind) error {
-	for _, k := range kinds {
-		if len(k.usable()) == 0 {
-			wayOut := "bring a port into service"
-			if slices.Contains(k.unusable, CauseJobExcluded) || slices.Contains(k.unusable, CauseNotIncluded) {
-				wayOut = "change --include or --exclude,"
-			}
-			return fault.Unsatisfiable.Errorf("no usable port on %s (%s), so its ranks could not reach the other hosts; %s or leave the host out", k.names(), k.describePorts(), wayOut)
-		}
-	}
-	has := describeEach(kinds, func(k *kind) []string {
-		var titles []string
-		for _, network := range topology.Networks() {
-			if len(k.usableOn(network)) > 0 {
-				titles = append(titles, network.Title())
-			}
-		}
-		return titles
+// portsOn returns the usable ports on those fabrics.
+func (hg *hostGroup) portsOn(fabrics ...sharedFabric) []int {
+	return slices.DeleteFunc(hg.usable(), func(p int) bool {
+		return !slices.ContainsFunc(fabrics, func(f sharedFabric) bool { return f.Fabric == hg.fabrics[p] })
 	})
-	return fault.Unsatisfiable.Errorf("the hosts share no fabric, as they have no kind of network in common (%s); run on hosts of one network", has)
 }
 
-// describeEach lists which hosts have what, naming together the hosts that have the same.
-func describeEach(kinds []*kind, has func(*kind) []string) string {
-	var hostsOf lists.Groups[string, string]
-	for _, k := range kinds {
-		hostsOf.Add(strings.Join(has(k), " and "), k.hosts...)
+// sharedFabrics returns the fabrics that all the groups are on, the fastest first.
+// Ties go by name, so that hosts which plan alone agree however they are cabled.
+func sharedFabrics(hostGroups []*hostGroup) []sharedFabric {
+	var shared []sharedFabric
+	for _, p := range hostGroups[0].usable() {
+		most := math.Inf(1)
+		if f := (sharedFabric{hostGroups[0].fabrics[p], most, most, true, most, most}); f.Network != "" && !slices.Contains(shared, f) {
+			shared = append(shared, f)
+		}
 	}
-	var texts []string
-	for text, hosts := range hostsOf.All() {
-		texts = append(texts, hostlist.Compress(hosts)+" on "+text)
+	for _, hg := range hostGroups {
+		for i := range shared {
+			shared[i].measureOn(hg)
+		}
 	}
-	const most = 6
-	if len(texts) > most {
-		texts = append(texts[:most], "and more")
+	shared = slices.DeleteFunc(shared, func(f sharedFabric) bool { return f.bandwidth == 0 })
+	slices.SortFunc(shared, func(a, b sharedFabric) int {
+		if assign.Exceeds(a.bandwidth, b.bandwidth) || assign.Exceeds(b.bandwidth, a.bandwidth) {
+			return cmp.Compare(b.bandwidth, a.bandwidth)
+		}
+		return cmp.Compare(a.String(), b.String())
+	})
+	return shared
+}
+
+func (f *sharedFabric) measureOn(hg *hostGroup) {
+	var built, down []int
+	for p, port := range hg.ports {
+		switch {
+		case hg.fabrics[p] == f.Fabric && (hg.unusable[p] == "" || hg.unusable[p] == CauseDrained):
+			built = append(built, p)
+		case hg.unusable[p] == CauseDown && port.Fabric.Network == f.Network && port.Unfit == "":
+			down = append(down, p)
+		}
 	}
-	return strings.Join(texts, "; ")
+	fast := hg.speeds.withoutFarSlower(hg.portsOn(*f))
+	fastest, whenBuilt := hg.speeds.fastestOf(fast), hg.speeds.bandwidth(hg.speeds.withoutFarSlower(built))
+	f.bandwidth, f.fastestPort = min(f.bandwidth, hg.speeds.bandwidth(fast)), min(f.fastestPort, fastest)
+	f.built, f.mayBeBuilt = min(f.built, whenBuilt), min(f.mayBeBuilt, whenBuilt+float64(len(down))*fastest)
+	f.rated = f.rated && !slices.ContainsFunc(fast, func(p int) bool { return !hg.ports[p].Rate.Known() })
+}
+
+// mainFabrics returns those of one network's fabrics that are there for jobs. A fabric of far slower
+// ports is not. Nor is one of at most half the best's bandwidth, as for storage, unless the job names its ports.
+func (j *jobPlanner) mainFabrics(fabrics []sharedFabric) []sharedFabric {
+	fastest := slices.MaxFunc(fabrics, func(a, b sharedFabric) int { return cmp.Compare(a.fastestPort, b.fastestPort) }).fastestPort
+	fabrics = lists.Where(fabrics, func(f sharedFabric) bool { return !farSlower(f.fastestPort, fastest) })
+	return lists.Where(fabrics, func(f sharedFabric) bool {
+		size := f.built
+		if j.hostsChooseAlone {
+			// This may be a plane that has lost ports, and the only one that another host has.
+			size = f.mayBeBuilt
+		}
+		return assign.Exceeds(2*size, fabrics[0].built) || len(j.Options.Include) > 0
+	})
+}
+
+// chooseNetwork returns the main fabrics of the best kind of network, or none if no fabric is shared.
+func (j *jobPlanner) chooseNetwork(shared []sharedFabric) (best []sharedFabric) {
+	for _, network := range topology.Networks() {
+		if fabrics := lists.Where(shared, func(f sharedFabric) bool { return f.Network == network }); len(fabrics) > 0 {
+			if fabrics = j.mainFabrics(fabrics); best == nil || j.beats(fabrics, best) {
+				best = fabrics
+			}
+		}
+	}
+	return best
+}
+
+// beats compares one network's fabrics with those of a network that is preferred on a tie.
+func (j *jobPlanner) beats(fabrics, preferred []sharedFabric) bool {
+	a, b, margin := fabrics[0], preferred[0], 1.0
+	rated := a.rated && b.rated
+	switch {
+	case rated && (farSlower(a.fastestPort, b.fastestPort) || farSlower(b.fastestPort, a.fastestPort)):
+		return a.fastestPort > b.fastestPort
+	case !a.Network.IsEthernet() || b.Network.IsEthernet():
+	case rated:
+		margin = ethernetMargin
+	case slices.ContainsFunc(j.hostGroups, func(hg *hostGroup) bool { return !hg.speeds.known }):
+		return false
+	default:
+		margin = unratedEthernetMargin
+	}
+	return assign.Exceeds(j.bandwidth(fabrics), margin*j.bandwidth(preferred))
+}
+
+// bandwidth returns what the fabrics carry together on the host that has least.
+func (j *jobPlanner) bandwidth(fabrics []sharedFabric) float64 {
+	least := math.Inf(1)
+	for _, hg := range j.hostGroups {
+		least = min(least, hg.speeds.bandwidth(hg.speeds.withoutFarSlower(hg.portsOn(fabrics...))))
+	}
+	return least
 }

@@ -24,7 +24,7 @@ type Plan struct {
 	Network topology.Network
 	// Fabrics holds the job's fabric, or its isolated planes.
 	Fabrics []topology.Fabric
-	// PortsPerRank is the most that a rank has. It has fewer if it may use no more, or more would not help.
+	// PortsPerRank is the most that a rank has. It has fewer where its host or the policy allows no more.
 	PortsPerRank int
 	// Hosts holds the hosts that got ranks. Shape is a position in Layouts.
 	Hosts   []mapping.Placement

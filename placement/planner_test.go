@@ -87,8 +87,8 @@ func TestAutoWeighsSocketsAndPortCounts(t *testing.T) {
 		"local does not":                      {withCards(0, 1), 2, placement.Options{Policy: placement.Local}, "mlx5_0:1 mlx5_0:1"},
 		"nor does auto if remote is too slow": {withCards(0, 1), 2, placement.Options{PortsPerRank: 1, RemoteFactor: 0.5}, "mlx5_0:1 mlx5_0:1"},
 		"a lone rank takes both cards":        {withCards(0, 0), 1, placement.Options{}, "mlx5_0:1+mlx5_1:1"},
-		"unless its library cannot use them":  {withCards(0, 0), 1, placement.Options{MaxPortsPerRank: 1}, "mlx5_0:1"},
-		"never more than four":                {withCards(0, 0, 0, 0, 0), 1, placement.Options{}, "mlx5_0:1+mlx5_1:1+mlx5_2:1+mlx5_3:1"},
+		"unless the job bounds the number":    {withCards(0, 0), 1, placement.Options{MaxPortsPerRank: 1}, "mlx5_0:1"},
+		"and all five":                        {withCards(0, 0, 0, 0, 0), 1, placement.Options{}, "mlx5_0:1+mlx5_1:1+mlx5_2:1+mlx5_3:1+mlx5_4:1"},
 		"no split that only tilts the load":   {withCards(0, 1), 4, placement.Options{}, "mlx5_0:1 mlx5_1:1 mlx5_0:1 mlx5_1:1"},
 		"like counts where they do as well":   {withCards(0, 0), 3, placement.Options{}, "mlx5_0:1+mlx5_1:1 mlx5_0:1+mlx5_1:1 mlx5_0:1+mlx5_1:1"},
 		"a count that is asked for is given":  {withCards(0, 1), 1, placement.Options{PortsPerRank: 2, RemoteFactor: 0.1}, "mlx5_0:1+mlx5_1:1"},
@@ -114,15 +114,15 @@ func TestTheSlowestHostSetsThePortCount(t *testing.T) {
 	}
 }
 
-func TestAFarSlowerPortIsLeftOutOnlyWhenItWouldSlowTheJob(t *testing.T) {
+func TestAFarSlowerPortIsLeftOut(t *testing.T) {
 	node := func() *topology.Node { return changed(withCards(0, 1), 1, func(p topology.PortRef) { p.Rate = 40 }) }
 	for _, policy := range []placement.Policy{placement.Auto, placement.Local, placement.Nearest} {
 		plan := solve(t, placement.Job{Mapping: byCore(2, mapping.Socket), Options: placement.Options{Policy: policy}}, node())
 		wantPorts(t, plan, "mlx5_0:1 mlx5_0:1")
 		wantCause(t, plan, 1, 1, placement.CauseSlow)
 	}
-	if loads := solve(t, placement.Job{Mapping: byCore(16, mapping.Core)}, node()).Layouts[0].Loads(); loads[1] == 0 {
-		t.Errorf("loads %v: with many ranks the slow port keeps up and should carry some", loads)
+	if loads := solve(t, placement.Job{Mapping: byCore(16, mapping.Core)}, node()).Layouts[0].Loads(); loads[1] != 0 {
+		t.Errorf("loads %v: the slow port should carry none of many ranks either", loads)
 	}
 }
 
@@ -209,5 +209,5 @@ func TestSeveralPortsTieByPCIOrder(t *testing.T) {
 	node := machines.New(2, 1, 8)
 	machines.AddCard(node, 0, 2, machines.Gen3x8)
 	machines.AddCard(node, 1, 2, machines.Gen3x8)
-	wantPorts(t, solve(t, placement.Job{Mapping: byCore(1, mapping.Core)}, node), "mlx5_0:1+mlx5_1:1")
+	wantPorts(t, solve(t, placement.Job{Mapping: byCore(1, mapping.Core), Options: placement.Options{RemoteFactor: 1}}, node), "mlx5_0:1+mlx5_1:1")
 }

@@ -7,14 +7,25 @@ import (
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 )
 
-// choices lists, for each port that a rank of the class gets, the ports that it may be.
-func (h *host) choices(ranks *class, c candidate, withoutSlow bool) [][]int {
-	planes := ranks.reach
-	if withoutSlow {
-		planes = ranks.fastReach
+// choices returns the assign.Class.Choices of each class. Two ranks use only as many ports between them
+// as the one with fewer has, so unless the job asks for a number, all get as many as that one can have.
+func (h *hostProblem) choices(c candidate) [][][]int {
+	choices, fewest := make([][][]int, len(h.classes)), c.ports
+	for i := range h.classes {
+		choices[i] = h.choicesOf(&h.classes[i], c)
+		fewest = min(fewest, len(choices[i]))
 	}
-	offers := make([][][]int, len(planes))
-	for plane, reach := range planes {
+	if fewest < c.ports && h.options.PortsPerRank == 0 {
+		c.ports = fewest
+		return h.choices(c)
+	}
+	return choices
+}
+
+// choicesOf lists, for each port that a rank of the class gets, the ports that it may be.
+func (h *hostProblem) choicesOf(ranks *class, c candidate) [][]int {
+	offers := make([][][]int, len(ranks.reach))
+	for plane, reach := range ranks.reach {
 		allowed := reach
 		if !c.offSocket {
 			allowed = h.allowed(ranks, reach)
@@ -49,20 +60,23 @@ func dealOverPlanes(ports int, offers [][][]int) []int {
 }
 
 // allowed returns those of the ports that the policy lets the class use without leaving its socket.
-func (h *host) allowed(ranks *class, ports []int) []int {
-	view := func(p int) View { return ranks.views[h.ports[p].CardIndex] }
+func (h *hostProblem) allowed(ranks *class, ports []int) []int {
 	if h.options.Policy == Nearest {
-		return least(ports, func(p int) float64 { return float64(view(p).Planned) })
+		return least(ports, func(p int) float64 { return float64(ranks.views[h.ports[p].CardIndex].Planned) })
 	}
-	return prefer(ports, func(p int) bool { return view(p).OnSocket() })
+	return prefer(ports, func(p int) bool { return h.onSocket(ranks, p) })
 }
 
-// prefer returns the ports that are wanted, or all if none is.
-func prefer(ports []int, wanted func(port int) bool) []int {
-	if !slices.ContainsFunc(ports, wanted) {
-		return ports
+func (h *hostProblem) onSocket(ranks *class, p int) bool {
+	return ranks.views[h.ports[p].CardIndex].OnSocket()
+}
+
+// prefer returns the items that are wanted, or all if none is.
+func prefer[T any](items []T, wanted func(T) bool) []T {
+	if !slices.ContainsFunc(items, wanted) {
+		return items
 	}
-	return lists.Where(ports, wanted)
+	return lists.Where(items, wanted)
 }
 
 // least returns the ports with the least value, which must not be negative.

@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"slices"
+
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -27,7 +29,16 @@ const (
 	LimitPort Limit = "port"
 )
 
-func (h *host) prediction(outcome assign.Outcome) Prediction {
+func (h *hostProblem) prediction(groups []assign.Group) Prediction {
+	problem := *h.atFactor(h.options.predictedFactor())
+	// A shared cable of unknown rate is promised no more than one of its ports.
+	problem.Ports = slices.Clone(problem.Ports)
+	for p, port := range h.ports {
+		if !port.Rate.Known() {
+			problem.Ports[p].CableSpeed = problem.Ports[problem.Ports[p].Cable].Speed
+		}
+	}
+	outcome := problem.Evaluate(groups)
 	p := Prediction{Relative: outcome.Share / h.speeds.fastest, Bottleneck: outcome.Port, Limit: LimitPort}
 	if h.speeds.known {
 		p.WorstShare = topology.Speed(outcome.Share)
@@ -45,33 +56,18 @@ func (h *host) prediction(outcome assign.Outcome) Prediction {
 // Predict models a layout of this plan as if its seats had other ports.
 // ports[i] holds seat i's: at least one, and all usable.
 func (p *Plan) Predict(layout *Layout, ports [][]int) Prediction {
-	k := p.kindOf(layout)
+	hg := &hostGroup{node: layout.Node, ports: layout.Node.Ports(), unusable: layout.Unusable}
+	hg.measure(hg.usable())
 	shape := mapping.Shape{Node: layout.Node}
 	for _, seat := range layout.Seats {
 		shape.Bindings = append(shape.Bindings, seat.Binding)
 	}
-	h := newHost(k, shape, nil, p.Options)
+	h := newHostProblem(hg, shape, nil, p.Options)
 	var groups []assign.Group
-	for c, ranks := range h.classes {
-		for _, seat := range ranks.seats {
-			groups = append(groups, assign.Group{Class: c, Ports: ports[seat], Ranks: 1})
+	for c, class := range h.classes {
+		for _, local := range class.ranks {
+			groups = append(groups, assign.Group{Class: c, Ports: ports[local], Ranks: 1})
 		}
 	}
-	return h.prediction(h.unconstrained().Evaluate(groups))
-}
-
-func (p *Plan) kindOf(layout *Layout) *kind {
-	k := newKind(layout.Node, p.Options)
-	k.unusable = layout.Unusable
-	return k
-}
-
-// TooSlow marks the ports of a layout that carry no rank and are far slower than its best.
-func (p *Plan) TooSlow(layout *Layout) []bool {
-	k := p.kindOf(layout)
-	slow := speedsOf(k, k.usable()).farSlowerPorts(k)
-	for port, load := range layout.Loads() {
-		slow[port] = slow[port] && load == 0
-	}
-	return slow
+	return h.prediction(groups)
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // randomNode has an asymmetric matrix or none, dead ports, unknown localities, and
-// speeds that differ by four times at most. Its first port is alive.
+// speeds that differ by less than four times. Its first port is alive.
 func randomNode(t *rapid.T, sockets, numaPerSocket, cores, cards int) *topology.Node {
 	upTo := func(n int, label string) int { return rapid.IntRange(1, n).Draw(t, label) }
 	node := machines.New(upTo(sockets, "sockets"), upTo(numaPerSocket, "NUMA nodes"), upTo(cores, "cores"))
@@ -32,7 +32,7 @@ func randomNode(t *rapid.T, sockets, numaPerSocket, cores, cards int) *topology.
 		node.Latency = nil
 	}
 	for c := range upTo(cards, "cards") {
-		link := rapid.SampledFrom([]topology.Speed{machines.Gen3x16, machines.Gen3x8, machines.Gen4x16}).Draw(t, "link")
+		link := rapid.SampledFrom([]topology.Speed{machines.Gen3x16, machines.Gen3x8, 3 * machines.Gen3x8}).Draw(t, "link")
 		card := machines.AddCard(node, len(node.NUMA)-upTo(len(node.NUMA)+1, "locality"), upTo(2, "ports"), link)
 		for p := range card.Ports {
 			card.Ports[p].Rate = rapid.SampledFrom([]topology.Speed{topology.UnknownSpeed, 60, 100}).Draw(t, "rate")
@@ -60,7 +60,7 @@ func TestExactPoliciesEqualBruteForce(t *testing.T) {
 		for range 10 {
 			node := randomNode(t, 3, 2, 3, 3)
 			policy := rapid.SampledFrom([]placement.Policy{placement.Nearest, placement.Local}).Draw(t, "policy")
-			job := placement.Job{Mapping: randomMapping(t, min(6, len(node.Cores))), Options: placement.Options{Policy: policy, PortsPerRank: 1}}
+			job := placement.Job{Mapping: randomMapping(t, min(6, len(node.Cores))), Options: placement.Options{Policy: policy, PortsPerRank: 1, RemoteFactor: 1}}
 			layout := &solve(t, job, node).Layouts[0]
 
 			var options [][]int
@@ -82,11 +82,11 @@ func TestExactPoliciesEqualBruteForce(t *testing.T) {
 	})
 }
 
-// Auto may keep a plan that is 10% short of the best, and its search is allowed 5% more.
+// The search is a heuristic, and may fall a little short.
 func TestAutoIsNearBruteForce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		node := randomNode(t, 3, 2, 2, 3)
-		plan := solve(t, placement.Job{Mapping: randomMapping(t, min(4, len(node.Cores))), Options: placement.Options{PortsPerRank: 1}}, node)
+		plan := solve(t, placement.Job{Mapping: randomMapping(t, min(4, len(node.Cores))), Options: placement.Options{PortsPerRank: 1, RemoteFactor: 0.7}}, node)
 		layout := &plan.Layouts[0]
 		var alive []int
 		for p, port := range node.Ports() {
@@ -95,7 +95,7 @@ func TestAutoIsNearBruteForce(t *testing.T) {
 			}
 		}
 		everyChoice(slices.Repeat([][]int{alive}, len(layout.Seats)), nil, func(choice []int) {
-			if other := plan.Predict(layout, slices.Collect(slices.Chunk(choice, 1))); other.Relative > 1.1*1.05*layout.Prediction.Relative {
+			if other := plan.Predict(layout, slices.Collect(slices.Chunk(choice, 1))); other.Relative > 1.1*layout.Prediction.Relative {
 				t.Fatalf("%s gets %v, but %v gets %v", portsOf(plan), layout.Prediction.WorstShare, choice, other.WorstShare)
 			}
 		})

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"math"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
@@ -11,17 +12,27 @@ import (
 const (
 	// pcieEfficiency is what packet headers and flow control leave of a PCIe link, as UCX reckons it.
 	pcieEfficiency = 0.895
-	// farSlower is how many times slower than the best a port must be to risk being left out.
-	// It is just over four, so that one quarter exactly is not decided by rounding.
-	farSlower = 4.02
-	// unhindered is the Gb/s up to which a card takes too little of any link between sockets to be slowed by it.
-	unhindered = 10
+	// unratedCable is how much of its cards' links a shared cable of unknown rate is taken to fill.
+	// Such a card is split because one link is too slow for its cable, and two are a little too fast.
+	unratedCable = 0.9
 )
 
 // PCIeBandwidth returns the payload that a card's PCIe link can carry.
-func PCIeBandwidth(card *topology.Card) topology.Speed { return card.Link * pcieEfficiency }
+func PCIeBandwidth(card *topology.Card) topology.Speed {
+	// Sources round a link's speed. Undo that, so that two links of 63.02 tie with one of 126.03.
+	const gen3Lane = 8 * 128.0 / 130
+	link := float64(card.Link)
+	if exact := math.Round(link/gen3Lane) * gen3Lane; exact > 0 && math.Abs(exact-link) < 0.01 {
+		link = exact
+	}
+	return topology.Speed(link * pcieEfficiency)
+}
 
-// speeds holds what each of a node's cards and ports can carry, with none left unknown.
+func farSlower(speed, other float64) bool {
+	return topology.Speed(speed).FarSlowerThan(topology.Speed(other))
+}
+
+// speeds holds what each of a node's cards, ports and cables can carry, with none left unknown.
 type speeds struct {
 	cards []float64
 	ports []assign.Port
@@ -30,17 +41,15 @@ type speeds struct {
 	known   bool
 }
 
-// speedsOf works out the speeds when only the given ports are in play. A card
+// measure works out the speeds when only the given ports are in play. A card
 // of unknown speed counts as equal to the fastest of the others.
-func speedsOf(k *kind, inPlay []int) speeds {
-	s := speeds{cards: make([]float64, len(k.node.Cards))}
-	for c := range k.node.Cards {
-		ports := lists.Where(inPlay, func(p int) bool { return k.ports[p].CardIndex == c })
-		if len(ports) == 0 {
-			continue
+func (hg *hostGroup) measure(inPlay []int) {
+	s := speeds{cards: make([]float64, len(hg.node.Cards)), ports: make([]assign.Port, len(hg.ports))}
+	for c := range hg.node.Cards {
+		if ports := lists.Where(inPlay, func(p int) bool { return hg.ports[p].CardIndex == c }); len(ports) > 0 {
+			s.cards[c] = float64(PCIeBandwidth(&hg.node.Cards[c]).Narrower(hg.totalRate(ports)))
+			s.fastest = max(s.fastest, s.cards[c])
 		}
-		s.cards[c] = float64(PCIeBandwidth(&k.node.Cards[c]).Narrower(k.totalRate(ports)))
-		s.fastest = max(s.fastest, s.cards[c])
 	}
 	if s.known = s.fastest > 0; !s.known {
 		s.fastest = 1
@@ -50,56 +59,73 @@ func speedsOf(k *kind, inPlay []int) speeds {
 			s.cards[c] = s.fastest
 		}
 	}
-	for _, port := range k.ports {
-		speed := topology.Speed(s.cards[port.CardIndex]).Narrower(port.Rate)
-		s.ports = append(s.ports, assign.Port{Card: port.CardIndex, Speed: float64(speed)})
+	for p, port := range hg.ports {
+		speed := float64(topology.Speed(s.cards[port.CardIndex]).Narrower(port.Rate))
+		s.ports[p] = assign.Port{Card: port.CardIndex, Speed: speed, Cable: p, CableSpeed: speed}
 	}
-	return s
-}
-
-// remoteFactorOf returns the default for a job on those kinds of node. Where crossing sockets
-// costs nothing, to favour the near cards would only leave the far ones partly idle.
-func remoteFactorOf(kinds []*kind) float64 {
-	for _, k := range kinds {
-		if s := speedsOf(k, k.usable()); !s.known || s.fastest > unhindered {
-			return DefaultRemoteFactor
+	for _, p := range inPlay {
+		if ways := hg.onCableOf(p, inPlay); len(ways) > 1 {
+			s.ports[p].Cable, s.ports[p].CableSpeed = ways[0], hg.cableSpeed(s, ways)
 		}
 	}
-	return 1
+	hg.speeds = s
+}
+
+// onCableOf returns those of the ports that share the cable of port p, or nil if it has its own.
+func (hg *hostGroup) onCableOf(p int, ports []int) []int {
+	if hg.ports[p].Cable == 0 {
+		return nil
+	}
+	return lists.Where(ports, func(q int) bool { return hg.ports[q].Cable == hg.ports[p].Cable })
+}
+
+func (hg *hostGroup) cableSpeed(s speeds, ways []int) float64 {
+	if rate := hg.ports[ways[0]].Rate; rate.Known() {
+		return float64(rate)
+	}
+	links := 0.0
+	for _, p := range ways {
+		links += s.ports[p].Speed
+	}
+	return max(unratedCable*links, s.fastestOf(ways))
 }
 
 // totalRate adds up the ports' rates. It is unknown if any of them is.
-func (k *kind) totalRate(ports []int) topology.Speed {
+func (hg *hostGroup) totalRate(ports []int) topology.Speed {
 	total := topology.UnknownSpeed
 	for _, p := range ports {
-		if !k.ports[p].Rate.Known() {
+		if !hg.ports[p].Rate.Known() {
 			return topology.UnknownSpeed
 		}
-		total += k.ports[p].Rate
+		total += hg.ports[p].Rate
 	}
 	return total
 }
 
 // bandwidth returns what the ports can carry together.
 func (s speeds) bandwidth(ports []int) float64 {
-	carried := make([]float64, len(s.cards))
-	for _, p := range ports {
-		carried[s.ports[p].Card] += s.ports[p].Speed
-	}
+	cardLeft, cableUsed := slices.Clone(s.cards), make([]float64, len(s.ports))
 	total := 0.0
-	for c, speed := range carried {
-		total += min(speed, s.cards[c])
+	for _, p := range ports {
+		port := s.ports[p]
+		carried := min(port.Speed, cardLeft[port.Card], port.CableSpeed-cableUsed[port.Cable])
+		cardLeft[port.Card] -= carried
+		cableUsed[port.Cable] += carried
+		total += carried
 	}
 	return total
 }
 
-// farSlowerPorts marks the usable ports that are far slower than the best of their plane.
-func (s speeds) farSlowerPorts(k *kind) []bool {
-	slow := make([]bool, len(k.ports))
-	for _, ports := range k.usableByPlane() {
-		for _, p := range ports {
-			slow[p] = slices.ContainsFunc(ports, func(other int) bool { return s.ports[other].Speed > farSlower*s.ports[p].Speed })
-		}
+func (s speeds) fastestOf(ports []int) (fastest float64) {
+	for _, p := range ports {
+		fastest = max(fastest, s.ports[p].Speed)
 	}
-	return slow
+	return fastest
+}
+
+// withoutFarSlower leaves out the ports that are far slower than the best of them.
+// Libraries deal small messages to all of a rank's ports alike, so such a port would hold the rank up.
+func (s speeds) withoutFarSlower(ports []int) []int {
+	fastest := s.fastestOf(ports)
+	return lists.Where(ports, func(p int) bool { return !farSlower(s.ports[p].Speed, fastest) })
 }

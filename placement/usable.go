@@ -1,9 +1,7 @@
 package placement
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
@@ -11,40 +9,47 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// kind is a node as one job sees it, shared by all the hosts that are like it.
-type kind struct {
+// hostGroup is the hosts of a job that share a topology, with what the job may use of it.
+type hostGroup struct {
 	node  *topology.Node
 	hosts []string
 	ports []topology.PortRef
-	// unusable and plane hold a value for each port. plane is a position in Plan.Fabrics.
+	// unusable and fabrics hold a value for each port.
 	unusable []Cause
-	plane    []int
+	fabrics  []topology.Fabric
+	// planes holds the usable ports on each of Plan.Fabrics.
+	planes [][]int
+	speeds speeds
 }
 
-// kindsOf returns the job's distinct nodes, and the one of each shape.
-func kindsOf(mapped *mapping.Result, options Options) (kinds, ofShape []*kind) {
-	byNode := map[*topology.Node]*kind{}
+// groupHosts returns a group for each of the job's topologies, and the group of each shape.
+func groupHosts(mapped *mapping.Result, options Options) (hostGroups, ofShape []*hostGroup) {
+	byNode := map[*topology.Node]*hostGroup{}
 	for _, shape := range mapped.Shapes {
 		if byNode[shape.Node] == nil {
-			byNode[shape.Node] = newKind(shape.Node, options)
-			kinds = append(kinds, byNode[shape.Node])
+			byNode[shape.Node] = newHostGroup(shape.Node, options)
+			hostGroups = append(hostGroups, byNode[shape.Node])
 		}
 		ofShape = append(ofShape, byNode[shape.Node])
 	}
 	for _, placed := range mapped.Hosts {
-		k := ofShape[placed.Shape]
-		k.hosts = append(k.hosts, placed.Host)
+		hg := ofShape[placed.Shape]
+		hg.hosts = append(hg.hosts, placed.Host)
 	}
-	return kinds, ofShape
+	return hostGroups, ofShape
 }
 
-func newKind(node *topology.Node, options Options) *kind {
-	k := &kind{node: node, ports: node.Ports()}
-	k.plane = make([]int, len(k.ports))
-	for _, port := range k.ports {
-		k.unusable = append(k.unusable, whyUnusable(node, port, options))
+func newHostGroup(node *topology.Node, options Options) *hostGroup {
+	hg := &hostGroup{node: node, ports: node.Ports()}
+	var inPlay []int
+	for p, port := range hg.ports {
+		// A drained port still says how its fabric was built.
+		if hg.unusable = append(hg.unusable, whyUnusable(node, port, options)); hg.unusable[p] == "" || hg.unusable[p] == CauseDrained {
+			inPlay = append(inPlay, p)
+		}
 	}
-	return k
+	hg.measure(inPlay)
+	return hg
 }
 
 // Usable returns the ports of a node that a job without options may use, on any network.
@@ -67,17 +72,17 @@ func whyUnusable(node *topology.Node, port topology.PortRef, options Options) Ca
 		return CauseJobExcluded
 	case len(options.Include) > 0 && !named:
 		return CauseNotIncluded
-	case port.Virtual && !named && slices.ContainsFunc(port.Card.Ports, func(p topology.Port) bool { return !p.Virtual }):
-		// In a virtual machine the VFs are all there is, and then they are the rails.
+	case port.Virtual && !named && slices.ContainsFunc(port.Card.Ports, func(p topology.Port) bool { return !p.Virtual && p.Unfit == "" }):
+		// In a virtual machine or a container the VFs are all there is, and then they are the rails.
 		return CauseVirtualFunction
 	}
 	return ""
 }
 
 // usable returns the positions of the ports that are still in play.
-func (k *kind) usable() []int {
+func (hg *hostGroup) usable() []int {
 	var ports []int
-	for p, cause := range k.unusable {
+	for p, cause := range hg.unusable {
 		if cause == "" {
 			ports = append(ports, p)
 		}
@@ -86,47 +91,39 @@ func (k *kind) usable() []int {
 }
 
 // drop takes the usable ports that match out of play.
-func (k *kind) drop(cause Cause, matches func(port int) bool) {
-	for _, p := range k.usable() {
+func (hg *hostGroup) drop(cause Cause, matches func(port int) bool) {
+	for _, p := range hg.usable() {
 		if matches(p) {
-			k.unusable[p] = cause
+			hg.unusable[p] = cause
 		}
 	}
 }
 
-func (k *kind) names() string { return hostlist.Compress(k.hosts) }
+func (hg *hostGroup) names() string { return hostlist.Compress(hg.hosts) }
 
-// describePorts says in a few words what is wrong with each port.
-func (k *kind) describePorts() string {
-	if len(k.ports) == 0 {
-		return "no RDMA device"
-	}
-	var words []string
-	for p, port := range k.ports {
-		state := string(k.unusable[p].Reason())
-		if k.unusable[p] == CauseDown && port.State != topology.StateUnknown {
-			state = string(port.State)
+func (hg *hostGroup) addLoad(load map[string]float64) {
+	if len(load) > 0 {
+		for p, port := range hg.ports {
+			hg.speeds.ports[p].Busy = max(load[port.Name()], 0)
 		}
-		words = append(words, fmt.Sprintf("%s is %s", port.Name(), state))
 	}
-	return strings.Join(words, ", ")
 }
 
 // checkPortsKnown refuses a job whose nodes say nothing of their ports, or that
 // names a port which none has: a mistyped exclusion must not pass for a working one.
-func checkPortsKnown(kinds []*kind, options Options) error {
+func checkPortsKnown(hostGroups []*hostGroup, options Options) error {
 	var devices []string
-	for _, k := range kinds {
-		if k.node.IOUnknown {
-			return k.node.RequirePorts(k.names())
+	for _, hg := range hostGroups {
+		if hg.node.IOUnknown {
+			return hg.node.RequirePorts(hg.names())
 		}
-		for _, port := range k.ports {
+		for _, port := range hg.ports {
 			devices = append(devices, port.Device, port.Name())
 		}
 	}
 	for _, name := range slices.Concat(options.Include, options.Exclude) {
 		if !slices.Contains(devices, name) {
-			return fault.NotFound.Errorf("no host of the job has a device or port named exactly %q; %s has %s", name, kinds[0].names(), kinds[0].node.PortList())
+			return fault.NotFound.Errorf("no host of the job has a device or port named exactly %q; %s has %s", name, hostGroups[0].names(), hostGroups[0].node.PortList())
 		}
 	}
 	return nil

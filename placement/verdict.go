@@ -43,6 +43,8 @@ const (
 	CauseSideFabric Cause = "side-fabric"
 	// CauseOtherPlane means that every host has its plane, but the job's ranks are kept to others.
 	CauseOtherPlane Cause = "other-plane"
+	// CauseSlow means that it has at most a quarter of the speed of the node's best port.
+	CauseSlow Cause = "slow"
 )
 
 // The causes that decide between usable ports for one rank.
@@ -57,8 +59,6 @@ const (
 	CauseFarFromGPU      Cause = "far-from-gpu"
 	CauseUnknownLocality Cause = "unknown-locality"
 	CauseLoad            Cause = "load"
-	// CauseSlow means that no rank uses the port, which is far slower than the node's best.
-	CauseSlow Cause = "slow"
 )
 
 // Reason returns the broad answer that the cause belongs to.

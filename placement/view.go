@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -41,10 +42,10 @@ func SurveyCards(node *topology.Node) *Surveyor {
 	for c, card := range node.Cards {
 		cards[c] = card.Attachment
 	}
-	return survey(node, cards)
+	return surveyDevices(node, cards)
 }
 
-func survey(node *topology.Node, devices []topology.Attachment) *Surveyor {
+func surveyDevices(node *topology.Node, devices []topology.Attachment) *Surveyor {
 	s := &Surveyor{homes: node.Homes(), largest: node.LargestDistance()}
 	for _, device := range devices {
 		var d surveyed
@@ -97,33 +98,26 @@ func (s *Surveyor) fill(views []View, cpus cpuset.Set) {
 type class struct {
 	// views has an entry for each card.
 	views []View
-	// reach holds, for each plane, the usable ports that the ranks' GPUs leave them,
-	// and fastReach those that they leave once the far slower ports are out.
-	reach, fastReach [][]int
-	// seats holds local ranks, in order.
-	seats []int
+	// reach holds, for each plane, the ports that the ranks may have: all usable ones, or those nearest their GPUs.
+	reach [][]int
+	// ranks holds local ranks, in order.
+	ranks []int
 }
 
 // classify sorts a host's ranks into classes, in order of their first rank.
-func classify(k *kind, cpus []cpuset.Set, gpus [][]int, slow []bool) []class {
-	surveyor := SurveyCards(k.node)
-	planes := k.usableByPlane()
-	var fast [][]int
-	for _, ports := range planes {
-		fast = append(fast, prefer(ports, func(p int) bool { return !slow[p] }))
-	}
+func classify(hg *hostGroup, bindings []mapping.Binding, gpus [][]int) []class {
+	surveyor := SurveyCards(hg.node)
 	var classes []class
 	byKey := map[string]int{}
-	views := make([]View, len(k.node.Cards))
+	views := make([]View, len(hg.node.Cards))
 	var key []byte
-	for seat := range cpus {
-		surveyor.fill(views, cpus[seat])
-		c := class{views: views, reach: planes, fastReach: fast}
+	for local, binding := range bindings {
+		surveyor.fill(views, binding.CPUs)
+		c := class{views: views, reach: hg.planes}
 		if gpus != nil {
-			c.reach, c.fastReach = nil, nil
-			for plane := range planes {
-				c.reach = append(c.reach, k.nearestToGPUs(gpus[seat], planes[plane]))
-				c.fastReach = append(c.fastReach, k.nearestToGPUs(gpus[seat], fast[plane]))
+			c.reach = nil
+			for _, plane := range hg.planes {
+				c.reach = append(c.reach, hg.nearestToGPUs(gpus[local], plane))
 			}
 		}
 		key = c.appendKey(key[:0])
@@ -133,7 +127,7 @@ func classify(k *kind, cpus []cpuset.Set, gpus [][]int, slow []bool) []class {
 			c.views = slices.Clone(views)
 			classes = append(classes, c)
 		}
-		classes[position].seats = append(classes[position].seats, seat)
+		classes[position].ranks = append(classes[position].ranks, local)
 	}
 	return classes
 }
@@ -143,22 +137,11 @@ func (c *class) appendKey(key []byte) []byte {
 		key = binary.LittleEndian.AppendUint64(key, math.Float64bits(float64(view.Distance)))
 		key = binary.LittleEndian.AppendUint64(key, math.Float64bits(view.OffSocket))
 	}
-	for _, ports := range slices.Concat(c.reach, c.fastReach) {
+	for _, ports := range c.reach {
 		key = binary.AppendUvarint(key, uint64(len(ports)))
 		for _, port := range ports {
 			key = binary.AppendUvarint(key, uint64(port))
 		}
 	}
 	return key
-}
-
-func (k *kind) usableByPlane() [][]int {
-	var planes [][]int
-	for _, p := range k.usable() {
-		for len(planes) <= k.plane[p] {
-			planes = append(planes, nil)
-		}
-		planes[k.plane[p]] = append(planes[k.plane[p]], p)
-	}
-	return planes
 }

@@ -17,17 +17,29 @@ func Bottleneck(layout *placement.Layout) string {
 	}
 	ports, loads := layout.Node.Ports(), layout.Loads()
 	port := ports[layout.Prediction.Bottleneck]
-	if layout.Prediction.Limit == placement.LimitPort {
-		return fmt.Sprintf("the %s rate of %s, used by %s", port.Rate, port.Name(), phrase.Count(loads[layout.Prediction.Bottleneck], "rank"))
+	atPort := layout.Prediction.Limit == placement.LimitPort
+	sharesLimit := func(p int) bool {
+		if atPort {
+			return ports[p] == port || port.Cable != 0 && ports[p].Cable == port.Cable
+		}
+		return ports[p].Card == port.Card
 	}
 	var busy []string
 	for p, other := range ports {
-		if other.Card == port.Card && loads[p] > 0 {
+		if sharesLimit(p) && loads[p] > 0 {
 			busy = append(busy, other.Name())
 		}
 	}
-	ranks := phrase.Count(ranksOnCard(layout, ports, port.CardIndex), "rank")
+	ranks := phrase.Count(ranksUsing(layout, sharesLimit), "rank")
 	switch {
+	case atPort && len(busy) > 1 && port.Rate.Known():
+		return fmt.Sprintf("%s share one cable of %s, used by %s", phrase.List(busy), port.Rate, ranks)
+	case atPort && len(busy) > 1:
+		return fmt.Sprintf("%s share one cable, taken to be as fast as one of their PCIe links, used by %s", phrase.List(busy), ranks)
+	case atPort && port.BondMembers > 1:
+		return fmt.Sprintf("the %s sum of the %d members of the bond %s, used by %s", port.Rate, port.BondMembers, port.Name(), ranks)
+	case atPort:
+		return fmt.Sprintf("the %s rate of %s, used by %s", port.Rate, port.Name(), ranks)
 	case len(busy) > 1:
 		return fmt.Sprintf("%s share one %s, used by %s", phrase.List(busy), linkWords(port.Card.Link), ranks)
 	case port.Card.Link.Known():
@@ -52,10 +64,10 @@ func linkWords(link topology.Speed) string {
 	return fmt.Sprintf("PCIe link of %v Gb/s", max(payload, 1))
 }
 
-func ranksOnCard(layout *placement.Layout, ports []topology.PortRef, card int) int {
+func ranksUsing(layout *placement.Layout, matches func(port int) bool) int {
 	ranks := 0
 	for _, seat := range layout.Seats {
-		if slices.ContainsFunc(seat.Ports, func(p int) bool { return ports[p].CardIndex == card }) {
+		if slices.ContainsFunc(seat.Ports, matches) {
 			ranks++
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -47,19 +48,13 @@ func Rank(plan *placement.Plan, number int, device string) (*Explanation, error)
 // Explainer explains many ranks of one plan, and works out once what they have in common.
 type Explainer struct {
 	plan *placement.Plan
-	// connected returns each layout's ports on planes that all hosts have. Few plans need it.
-	connected func() map[*placement.Layout][]int
+	// fabrics is surveyed when first needed, which for most plans is never.
+	fabrics func() *fabric.Map
 }
 
 // NewExplainer returns an Explainer of the plan.
 func NewExplainer(plan *placement.Plan) Explainer {
-	return Explainer{plan, sync.OnceValue(func() map[*placement.Layout][]int {
-		byLayout := map[*placement.Layout][]int{}
-		for i, ports := range plan.ConnectedPorts() {
-			byLayout[&plan.Layouts[i]] = ports
-		}
-		return byLayout
-	})}
+	return Explainer{plan, sync.OnceValue(plan.FabricMap)}
 }
 
 // Rank is the function Rank, for a rank that has been looked up.
@@ -71,7 +66,7 @@ func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error
 			continue
 		}
 		verdict := rank.Verdicts[p]
-		rule, fix := s.rule(p)
+		rule, fix := s.byCause(p)
 		e.Ports = append(e.Ports, Port{
 			Name: port.Name(), PCI: port.PCI, Reason: verdict.Cause.Reason(), Distance: verdict.Distance,
 			Detail: phrase.Sentences(s.whereIs(p), s.howFar(p), rule), Fix: fix,
@@ -90,7 +85,6 @@ type subject struct {
 	node  *topology.Node
 	ports []topology.PortRef
 	loads []int
-	slow  []bool
 	// views has an entry for each card.
 	views []placement.View
 }
@@ -99,7 +93,7 @@ func (x Explainer) subject(rank placement.Rank) *subject {
 	node := rank.Layout.Node
 	return &subject{
 		Explainer: x, Rank: rank, node: node, ports: node.Ports(), loads: rank.Layout.Loads(),
-		slow: x.plan.TooSlow(rank.Layout), views: placement.SurveyCards(node).From(rank.CPUs),
+		views: placement.SurveyCards(node).From(rank.CPUs),
 	}
 }
 
@@ -116,7 +110,11 @@ func (s *subject) summary() string {
 	if len(s.Ports) == 0 {
 		return phrase.Sentences(where, "It gets no port, as the host has no usable one; a job on one host runs without.")
 	}
-	return phrase.Sentences(where, fmt.Sprintf("It gets %s under policy %s.", phrase.List(append(s.Layout.PortNames(s.Seat), gpus...)), s.plan.Options.Policy))
+	gets := fmt.Sprintf("It gets %s under policy %s.", phrase.List(append(s.Layout.PortNames(s.Seat), gpus...)), s.plan.Options.Policy)
+	if len(s.Ports) > 1 {
+		gets += fmt.Sprintf(" A library that drives one device gets its home, %s.", s.Layout.HomeName(s.Seat))
+	}
+	return phrase.Sentences(where, gets)
 }
 
 func (s *subject) whereIs(p int) string {
@@ -165,11 +163,23 @@ func (s *subject) howFar(p int) string {
 // rival returns the chosen port that p would have had to beat: the farthest, on p's plane if there are several.
 func (s *subject) rival(p int) int {
 	for _, q := range slices.Backward(s.Ports) {
-		if s.ports[q].Fabric == s.ports[p].Fabric {
+		if s.onOnePlane(p, q) {
 			return q
 		}
 	}
 	return s.Ports[len(s.Ports)-1]
+}
+
+func (s *subject) onOnePlane(p, q int) bool {
+	if len(s.plan.Fabrics) < 2 {
+		return true
+	}
+	relation, _ := s.between(p, q)
+	return relation != fabric.Apart
+}
+
+func (s *subject) between(p, q int) (fabric.Relation, string) {
+	return s.fabrics().Between(fabric.Port{Node: s.node, Index: p}, fabric.Port{Node: s.node, Index: q})
 }
 
 func (s *subject) plannedDistance(p int) string {

@@ -93,7 +93,7 @@ func TestTheStatedRuleIsTheOneThatDecided(t *testing.T) {
 		"load":                   {rank: 0, port: "mlx5_0:2", words: "the load is better elsewhere"},
 		"a tie":                  {change: idle, rank: 0, port: "mlx5_0:2", words: "no busier"},
 		"another socket":         {policy: placement.Local, change: flat, rank: 0, port: "mlx5_1:1", words: "not on the rank's socket. Policy local"},
-		"chosen over a slow one": {change: slowFirst, rank: 0, port: "mlx5_1:1", words: "mlx5_0:1 is nearer, but over four times slower"},
+		"chosen over a slow one": {change: slowFirst, rank: 0, port: "mlx5_1:1", words: "mlx5_0:1 is nearer, but far slower"},
 		"far and slow":           {change: slowFirst, rank: 1, port: "mlx5_0:1", words: "would hold the job up. Run 'railyard doctor'"},
 		"a plane too many":       {change: planes, rank: 1, port: "mlx5_1:1", words: "too few ports"},
 		"no locality at all": {

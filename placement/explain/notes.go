@@ -9,6 +9,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -30,11 +31,14 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 	}
 	add(true, staleNote(plan))
 	add(true, onHosts(plan, slowerNetworkNote))
+	add(true, miscabledNote(plan))
+	add(true, onHosts(plan, alikePlanesNote))
 	add(true, onHosts(plan, fewerPortsNote))
 	add(true, onHosts(plan, refusingNote))
 	if plan.Owner != "" && plan.ID == "" {
 		add(false, "The server could not store the plan, so it has no ID and cannot be explained later; the server's log says why.")
 	}
+	add(false, onHosts(plan, slingshotNote))
 	if plan.Network == "" {
 		add(false, fmt.Sprintf("%s has no usable port, so the ranks get none; a job on one host runs without.", plan.Hosts[0].Host))
 		return notes
@@ -43,6 +47,7 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 	add(false, onHosts(plan, unknownLocalityNote))
 	add(false, onHosts(plan, unknownStateNote))
 	add(false, onHosts(plan, estimatedNote))
+	add(false, onHosts(plan, bondNote))
 	add(false, planesNote(plan))
 	add(false, reachNote(plan))
 	add(false, ageNote(plan, now))
@@ -109,15 +114,60 @@ func ageNote(plan *placement.Plan, now time.Time) string {
 // slowerNetworkNote warns of a job that fell back to Ethernet for want of InfiniBand ports in service.
 func slowerNetworkNote(plan *placement.Plan, layout *placement.Layout) string {
 	lost := portsWhere(layout, func(port topology.PortRef, _ int) bool {
-		return !port.Fabric.Network.IsEthernet() && (!port.Alive() || port.Drain != nil)
+		return !port.Fabric.Network.IsEthernet() && port.Unfit == "" && (!port.Alive() || port.Drain != nil)
 	})
 	inService := portsWhere(layout, func(port topology.PortRef, _ int) bool {
-		return !port.Fabric.Network.IsEthernet() && port.Alive() && port.Drain == nil
+		return !port.Fabric.Network.IsEthernet() && port.Unfit == "" && port.Alive() && port.Drain == nil
 	})
 	if plan.Network == "" || !plan.Network.IsEthernet() || lost == nil || inService != nil {
 		return ""
 	}
 	return fmt.Sprintf("The job runs on %s, as %s cannot be used (down or drained).", plan.Network.Title(), phrase.List(lost))
+}
+
+func miscabledNote(plan *placement.Plan) string {
+	if len(plan.Layouts) < 2 {
+		return ""
+	}
+	switch odd := plan.FabricMap().Miscabled; len(odd) {
+	case 0:
+		return ""
+	case 1:
+		return fmt.Sprintf("A cable may be wrong: %s.", odd[0])
+	default:
+		return fmt.Sprintf("Cables may be wrong: %s. 'railyard doctor' lists the others.", odd[0])
+	}
+}
+
+// alikePlanesNote warns of planes that stay idle only because they have the prefix of the job's.
+func alikePlanesNote(_ *placement.Plan, layout *placement.Layout) string {
+	var idle []string
+	ports := layout.Node.Ports()
+	for p, port := range ports {
+		alike := func(q int) bool { return fabric.LookAlike(port.Fabric, ports[q].Fabric) }
+		if layout.Unusable[p] == placement.CauseOtherPlane && slices.ContainsFunc(layout.Seats[0].Ports, alike) {
+			idle = append(idle, port.Name())
+		}
+	}
+	if idle == nil {
+		return ""
+	}
+	return fmt.Sprintf("No rank gets %s, on another plane with the same prefix, as a library would pair ports that do not meet; 'railyard doctor' says how to mend that.", phrase.List(idle))
+}
+
+func slingshotNote(_ *placement.Plan, layout *placement.Layout) string {
+	if !layout.Node.Slingshot {
+		return ""
+	}
+	return "The host has Slingshot, which railyard does not plan."
+}
+
+func bondNote(_ *placement.Plan, layout *placement.Layout) string {
+	names := portsWhere(layout, func(port topology.PortRef, load int) bool { return load > 0 && port.BondMembers > 1 })
+	if names == nil {
+		return ""
+	}
+	return fmt.Sprintf("The rate of %s is the sum of a bond's members. One queue pair uses one member, so a lone pair of ranks gets less.", phrase.List(names))
 }
 
 func fewerPortsNote(plan *placement.Plan, layout *placement.Layout) string {
@@ -156,9 +206,8 @@ func nearerCoresNote(plan *placement.Plan, layout *placement.Layout) string {
 		return ""
 	}
 	var beside, taken cpuset.Set
-	slow := plan.TooSlow(layout)
 	for p, port := range layout.Node.Ports() {
-		if layout.Unusable[p] != "" || slow[p] {
+		if layout.Unusable[p] != "" {
 			continue
 		}
 		if !port.Card.LocalityKnown() {
@@ -222,7 +271,7 @@ func reachNote(plan *placement.Plan) string {
 		inUse := portsWhere(&plan.Layouts[i], func(_ topology.PortRef, load int) bool { return load > 0 })
 		spread = spread || len(inUse) > len(plan.Fabrics)
 	}
-	if !spread || !slices.ContainsFunc(plan.Fabrics, func(f topology.Fabric) bool { return f.Name == "" }) {
+	if !spread || !plan.Assumes() {
 		return ""
 	}
 	where := "on " + fabricWords(plan)

@@ -10,16 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// rule states what decided about port p, and what would change the outcome.
-func (s *subject) rule(p int) (rule, fix string) {
-	rule, fix = s.byCause(p)
-	if s.slow[p] && s.Verdicts[p].Cause != placement.CauseSlow {
-		// Moving the rank there would change nothing.
-		return phrase.Sentences(rule, tooSlow), mendSlow
-	}
-	return rule, fix
-}
-
+// byCause states what decided about port p, and what would change the outcome.
 func (s *subject) byCause(p int) (rule, fix string) {
 	port := s.ports[p]
 	switch s.Verdicts[p].Cause {
@@ -27,6 +18,8 @@ func (s *subject) byCause(p int) (rule, fix string) {
 		return s.whyChosen(p), ""
 	case placement.CauseDown:
 		return whyDown(port)
+	case placement.CauseUnfit:
+		return whyUnfit(s.node.WhyUnfit(port))
 	case placement.CauseDrained:
 		return whyDrained(port.Drain), fmt.Sprintf("Put it back with 'railyard node resume %s %s'.", s.Host, port.Name())
 	case placement.CauseSiteExcluded:
@@ -41,6 +34,11 @@ func (s *subject) byCause(p int) (rule, fix string) {
 		return s.whyOtherNetwork(port), fmt.Sprintf("If every host of the job has %s, name its devices in --include, or give their true rate in the site file.", port.Fabric.Network.Title())
 	case placement.CauseOtherFabric:
 		return s.whyOtherFabric(p)
+	case placement.CauseSideFabric:
+		return phrase.Sentences(s.whyApart(p), "Its fabric has at most half the bandwidth of the job's, or no GPU's nearest card, so it is taken to be for storage."),
+			"If it is meant for jobs, name the ports of both fabrics in --include."
+	case placement.CauseOtherPlane:
+		return s.whyOtherPlane(p)
 	case placement.CauseNotNearest:
 		return "Policy nearest allows a rank only its least distant usable ports.", s.moveOr(port, "use --policy auto, which takes farther ports when the job gains by it")
 	case placement.CauseOffSocket:
@@ -61,7 +59,7 @@ func (s *subject) byCause(p int) (rule, fix string) {
 
 const (
 	morePorts = "raise --ports-per-rank"
-	tooSlow   = "It is over four times slower than the host's best port, and a rank on it would hold the job up."
+	tooSlow   = "It has at most a quarter of the speed of the host's best port, and a rank on it would hold the job up."
 	mendSlow  = "Run 'railyard doctor' to see whether its link has trained too low; if only the stated rate is wrong, correct it in the site file."
 )
 
@@ -73,7 +71,7 @@ func (s *subject) whyChosen(p int) string {
 		why = stillShares
 	}
 	for q, verdict := range s.Verdicts {
-		if s.Layout.Unusable[q] == "" && verdict.Distance.OrFarthest() < s.Verdicts[p].Distance.OrFarthest() {
+		if (s.Layout.Unusable[q] == "" || verdict.Cause == placement.CauseSlow) && verdict.Distance.OrFarthest() < s.Verdicts[p].Distance.OrFarthest() {
 			why = s.whyNotNearer(p, q)
 			break
 		}
@@ -87,12 +85,12 @@ func (s *subject) whyNotNearer(p, nearer int) string {
 		return stillShares
 	case cause == placement.CauseFarFromGPU:
 		return "It is among the cards nearest the rank's GPU"
-	case len(s.plan.Fabrics) > 1 && s.ports[p].Fabric != s.ports[nearer].Fabric:
+	case cause != placement.CauseSlow && !s.onOnePlane(p, nearer):
 		return "The rank needs a port on each isolated plane"
 	case cause == placement.CauseChosen:
 		return "It adds to the bandwidth of the nearer " + s.ports[nearer].Name()
-	case s.slow[nearer]:
-		return fmt.Sprintf("%s is nearer, but over four times slower than the host's best port; this one is used instead", s.ports[nearer].Name())
+	case cause == placement.CauseSlow:
+		return fmt.Sprintf("%s is nearer, but far slower than the host's best port; this one is used instead", s.ports[nearer].Name())
 	case s.plan.Options.Policy != placement.Nearest && s.onSocket(p) && !s.onSocket(nearer):
 		return fmt.Sprintf("%s is nearer by the figures, but this one is on the rank's own socket", s.ports[nearer].Name())
 	default:
@@ -114,6 +112,8 @@ func (s *subject) whyNoFartherLost(p int) (rule, fix string) {
 	case s.plan.Options.Policy != placement.Nearest && !s.onSocket(p) && !slices.ContainsFunc(s.Ports, func(q int) bool { return !s.onSocket(q) }):
 		rule, fix = s.whyOffSocket(port)
 		return "It is no farther, but it is not on the rank's socket. " + rule, fix
+	case port.Cable != 0 && slices.ContainsFunc(s.ports, func(other topology.PortRef) bool { return s.sharesBusyCable(port, other) }):
+		return "It is no farther, but its cable is in use through another port: " + s.loadOn(p), fix
 	case onPort > 0 || onCard > 0:
 		return "It is no farther, but the load is better elsewhere: " + s.loadOn(p), fix
 	case port.Rate.Known() && port.Rate < chosen.Rate, port.Card.Link.Known() && port.Card.Link < chosen.Card.Link:
@@ -121,6 +121,10 @@ func (s *subject) whyNoFartherLost(p int) (rule, fix string) {
 	default:
 		return "It is no farther and no busier, but the slowest rank would gain nothing by it, and ties go by PCI order: " + s.loadOn(p), fix
 	}
+}
+
+func (s *subject) sharesBusyCable(port, other topology.PortRef) bool {
+	return other != port && other.Cable == port.Cable && s.loads[slices.Index(s.ports, other)] > 0
 }
 
 func (s *subject) onSocket(p int) bool { return s.views[s.ports[p].CardIndex].OnSocket() }
@@ -131,7 +135,9 @@ func (s *subject) loadOn(p int) string {
 		phrase.Count(s.loads[p], "rank"), s.cardLoad(p), s.ports[rival].Name(), s.loads[rival], s.cardLoad(rival))
 }
 
-func (s *subject) cardLoad(p int) int { return ranksOnCard(s.Layout, s.ports, s.ports[p].CardIndex) }
+func (s *subject) cardLoad(p int) int {
+	return ranksUsing(s.Layout, func(q int) bool { return s.ports[q].Card == s.ports[p].Card })
+}
 
 func (s *subject) whyUnknownLost(p int) string {
 	if s.Verdicts[s.rival(p)].Distance.OrFarthest() < float64(s.node.LargestDistance()) {
@@ -145,8 +151,7 @@ func (s *subject) whyOffSocket(port topology.PortRef) (rule, fix string) {
 	if s.plan.Options.Policy == placement.Local {
 		return "Policy local keeps a rank on the ports of its own socket when that has any.", s.moveOr(port, "use --policy auto, which leaves the socket when the job gains by it")
 	}
-	rule = fmt.Sprintf("Policy auto keeps a rank on its own socket unless leaving raises the job's predicted worst share by %.0f%% or more, or keeps the job as fast as it is without a plan. Moving this rank would do neither.", 100*placement.WorthwhileGain)
-	return rule, s.moveOr(port, morePorts)
+	return "Policy auto takes a rank off its socket only where that speeds up the job's slowest rank, and here it would not.", s.moveOr(port, morePorts)
 }
 
 // moveOr suggests binding the rank beside the port, or else the alternative.
@@ -187,30 +192,4 @@ func whyDrained(drain *topology.Drain) string {
 		return text + "."
 	}
 	return fmt.Sprintf("%s: %q.", text, drain.Reason)
-}
-
-func (s *subject) whyOtherNetwork(port topology.PortRef) string {
-	return fmt.Sprintf("It is on %s. A job never mixes networks, and this one uses %s, the best that all its hosts have.", port.Fabric.Network.Title(), s.plan.Network.Title())
-}
-
-func (s *subject) whyOtherFabric(p int) (rule, fix string) {
-	fabric := s.ports[p].Fabric
-	rule = fmt.Sprintf("It is on %s, and any two ranks must share a fabric: the job uses %s.", fabric, fabricWords(s.plan))
-	const join = "If the fabrics are connected, give them one name in the site file."
-	switch {
-	case slices.Contains(s.connected()[s.Layout], p):
-		return phrase.Sentences(rule, "Every host has this plane too, but each rank has too few ports to be on it as well."), phrase.Sentences(join, "If they are not, "+morePorts+".")
-	case fabric.Network.IsEthernet() && fabric.Name == "" && !fabric.IPSubnet.IsValid():
-		return phrase.Sentences(rule, "No IP address is known for this port."), "Give its interface an address, or name its fabric in the site file."
-	default:
-		return phrase.Sentences(rule, "Some host of the job has no usable port on it, or it is over four times slower than the best."), join
-	}
-}
-
-func fabricWords(plan *placement.Plan) string {
-	var names []string
-	for _, fabric := range plan.Fabrics {
-		names = append(names, fabric.String())
-	}
-	return phrase.List(names)
 }

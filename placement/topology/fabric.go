@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"math/bits"
 	"net/netip"
 	"slices"
 
@@ -84,8 +85,14 @@ func (f Fabric) String() string {
 	if f.IPSubnet.IsValid() {
 		text += " subnet " + f.IPSubnet.String()
 	}
+	if f.Routed {
+		text = "routed " + text
+	}
 	if f.ManagerLID != 0 {
 		text += fmt.Sprintf(" under the subnet manager at LID %d", f.ManagerLID)
+	}
+	if f.SameLIDAs != 0 {
+		text += fmt.Sprintf(" (the plane of rail %d)", bits.TrailingZeros64(^f.SameLIDAs))
 	}
 	return text
 }

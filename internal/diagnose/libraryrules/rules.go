@@ -89,23 +89,8 @@ func (h *host) mpich(seat int) []int {
 	return inTurn(closest, seat)
 }
 
-// ucx takes the two fastest ports, the nearer of equals, unless the second is over four times slower.
-// It places a card of unknown locality on NUMA node 0.
 func (h *host) ucx(seat int) []int {
-	speed := func(p int) topology.Speed {
-		return placement.PCIeBandwidth(h.ports[p].Card).Narrower(h.ports[p].Rate)
-	}
-	home := h.Node.NUMAIndex(h.Node.NUMAOf(h.Seats[seat].CPUs)[0])
-	distance := func(p int) topology.Distance {
-		return cmp.Or(h.Seats[seat].Verdicts[p].Distance, h.Node.Between(home, 0))
-	}
-	best := slices.SortedStableFunc(slices.Values(h.usable), func(p, q int) int {
-		return cmp.Or(cmp.Compare(speed(q), speed(p)), cmp.Compare(distance(p), distance(q)))
-	})
-	if len(best) > 1 && 4*speed(best[1]) >= speed(best[0]) {
-		return best[:2]
-	}
-	return best[:1]
+	return placement.DefaultUCXPorts(h.Node, h.Seats[seat].CPUs, h.usable)
 }
 
 func inTurn(ports []int, turn int) []int { return []int{ports[turn%len(ports)]} }

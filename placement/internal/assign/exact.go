@@ -10,7 +10,7 @@ import (
 const distanceUnit = 720720 * 64
 
 // Exact gives each rank one port, from the first of its Choices. It finds the
-// best worst share, with Cost ignored; among those the least total distance;
+// best worst share, with Cost, shared cables and Busy ignored; among those the least total distance;
 // then the most even cards, then ports; and then gives early classes early ports.
 func (p *Problem) Exact(ctx context.Context) ([]Group, error) {
 	net, ranks := p.network(), p.rankCount()

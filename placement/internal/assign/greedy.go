@@ -7,7 +7,7 @@ import (
 
 // fill places every rank in turn on the cheapest, then emptiest, then nearest
 // ports. Classes with the least choice go first, so that the rest fill the gaps.
-func (s *search) fill(mostPorts int) {
+func (s *search) fill() {
 	order := make([]int, len(s.Classes))
 	for c := range order {
 		order[c] = c
@@ -16,8 +16,7 @@ func (s *search) fill(mostPorts int) {
 	for _, class := range order {
 		for range s.Classes[class].Ranks {
 			var ports []int
-			choices := s.Classes[class].Choices
-			for _, choice := range choices[:min(mostPorts, len(choices))] {
+			for _, choice := range s.Classes[class].Choices {
 				ports = append(ports, s.pick(class, choice, ports))
 			}
 			s.add(class, ports, 1)
@@ -50,7 +49,7 @@ func (s *search) pick(class int, choice, picked []int) int {
 			}
 		}
 		work := c.Cost[port] / float64(len(c.Choices))
-		portTime := s.time[s.portResource(port)] + work/s.Ports[port].Speed
+		portTime := s.time[s.cableResource(port)] + work/s.Ports[port].CableSpeed
 		score := [4]float64{c.Cost[port], max(s.time[card]+onCard*work/s.CardSpeeds[card], portTime), c.Distance[port], portTime}
 		if best < 0 || before(score[:], bestScore[:]) {
 			best, bestScore = port, score

@@ -5,7 +5,7 @@ import (
 	"math"
 )
 
-// load tracks how full the resources are: first the cards, then the ports.
+// load tracks how full the resources are: first the cards, then the cables.
 type load struct {
 	*Problem
 	// time is how long each resource needs when every rank sends one unit.
@@ -34,13 +34,18 @@ func (m tieBreak) less(other tieBreak) bool {
 
 func newLoad(p *Problem) *load {
 	resources := len(p.CardSpeeds) + len(p.Ports)
-	return &load{Problem: p, time: make([]float64, resources), ranks: make([]int, resources)}
+	l := &load{Problem: p, time: make([]float64, resources), ranks: make([]int, resources)}
+	for i, port := range p.Ports {
+		l.time[port.Card] += port.Busy / p.CardSpeeds[port.Card]
+		l.time[l.cableResource(i)] += port.Busy / port.CableSpeed
+	}
+	return l
 }
 
-func (l *load) portResource(port int) int { return len(l.CardSpeeds) + port }
+func (l *load) cableResource(port int) int { return len(l.CardSpeeds) + l.Ports[port].Cable }
 
 // resources returns the two that a byte through port passes.
-func (l *load) resources(port int) [2]int { return [2]int{l.Ports[port].Card, l.portResource(port)} }
+func (l *load) resources(port int) [2]int { return [2]int{l.Ports[port].Card, l.cableResource(port)} }
 
 // add puts ranks on ports, or takes them off if negative. A rank splits its
 // bytes over its ports in proportion to their speed.
@@ -51,11 +56,11 @@ func (l *load) add(class int, ports []int, ranks int) {
 		speed += l.Ports[port].Speed
 	}
 	for _, port := range ports {
-		card, own := l.Ports[port].Card, l.portResource(port)
+		card, own := l.Ports[port].Card, l.cableResource(port)
 		bytes := float64(ranks) * l.Ports[port].Speed / speed
 		work := bytes * c.Cost[port]
 		l.time[card] += work / l.CardSpeeds[card]
-		l.time[own] += work / l.Ports[port].Speed
+		l.time[own] += work / l.Ports[port].CableSpeed
 		l.work += work
 		l.tieBreak.distance += bytes * c.Distance[port]
 		l.tieBreak.cards += ranks * (2*l.ranks[card] + ranks)
@@ -66,11 +71,11 @@ func (l *load) add(class int, ports []int, ranks int) {
 	}
 }
 
-// hottest returns the resource that takes longest; the first of equals, so a card before its port.
+// hottest returns the resource that takes longest of those that the ranks use; the first of equals, so a card before its cable.
 func (l *load) hottest() int {
-	hot := 0
+	hot := -1
 	for resource, time := range l.time {
-		if Exceeds(time, l.time[hot]) {
+		if l.ranks[resource] > 0 && (hot < 0 || Exceeds(time, l.time[hot])) {
 			hot = resource
 		}
 	}

@@ -2,10 +2,12 @@
 // It knows speeds, distances and counts, and nothing of hardware or policies.
 package assign
 
-import "slices"
+import (
+	"context"
+	"slices"
+)
 
-// tolerance keeps speeds that differ only by rounding, such as twice 31.507692
-// and 63.015385, from deciding anything.
+// tolerance keeps the rounding of sums from deciding anything.
 const tolerance = 1e-6
 
 // Exceeds reports whether a is greater than b by more than rounding.
@@ -16,14 +18,18 @@ type Problem struct {
 	CardSpeeds []float64
 	Ports      []Port
 	Classes    []Class
-	// Flexible lets Search give a rank fewer ports than it has Choices, which must then all be alike.
-	Flexible bool
 }
 
-// Port is a port on Problem.CardSpeeds[Card]. Its speed is at most its card's.
+// Port is a port on Problem.CardSpeeds[Card].
 type Port struct {
-	Card  int
+	Card int
+	// Speed is at most that of its card and of its cable.
 	Speed float64
+	// Cable is the position of the first port on the same cable, which is usually the port itself.
+	Cable      int
+	CableSpeed float64
+	// Busy is the traffic of other jobs on the port, counted in ranks.
+	Busy float64
 }
 
 // Class is ranks that are interchangeable.
@@ -53,6 +59,50 @@ type Outcome struct {
 	AtCard bool
 }
 
+// With returns the problem with each class's Choices set.
+func (p *Problem) With(choices [][][]int) *Problem {
+	with := *p
+	with.Classes = slices.Clone(p.Classes)
+	for c := range with.Classes {
+		with.Classes[c].Choices = choices[c]
+	}
+	return &with
+}
+
+// Solve gives each rank a port from each of its Choices. With one port a rank it takes the
+// exact answer, unless the search does better by counting what that one ignores.
+func (p *Problem) Solve(ctx context.Context) ([]Group, error) {
+	if slices.ContainsFunc(p.Classes, func(c Class) bool { return len(c.Choices) > 1 }) {
+		return p.search(ctx)
+	}
+	exact, err := p.Exact(ctx)
+	if err != nil || p.exactSuffices() {
+		return exact, err
+	}
+	searched, err := p.search(ctx)
+	if err == nil && Exceeds(p.Evaluate(searched).Share, p.Evaluate(exact).Share) {
+		return searched, nil
+	}
+	return exact, err
+}
+
+// exactSuffices reports whether the problem has nothing that Exact ignores.
+func (p *Problem) exactSuffices() bool {
+	for _, class := range p.Classes {
+		for _, port := range class.Choices[0] {
+			if class.Cost[port] != 1 {
+				return false
+			}
+		}
+	}
+	for i, port := range p.Ports {
+		if port.Cable != i || port.Busy > 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // Evaluate predicts the outcome of an assignment.
 func (p *Problem) Evaluate(groups []Group) Outcome {
 	load := newLoad(p)
@@ -60,11 +110,11 @@ func (p *Problem) Evaluate(groups []Group) Outcome {
 		load.add(g.Class, g.Ports, g.Ranks)
 	}
 	hot := load.hottest()
-	outcome := Outcome{Share: 1 / load.time[hot], Port: hot - len(p.CardSpeeds), AtCard: hot < len(p.CardSpeeds)}
-	if outcome.AtCard {
-		for port := range slices.Backward(p.Ports) {
-			if p.Ports[port].Card == hot && load.ranks[load.portResource(port)] > 0 {
-				outcome.Port = port
+	outcome := Outcome{Share: 1 / load.time[hot], Port: len(p.Ports), AtCard: hot < len(p.CardSpeeds)}
+	for _, g := range groups {
+		for _, port := range g.Ports {
+			if on := load.resources(port); slices.Contains(on[:], hot) {
+				outcome.Port = min(outcome.Port, port)
 			}
 		}
 	}
@@ -100,19 +150,6 @@ func (p *Problem) sharedAmong(classes []Class) float64 {
 		}
 	}
 	return sum(carried) / float64(ranks)
-}
-
-// CeilingOfSplitting bounds what splitting the ranks' bytes can make of the
-// best share with one port each: rounding a split assignment to whole ranks
-// adds at most one rank to any card or port (Lenstra, Shmoys and Tardos).
-func (p *Problem) CeilingOfSplitting(wholeShare float64) float64 {
-	slowestRank := 0.0
-	for _, class := range p.Classes {
-		for _, port := range class.Choices[0] {
-			slowestRank = max(slowestRank, class.Cost[port]/p.Ports[port].Speed)
-		}
-	}
-	return 1 / max(1/wholeShare-slowestRank, 0)
 }
 
 func (p *Problem) rankCount() int {

@@ -3,7 +3,6 @@ package assign
 import (
 	"context"
 	"iter"
-	"math"
 	"slices"
 )
 
@@ -13,23 +12,15 @@ const (
 	effortPerRank = 400
 )
 
-// Search gives each rank a port from each of its Choices, for a high worst
+// search gives each rank a port from each of its Choices, for a high worst
 // share with Cost counted. It is a heuristic: a greedy start, then moves of one
 // or two ranks that cool the hottest card or port, then moves that shorten
 // distances and even out loads without costing any share.
-func (p *Problem) Search(ctx context.Context) ([]Group, error) {
-	s := p.cooled(ctx, math.MaxInt)
-	if p.Flexible {
-		if grown := p.cooled(ctx, 1); Exceeds(s.time[s.hottest()], grown.time[grown.hottest()]) {
-			s = grown
-		}
-		// Two ranks use only as many ports between them as the poorer has, so like counts win a tie.
-		rigid := *p
-		rigid.Flexible = false
-		if alike := rigid.cooled(ctx, math.MaxInt); !Exceeds(alike.time[alike.hottest()], s.time[s.hottest()]) {
-			s = alike
-		}
-	}
+func (p *Problem) search(ctx context.Context) ([]Group, error) {
+	s := &search{load: newLoad(p), groups: make([][]*Group, len(p.Classes))}
+	s.fill()
+	s.settled = slices.Clone(s.time)
+	s.repeat(ctx, s.cool)
 	s.repeat(ctx, s.tidy)
 	var groups []Group
 	for _, g := range slices.Concat(s.groups...) {
@@ -38,14 +29,6 @@ func (p *Problem) Search(ctx context.Context) ([]Group, error) {
 		}
 	}
 	return groups, ctx.Err()
-}
-
-func (p *Problem) cooled(ctx context.Context, startPorts int) *search {
-	s := &search{load: newLoad(p), groups: make([][]*Group, len(p.Classes))}
-	s.fill(startPorts)
-	s.settled = slices.Clone(s.time)
-	s.repeat(ctx, s.cool)
-	return s
 }
 
 func (s *search) repeat(ctx context.Context, improve func() bool) {
@@ -113,28 +96,19 @@ func (s *search) try(resource int) iter.Seq[move] {
 	}
 }
 
-// tryToRelieve replaces the group's ith port, and in a flexible problem also drops it or adds one beside it.
+// tryToRelieve yields each move that replaces the group's ith port.
 func (s *search) tryToRelieve(g *Group, i int, yield func(move) bool) bool {
-	choices := s.Classes[g.Class].Choices
-	ports := make([]int, 0, len(choices))
-	offer := func(ports []int) bool {
-		m := move{g, ports}
-		s.effort--
-		s.shift(m, 1)
-		defer s.shift(m, -1)
-		return yield(m) && s.effort > 0
-	}
-	if s.Flexible && len(g.Ports) > 1 && !offer(slices.Delete(append(ports, g.Ports...), i, i+1)) {
-		return false
-	}
-	for _, port := range choices[i] {
+	m := move{g, slices.Clone(g.Ports)}
+	for _, port := range s.Classes[g.Class].Choices[i] {
 		if slices.Contains(g.Ports, port) {
 			continue
 		}
-		if !offer(slices.Replace(append(ports, g.Ports...), i, i+1, port)) {
-			return false
-		}
-		if s.Flexible && len(g.Ports) < len(choices) && !offer(append(append(ports, g.Ports...), port)) {
+		m.ports[i] = port
+		s.effort--
+		s.shift(m, 1)
+		goOn := yield(m)
+		s.shift(m, -1)
+		if !goOn || s.effort <= 0 {
 			return false
 		}
 	}

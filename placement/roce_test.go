@@ -34,7 +34,6 @@ func TestRanksShareThePortsOfAHostWhoseRailsRefuseEachOther(t *testing.T) {
 		"under any policy":      {roce(true), placement.Options{Policy: placement.Nearest}, both, "every rank gets all the ports"},
 		"with GPUs":             {withGPUs, placement.Options{GPUsPerRank: 1}, both, "every rank gets all the ports"},
 		"one port is asked for": {roce(true), placement.Options{PortsPerRank: 1}, one, "may fail to start"},
-		"it is not UCX":         {roce(true), placement.Options{MaxPortsPerRank: 1}, one, ""},
 		"a router is between":   {routed, placement.Options{}, one, ""},
 		"only one is usable":    {roce(true), placement.Options{Exclude: []string{"mlx5_1"}}, "mlx5_0:1 mlx5_0:1", ""},
 	} {

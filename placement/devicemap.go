@@ -13,7 +13,7 @@ import (
 
 // mapRanks maps a job, towards its cards or GPUs if it maps by rail or has GPUs
 // and leaves the mapping open. Which hosts share the job, and so which ports it
-// can use, is known only once the ranks are mapped; if that changes the aim, they are mapped again.
+// can use, is known only once the ranks are mapped; if that changes the targets, they are mapped again.
 func mapRanks(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Result, error) {
 	mapBy := &job.Mapping.MapBy
 	if job.GPUsPerRank > 0 && mapBy.Object == mapping.Default && job.Mapping.Rankfile == nil {
@@ -22,57 +22,62 @@ func mapRanks(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Re
 	if mapBy.Object != mapping.Rail && mapBy.Object != mapping.GPU {
 		return mapping.Map(ctx, job.Mapping, job.Hosts, nodes, nil)
 	}
-	known := map[*topology.Node]*kind{}
-	kindOf := func(node *topology.Node) *kind {
+	known := map[*topology.Node]*hostGroup{}
+	groupOf := func(node *topology.Node) *hostGroup {
 		if known[node] == nil {
-			known[node] = newKind(node, job.Options)
-			narrowToFabric([]*kind{known[node]}, job.Options)
+			known[node] = newHostGroup(node, job.Options)
+			narrowToFabric([]*hostGroup{known[node]}, job.Options)
 		}
 		return known[node]
 	}
-	mapped, err := mapAimed(ctx, job, nodes, kindOf)
+	mapped, err := mapBesideDevices(ctx, job, nodes, groupOf)
 	if err != nil {
 		return nil, err
 	}
-	together, _ := kindsOf(mapped, job.Options)
+	together, _ := groupHosts(mapped, job.Options)
 	narrowToFabric(together, job.Options)
 	changed := false
-	for _, k := range together {
-		if len(k.usable()) > 0 && !slices.Equal(k.usable(), kindOf(k.node).usable()) {
-			known[k.node], changed = k, true
+	for _, hg := range together {
+		if len(hg.usable()) > 0 && !slices.Equal(hg.usable(), groupOf(hg.node).usable()) {
+			known[hg.node], changed = hg, true
 		}
 	}
 	if changed {
-		return mapAimed(ctx, job, nodes, kindOf)
+		return mapBesideDevices(ctx, job, nodes, groupOf)
 	}
 	return mapped, nil
 }
 
-func mapAimed(ctx context.Context, job Job, nodes []*topology.Node, kindOf func(*topology.Node) *kind) (*mapping.Result, error) {
-	targets := mapping.Targets(func(node *topology.Node) []cpuset.Set { return railTargets(kindOf(node)) })
+// narrowToFabric takes ports out of play as a job on just those hosts would.
+// Where they share no fabric, planning the job itself says so.
+func narrowToFabric(hostGroups []*hostGroup, options Options) {
+	_ = (&jobPlanner{Plan: &Plan{Options: options}, hostGroups: hostGroups}).chooseFabrics()
+}
+
+func mapBesideDevices(ctx context.Context, job Job, nodes []*topology.Node, groupOf func(*topology.Node) *hostGroup) (*mapping.Result, error) {
+	targets := mapping.Targets(func(node *topology.Node) []cpuset.Set { return railTargets(groupOf(node)) })
 	if job.Mapping.MapBy.Object == mapping.GPU {
 		var err error
-		if targets, err = aimAtGPUs(ctx, &job, nodes, kindOf); err != nil {
+		if targets, err = gpuTargets(ctx, &job, nodes, groupOf); err != nil {
 			return nil, err
 		}
 	}
 	return mapping.Map(ctx, job.Mapping, job.Hosts, nodes, targets)
 }
 
-// railTargets returns the CPUs beside each card that is worth using, taking the sockets in turn.
-func railTargets(k *kind) []cpuset.Set {
+// railTargets returns the CPUs beside each usable card, taking the sockets in turn.
+func railTargets(hg *hostGroup) []cpuset.Set {
 	type target struct {
 		cpus    cpuset.Set
 		sockets []int
 		turn    int
 	}
 	var targets []target
-	slow := speedsOf(k, k.usable()).farSlowerPorts(k)
-	for c, card := range k.node.Cards {
-		if !slices.ContainsFunc(k.usable(), func(p int) bool { return k.ports[p].CardIndex == c && !slow[p] }) {
+	for c, card := range hg.node.Cards {
+		if !slices.ContainsFunc(hg.usable(), func(p int) bool { return hg.ports[p].CardIndex == c }) {
 			continue
 		}
-		t := target{cpus: k.node.CPUsBeside(card.Attachment), sockets: k.node.SocketsOf(card.Attachment)}
+		t := target{cpus: hg.node.CPUsBeside(card.Attachment), sockets: hg.node.SocketsOf(card.Attachment)}
 		for _, earlier := range targets {
 			if slices.Equal(earlier.sockets, t.sockets) {
 				t.turn++
@@ -90,8 +95,8 @@ func railTargets(k *kind) []cpuset.Set {
 	return cpus
 }
 
-// aimAtGPUs gives each host a slot for each group of its GPUs.
-func aimAtGPUs(ctx context.Context, job *Job, nodes []*topology.Node, kindOf func(*topology.Node) *kind) (mapping.Targets, error) {
+// gpuTargets returns the CPUs beside each group of GPUs, and gives each host a slot for each group.
+func gpuTargets(ctx context.Context, job *Job, nodes []*topology.Node, groupOf func(*topology.Node) *hostGroup) (mapping.Targets, error) {
 	groups, wanted := map[*topology.Node][][]int{}, map[*topology.Node]int{}
 	job.Hosts = slices.Clone(job.Hosts)
 	room := 0
@@ -119,7 +124,7 @@ func aimAtGPUs(ctx context.Context, job *Job, nodes []*topology.Node, kindOf fun
 	for node, count := range wanted {
 		// A job that leaves GPUs idle takes those that share the fewest cards.
 		anywhere := slices.Repeat([][]float64{make([]float64, len(groups[node]))}, count)
-		chosen, err := kindOf(node).matchGPUs(ctx, groups[node], anywhere)
+		chosen, err := groupOf(node).matchGPUs(ctx, groups[node], anywhere)
 		if err != nil {
 			return nil, err
 		}

@@ -81,7 +81,7 @@ func TestWhatTellsFabricsApart(t *testing.T) {
 		shared bool
 	}{
 		"prefixes":                 {subnet("1"), subnet("2"), false},
-		"subnet managers":          {managed(1), managed(2), false},
+		"a manager that has moved": {managed(1), managed(2), true},
 		"IP subnets":               {roce("10.0.1.0/24"), roce("10.0.2.0/24"), false},
 		"networks":                 {subnet("0"), roce("10.0.1.0/24"), false},
 		"names split":              {named(subnet("0"), "a"), named(subnet("0"), "b"), false},
@@ -116,13 +116,13 @@ func TestAHostWithoutPorts(t *testing.T) {
 }
 
 func TestAPlaneWithMoreCardsTakesMoreOfARanksPorts(t *testing.T) {
-	node := onFabrics(subnet("1"), subnet("1"), subnet("1"), subnet("2"))
-	const all = "mlx5_0:1+mlx5_2:1+mlx5_1:1+mlx5_3:1 mlx5_1:1+mlx5_3:1+mlx5_0:1+mlx5_2:1"
-	for _, asked := range []int{0, 4, 9} {
+	node := onFabrics(subnet("1"), subnet("1"), subnet("1"), subnet("2"), subnet("2"))
+	const all = "mlx5_0:1+mlx5_2:1+mlx5_4:1+mlx5_1:1+mlx5_3:1 mlx5_1:1+mlx5_3:1+mlx5_0:1+mlx5_2:1+mlx5_4:1"
+	for _, asked := range []int{5, 9} {
 		plan := solve(t, placement.Job{Mapping: byCore(2, mapping.Socket), Options: placement.Options{PortsPerRank: asked}}, node)
 		wantPorts(t, plan, all)
-		if plan.PortsPerRank != 4 {
-			t.Errorf("asked for %d: the plan counts %d ports per rank; want the 4 that ranks have", asked, plan.PortsPerRank)
+		if plan.PortsPerRank != 5 {
+			t.Errorf("asked for %d: the plan counts %d ports per rank; want the 5 that ranks have", asked, plan.PortsPerRank)
 		}
 	}
 }

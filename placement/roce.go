@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -12,8 +11,7 @@ func (p *Plan) Refusing(layout *Layout) []topology.PortRef {
 }
 
 func (p *Plan) refusing(node *topology.Node, unusable []Cause) []topology.PortRef {
-	// A library that drives one device for a rank is not UCX.
-	if p.Network != topology.RoCE || p.libraryLimit() == 1 {
+	if p.Network != topology.RoCE {
 		return nil
 	}
 	var usable []topology.PortRef
@@ -23,10 +21,4 @@ func (p *Plan) refusing(node *topology.Node, unusable []Cause) []topology.PortRe
 		}
 	}
 	return topology.RefusingNeighbours(usable)
-}
-
-// everyPortForAll leaves the choice to the library, but for the far slower ports.
-func (h *host) everyPortForAll() trial {
-	ports := lists.Where(h.usable(), func(port int) bool { return !h.slow[port] })
-	return h.unsolved(func(*class) []int { return ports })
 }

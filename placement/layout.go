@@ -2,30 +2,37 @@ package placement
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 )
 
-// layout hands the solved groups to the host's ranks and records the reasons.
-func (h *host) layout(t trial) Layout {
+// layout hands the solved groups to the host's ranks and records the reasons. groups is nil for a host without ports.
+func (h *hostProblem) layout(ctx context.Context, groups []assign.Group) (Layout, error) {
 	layout := Layout{Node: h.node, CPUs: h.shape.CPUs, Unusable: h.unusable, Seats: make([]Seat, len(h.shape.Bindings))}
-	if t.groups != nil {
-		layout.Prediction = h.prediction(t.outcome)
+	homed, err := h.chooseHomes(ctx, groups)
+	if err != nil {
+		return Layout{}, err
+	}
+	if groups != nil {
+		layout.Prediction = h.prediction(groups)
 	}
 	for c := range h.classes {
 		ranks := &h.classes[c]
 		var offers []seatOffer
-		for _, g := range t.groups {
+		for _, g := range homed {
 			if g.Class == c {
-				offers = append(offers, seatOffer{Seat: h.seat(ranks, g.Ports, t.withoutSlow), left: g.Ranks})
+				seat := h.seat(ranks, g.Ports)
+				seat.Home = slices.Index(seat.Ports, g.home)
+				offers = append(offers, seatOffer{Seat: seat, ranksLeft: g.Ranks})
 			}
 		}
 		if offers == nil {
-			offers = []seatOffer{{Seat: h.seat(ranks, nil, false), left: len(ranks.seats)}}
+			offers = []seatOffer{{Seat: h.seat(ranks, nil), ranksLeft: len(ranks.ranks)}}
 		}
-		for i, offer := range h.deal(offers, len(ranks.seats)) {
-			local, seat := ranks.seats[i], offers[offer].Seat
+		for i, offer := range h.deal(offers, len(ranks.ranks)) {
+			local, seat := ranks.ranks[i], offers[offer].Seat
 			seat.Binding = h.shape.Bindings[local]
 			if h.gpus != nil {
 				seat.GPUs = h.gpus[local]
@@ -33,32 +40,33 @@ func (h *host) layout(t trial) Layout {
 			layout.Seats[local] = seat
 		}
 	}
-	return layout
+	return layout, nil
 }
 
-// seatOffer is a set of ports that left more ranks of a class are to get.
+// seatOffer is a set of ports with a home, and how many more ranks of a class are to get it.
 type seatOffer struct {
 	Seat
-	left int
+	ranksLeft int
 }
 
 // deal hands out the offers in turn, so that neighbouring ranks, which often
 // send at the same time, are on different cards and then on different ports.
 // It sorts the offers, and returns the position of each rank's.
-func (h *host) deal(offers []seatOffer, ranks int) []int {
+func (h *hostProblem) deal(offers []seatOffer, ranks int) []int {
 	slices.SortFunc(offers, func(a, b seatOffer) int {
-		return slices.CompareFunc(a.Ports, b.Ports, func(p, q int) int {
+		nearerFirst := func(p, q int) int {
 			return cmp.Or(
 				cmp.Compare(a.Verdicts[p].Distance.OrFarthest(), b.Verdicts[q].Distance.OrFarthest()),
 				cmp.Compare(h.positionOnCard(p), h.positionOnCard(q)),
 				cmp.Compare(p, q))
-		})
+		}
+		return cmp.Or(nearerFirst(a.Ports[a.Home], b.Ports[b.Home]), slices.CompareFunc(a.Ports, b.Ports, nearerFirst))
 	})
 	dealt := make([]int, 0, ranks)
 	for len(dealt) < ranks {
 		for i := range offers {
-			if offers[i].left > 0 {
-				offers[i].left--
+			if offers[i].ranksLeft > 0 {
+				offers[i].ranksLeft--
 				dealt = append(dealt, i)
 			}
 		}
@@ -67,7 +75,7 @@ func (h *host) deal(offers []seatOffer, ranks int) []int {
 }
 
 // positionOnCard counts the usable ports before p on its card.
-func (h *host) positionOnCard(p int) int {
+func (h *hostProblem) positionOnCard(p int) int {
 	position := 0
 	for q := p - 1; q >= 0 && h.ports[q].Card == h.ports[p].Card; q-- {
 		if h.unusable[q] == "" {
@@ -77,10 +85,10 @@ func (h *host) positionOnCard(p int) int {
 	return position
 }
 
-func (h *host) seat(ranks *class, chosen []int, withoutSlow bool) Seat {
+func (h *hostProblem) seat(ranks *class, chosen []int) Seat {
 	seat := Seat{Ports: slices.Clone(chosen), Verdicts: slices.Grow([]Verdict(nil), len(h.ports))}
 	for p, port := range h.ports {
-		seat.Verdicts = append(seat.Verdicts, Verdict{Cause: h.cause(ranks, chosen, p, withoutSlow), Distance: ranks.views[port.CardIndex].Distance})
+		seat.Verdicts = append(seat.Verdicts, Verdict{Cause: h.cause(ranks, chosen, p), Distance: ranks.views[port.CardIndex].Distance})
 	}
 	slices.SortFunc(seat.Ports, func(p, q int) int {
 		return cmp.Or(cmp.Compare(seat.Verdicts[p].Distance.OrFarthest(), seat.Verdicts[q].Distance.OrFarthest()), cmp.Compare(p, q))
@@ -89,7 +97,7 @@ func (h *host) seat(ranks *class, chosen []int, withoutSlow bool) Seat {
 }
 
 // cause names the rule that decided about port p for ranks that got the chosen ports.
-func (h *host) cause(ranks *class, chosen []int, p int, withoutSlow bool) Cause {
+func (h *hostProblem) cause(ranks *class, chosen []int, p int) Cause {
 	view := ranks.views[h.ports[p].CardIndex]
 	switch {
 	case h.unusable[p] != "":
@@ -98,12 +106,12 @@ func (h *host) cause(ranks *class, chosen []int, p int, withoutSlow bool) Cause 
 		return CauseChosen
 	case !view.Distance.Known():
 		return CauseUnknownLocality
-	case !slices.Contains(ranks.reach[h.plane[p]], p) && (!withoutSlow || !slices.Contains(ranks.fastReach[h.plane[p]], p)):
+	case !slices.ContainsFunc(ranks.reach, func(plane []int) bool { return slices.Contains(plane, p) }):
 		return CauseFarFromGPU
 	}
 	farther, stayedHome := true, true
 	for _, q := range chosen {
-		if rival := ranks.views[h.ports[q].CardIndex]; h.plane[q] == h.plane[p] {
+		if rival := ranks.views[h.ports[q].CardIndex]; h.fabrics[q] == h.fabrics[p] {
 			farther = farther && assign.Exceeds(float64(view.Planned), float64(rival.Planned))
 			stayedHome = stayedHome && rival.OnSocket()
 		}
@@ -115,8 +123,6 @@ func (h *host) cause(ranks *class, chosen []int, p int, withoutSlow bool) Cause 
 		return CauseOffSocket
 	case farther:
 		return CauseFarther
-	case withoutSlow && h.slow[p]:
-		return CauseSlow
 	default:
 		return CauseLoad
 	}

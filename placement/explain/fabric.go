@@ -1,0 +1,65 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
+	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/fabric"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+const joinFabrics = "If a router joins the fabrics, give them one name in the site file."
+
+func whyUnfit(unfit topology.Unfitness) (rule, fix string) {
+	rule = fmt.Sprintf("It %s, so no job can use it.", unfit.Description())
+	switch unfit {
+	case topology.NoGID:
+		return rule, "Move its network interface into this namespace, or use the ports that are there."
+	case topology.NoAddress:
+		return rule, "Give its interface an IP address."
+	default:
+		return rule, "Nothing is wrong: the port is not meant for jobs."
+	}
+}
+
+func (s *subject) whyOtherNetwork(port topology.PortRef) string {
+	return fmt.Sprintf("It is on %s. A job never mixes networks, and this one uses %s, the best that all its hosts have.", port.Fabric.Network.Title(), s.plan.Network.Title())
+}
+
+// whyApart quotes the evidence that port p is not on the fabric of the rank's home.
+func (s *subject) whyApart(p int) string {
+	home := s.Ports[s.Home]
+	_, evidence := s.between(p, home)
+	return fmt.Sprintf("It is not on the fabric of %s: %s.", s.ports[home].Name(), evidence)
+}
+
+func (s *subject) whyOtherFabric(p int) (rule, fix string) {
+	for _, odd := range s.fabrics().Miscabled {
+		if odd.Port == (fabric.Port{Node: s.node, Index: p}) {
+			return fmt.Sprintf("It is on %s, where like hosts have %s.", odd.On, odd.Usual), "Check where its cable goes; 'railyard node diff' compares the hosts."
+		}
+	}
+	return phrase.Sentences(s.whyApart(p), fmt.Sprintf("Some host of the job has no usable port on its fabric, so the job uses %s.", fabricWords(s.plan))), joinFabrics
+}
+
+func (s *subject) whyOtherPlane(p int) (rule, fix string) {
+	rule = s.whyApart(p) + " Every host has this plane too, but "
+	switch {
+	case slices.ContainsFunc(s.Ports, func(q int) bool { return fabric.LookAlike(s.ports[p].Fabric, s.ports[q].Fabric) }):
+		return rule + "the two have the same prefix, so a library would pair ports that do not meet.", "Give each plane a subnet prefix of its own; 'railyard doctor' says how."
+	case s.plan.Options.PortsPerRank > 0 || s.plan.Options.MaxPortsPerRank > 0:
+		return rule + "each rank has too few ports to be on it as well.", "To use both, " + morePorts + "."
+	default:
+		return rule + "a port on it would not make a rank faster.", "To use both all the same, " + morePorts + "."
+	}
+}
+
+func fabricWords(plan *placement.Plan) string {
+	var names []string
+	for _, fabric := range plan.Fabrics {
+		names = append(names, fabric.String())
+	}
+	return phrase.List(names)
+}

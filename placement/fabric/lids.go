@@ -1,0 +1,110 @@
+package fabric
+
+import (
+	"iter"
+	"math/bits"
+	"slices"
+
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// railSet has a bit for each rail.
+type railSet = uint64
+
+func eachRail(rails railSet) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for ; rails != 0 && yield(bits.TrailingZeros64(rails)); rails &= rails - 1 {
+		}
+	}
+}
+
+// splitRepeatedLIDs gives the rails of one plane the same SameLIDAs on all hosts, and other planes' another.
+// A rail that repeats its own LIDs keeps its own bit.
+func (m *Map) splitRepeatedLIDs() {
+	clashesOn := map[topology.Network]*[topology.MaxMarkedRails]railSet{}
+	for _, h := range m.hosts {
+		for _, port := range h.ports {
+			if clashes := port.signs.SameLIDAs &^ h.railsNamedOtherwise(port); clashes != 0 && port.rail < topology.MaxMarkedRails {
+				if clashesOn[port.signs.Network] == nil {
+					clashesOn[port.signs.Network] = new([topology.MaxMarkedRails]railSet)
+				}
+				clashesOn[port.signs.Network][port.rail] |= clashes
+			}
+		}
+	}
+	planesOn := map[topology.Network][]railSet{}
+	for network, clashes := range clashesOn {
+		planesOn[network] = planesOf(clashes, m.liveRails(network))
+	}
+	for _, h := range m.hosts {
+		for p := range h.ports {
+			port := &h.ports[p]
+			port.signs.SameLIDAs = 0
+			if planes := planesOn[port.signs.Network]; planes != nil && port.rail < topology.MaxMarkedRails {
+				own := railSet(1) << port.rail
+				if at := slices.IndexFunc(planes, func(plane railSet) bool { return plane&own != 0 }); at >= 0 {
+					port.signs.SameLIDAs = ^planes[at] | clashesOn[port.signs.Network][port.rail]&own
+				}
+			}
+		}
+	}
+}
+
+// railsNamedOtherwise returns the rails that the site file already keeps apart from a port.
+func (h *surveyedHosts) railsNamedOtherwise(port surveyedPort) (rails railSet) {
+	if port.signs.SameLIDAs == 0 {
+		return 0
+	}
+	for _, other := range h.ports {
+		if other.signs.Network == port.signs.Network && knownToDiffer(other.name, port.name) {
+			rails |= 1 << other.rail
+		}
+	}
+	return rails
+}
+
+func (m *Map) liveRails(network topology.Network) (rails railSet) {
+	for _, h := range m.hosts {
+		for _, port := range h.ports {
+			if port.signs.Network == network && port.Alive() && port.Unfit == "" {
+				rails |= 1 << port.rail
+			}
+		}
+	}
+	return rails
+}
+
+// planesOf sorts rails into planes, given the rails that each has shared a LID with.
+//
+// Rails that clash with the same rail are put together: with 0 and 2 both against 1, the planes are
+// {0, 2} and {1}. With 0 against 1 and 2 against 3, nothing says which of them meet, so each stands
+// alone. Rails without a clash join the largest plane if they are the majority, and else stand alone.
+func planesOf(clashes *[topology.MaxMarkedRails]railSet, live railSet) []railSet {
+	var planes []railSet
+	var placed railSet
+	for first := range eachRail(live) {
+		linked := len(planes)
+		for next := railSet(1) << first &^ placed; next != 0 && clashes[first]&^(1<<first) != 0; next &^= placed {
+			rail := bits.TrailingZeros64(next)
+			at := slices.IndexFunc(planes[linked:], func(plane railSet) bool { return plane&clashes[rail] == 0 })
+			if at < 0 {
+				at, planes = len(planes)-linked, append(planes, 0)
+			}
+			planes[linked+at] |= 1 << rail
+			placed, next = placed|1<<rail, next|clashes[rail]
+		}
+	}
+	free := live &^ placed
+	if planes == nil {
+		return []railSet{free}
+	}
+	if bits.OnesCount64(free) > bits.OnesCount64(placed) {
+		largest := slices.MaxFunc(planes, func(a, b railSet) int { return bits.OnesCount64(a) - bits.OnesCount64(b) })
+		planes[slices.Index(planes, largest)] |= free
+		return planes
+	}
+	for rail := range eachRail(free) {
+		planes = append(planes, 1<<rail)
+	}
+	return planes
+}
