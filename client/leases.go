@@ -41,7 +41,7 @@ func (c *remote) ReportLeases(ctx context.Context, host string, leases []Lease) 
 func (c *remote) Leases(ctx context.Context, query LeaseQuery) ([]Lease, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := c.api.ListLeases(ctx, &pb.ListLeasesRequest{Job: uint32(query.Job), Journals: query.Journals})
+	stream, err := c.api.ListLeases(ctx, &pb.ListLeasesRequest{Job: uint32(query.Job), Journals: query.Journals, Since: wire.EncodeTime(query.Since)})
 	if err != nil {
 		return nil, err
 	}

@@ -25,11 +25,16 @@ func (s service) ReportLeases(ctx context.Context, request *pb.ReportLeasesReque
 }
 
 func (s service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStreamingServer[pb.ListLeasesResponse]) error {
-	leases, err := s.registry().Leases(stream.Context(), registry.LeaseQuery{Job: registry.JobID(request.GetJob()), Journals: request.GetJournals()})
+	since, err := wire.DecodeTime(request.GetSince())
 	if err != nil {
 		return err
 	}
-	if leases, err = readable(caller.From(stream.Context()), leases, request.GetJournals()); err != nil {
+	leases, err := s.registry().Leases(stream.Context(), registry.LeaseQuery{Job: registry.JobID(request.GetJob()), Journals: request.GetJournals(), Since: since})
+	if err != nil {
+		return err
+	}
+	// A list of recent jobs is no refusal for being empty.
+	if leases, err = readable(caller.From(stream.Context()), leases, request.GetJournals()); err != nil && since.IsZero() {
 		return err
 	}
 	for _, lease := range leases {

@@ -25,16 +25,15 @@ const (
 // JobID is a scheduler's number for a job. No job has 0.
 type JobID uint32
 
-// Lease is a scheduler's job on one host, and its right to a share of that host's ports.
+// Lease is the record of a scheduler's job on one host.
 type Lease struct {
 	Job        JobID
 	Host, User string
 	// UID is the user's number, or nil when unknown.
 	UID *uint32
-	// CPUs weighs the job's share against the other leases of the host. It is 0
-	// for a job on one host, which needs no port.
-	CPUs  int
-	State LeaseState
+	// CPUs counts the job's on this host, and is 0 when unknown. Restarts says how often the job had been requeued.
+	CPUs, Restarts int
+	State          LeaseState
 	// EndedAt is when the lease stopped being held, and zero while it is.
 	GrantedAt, EndedAt time.Time
 	// Note says what went wrong in the prolog, or how the lease ended if not by the epilog.
@@ -70,6 +69,8 @@ type LeaseStore interface {
 	HeldLeases(ctx context.Context, host string) ([]Lease, error)
 	// JobLeases lists a job's leases in any state.
 	JobLeases(ctx context.Context, job JobID) ([]Lease, error)
+	// EndedJobs lists, in order, the jobs with a lease that stopped being held at or after a time.
+	EndedJobs(ctx context.Context, since time.Time) ([]JobID, error)
 	// DropLeases forgets the leases that stopped being held before a time. It is cheap when there are none.
 	DropLeases(ctx context.Context, before time.Time) error
 }
@@ -79,6 +80,8 @@ type LeaseQuery struct {
 	// Job asks for one job's leases, ended or not, and Journals for their journals too.
 	Job      JobID
 	Journals bool
+	// Since, without a Job, adds the leases that have stopped being held since then.
+	Since time.Time
 }
 
 // ReportLeases takes a host's word on its leases: all that it holds, and those
@@ -144,10 +147,34 @@ func checkLeases(host string, leases []Lease) error {
 	return topology.ValidateHostName(host)
 }
 
+// leasesSince lists the held leases and, unless since is zero, those that have ended since. None has its journal.
+func (reg *Registry) leasesSince(ctx context.Context, since time.Time) ([]Lease, error) {
+	leases, err := reg.Store.HeldLeases(ctx, "")
+	if err != nil || since.IsZero() {
+		return leases, err
+	}
+	jobs, err := reg.Store.EndedJobs(ctx, since)
+	if err != nil {
+		return nil, err
+	}
+	for _, job := range jobs {
+		whole, err := reg.Store.JobLeases(ctx, job)
+		if err != nil {
+			return nil, err
+		}
+		for _, lease := range whole {
+			if lease.Journal = nil; lease.State != Held {
+				leases = append(leases, lease)
+			}
+		}
+	}
+	return leases, nil
+}
+
 // Leases lists leases in order of job, then host.
 func (reg *Registry) Leases(ctx context.Context, query LeaseQuery) (leases []Lease, err error) {
 	if query.Job == 0 {
-		leases, err = reg.Store.HeldLeases(ctx, "")
+		leases, err = reg.leasesSince(ctx, query.Since)
 	} else {
 		leases, err = reg.Store.JobLeases(ctx, query.Job)
 	}

@@ -41,6 +41,14 @@ func (m *memoryLeases) JobLeases(_ context.Context, job JobID) ([]Lease, error) 
 	return m.without(func(l Lease) bool { return l.Job != job }), nil
 }
 
+// EndedJobs implements Store.
+func (m *memoryLeases) EndedJobs(_ context.Context, since time.Time) (jobs []JobID, err error) {
+	for _, lease := range m.without(func(l Lease) bool { return l.State == Held || l.EndedAt.Before(since) }) {
+		jobs = append(jobs, lease.Job)
+	}
+	return slices.Compact(jobs), nil
+}
+
 // DropLeases implements Store.
 func (m *memoryLeases) DropLeases(_ context.Context, before time.Time) error {
 	m.leasesMu.Lock()

@@ -118,6 +118,10 @@ func (b *boltLeases) HeldLeases(_ context.Context, host string) ([]registry.Leas
 	return b.index.Held(host), nil
 }
 
+func (b *boltLeases) EndedJobs(_ context.Context, since time.Time) ([]registry.JobID, error) {
+	return b.index.EndedJobs(since), nil
+}
+
 func (b *boltLeases) JobLeases(_ context.Context, job registry.JobID) (leases []registry.Lease, err error) {
 	prefix := []byte(stored.LeaseID(job, ""))
 	err = b.file.view(func(tx *bolt.Tx) error {

@@ -98,6 +98,12 @@ func DecodePlan(data []byte) (*placement.Plan, error) {
 // LeaseID is the key of a lease. With no host it is the start of the keys of all the job's leases.
 func LeaseID(job registry.JobID, host string) string { return fmt.Sprintf("%010d/%s", job, host) }
 
+// JobOfLease returns the job in a LeaseID, or 0 for other text.
+func JobOfLease(id string) (job registry.JobID) {
+	_, _ = fmt.Sscanf(id, "%d/", &job)
+	return job
+}
+
 // EncodeLease converts a lease.
 func EncodeLease(lease registry.Lease) ([]byte, error) {
 	return proto.Marshal(&storev1.LeaseRecord{Lease: wire.EncodeLease(lease)})

@@ -80,14 +80,14 @@ func (LeaseState) EnumDescriptor() ([]byte, []int) {
 	return file_railyard_v1_lease_proto_rawDescGZIP(), []int{0}
 }
 
-// A scheduler's job on one host, and its right to a share of that host's ports.
+// The record of a scheduler's job on one host.
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The scheduler's number for the job.
 	Job  uint32 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
 	Host string `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	// The job's CPUs on this host, which weigh its share of the ports. 0 for a job on one host, which needs none.
+	// The job's CPUs on this host. 0 when the scheduler did not tell.
 	Cpus      int32                  `protobuf:"varint,4,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	State     LeaseState             `protobuf:"varint,5,opt,name=state,proto3,enum=railyard.v1.LeaseState" json:"state,omitempty"`
 	GrantedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=granted_at,json=grantedAt,proto3" json:"granted_at,omitempty"`
@@ -100,7 +100,9 @@ type Lease struct {
 	Claim   []byte `protobuf:"bytes,9,opt,name=claim,proto3" json:"claim,omitempty"`
 	Journal []byte `protobuf:"bytes,10,opt,name=journal,proto3" json:"journal,omitempty"`
 	// The user's number, by which the service lets them read the job's record. Absent when unknown.
-	Uid           *uint32 `protobuf:"varint,11,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Uid *uint32 `protobuf:"varint,11,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	// How often the job had been requeued, which tells its runs apart.
+	Restarts      int32 `protobuf:"varint,12,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -212,7 +214,14 @@ func (x *Lease) GetUid() uint32 {
 	return 0
 }
 
-// A host's word on its leases.
+func (x *Lease) GetRestarts() int32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
+// A host's report of its leases.
 type ReportLeasesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
@@ -309,7 +318,9 @@ type ListLeasesRequest struct {
 	// Asks for one job's leases, ended or not. 0 asks for all that are held.
 	Job uint32 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
 	// Whether to send the journals of that job, which only its user and admins may read.
-	Journals      bool `protobuf:"varint,2,opt,name=journals,proto3" json:"journals,omitempty"`
+	Journals bool `protobuf:"varint,2,opt,name=journals,proto3" json:"journals,omitempty"`
+	// Without a job, adds the leases that have ended since then. A user sees only their own of those.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -356,6 +367,13 @@ func (x *ListLeasesRequest) GetJournals() bool {
 		return x.Journals
 	}
 	return false
+}
+
+func (x *ListLeasesRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
 }
 
 // The next lease, in order of job and then host.
@@ -517,7 +535,7 @@ var File_railyard_v1_lease_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_lease_proto_rawDesc = "" +
 	"\n" +
-	"\x17railyard/v1/lease.proto\x12\vrailyard.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arailyard/v1/topology.proto\"\xd9\x02\n" +
+	"\x17railyard/v1/lease.proto\x12\vrailyard.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1arailyard/v1/topology.proto\"\xf5\x02\n" +
 	"\x05Lease\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x12\n" +
@@ -531,15 +549,17 @@ const file_railyard_v1_lease_proto_rawDesc = "" +
 	"\x05claim\x18\t \x01(\fR\x05claim\x12\x18\n" +
 	"\ajournal\x18\n" +
 	" \x01(\fR\ajournal\x12\x15\n" +
-	"\x03uid\x18\v \x01(\rH\x00R\x03uid\x88\x01\x01B\x06\n" +
+	"\x03uid\x18\v \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x1a\n" +
+	"\brestarts\x18\f \x01(\x05R\brestartsB\x06\n" +
 	"\x04_uid\"U\n" +
 	"\x13ReportLeasesRequest\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12*\n" +
 	"\x06leases\x18\x02 \x03(\v2\x12.railyard.v1.LeaseR\x06leases\"\x16\n" +
-	"\x14ReportLeasesResponse\"A\n" +
+	"\x14ReportLeasesResponse\"s\n" +
 	"\x11ListLeasesRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x1a\n" +
-	"\bjournals\x18\x02 \x01(\bR\bjournals\">\n" +
+	"\bjournals\x18\x02 \x01(\bR\bjournals\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\">\n" +
 	"\x12ListLeasesResponse\x12(\n" +
 	"\x05lease\x18\x01 \x01(\v2\x12.railyard.v1.LeaseR\x05lease\"'\n" +
 	"\x0fGetReachRequest\x12\x14\n" +
@@ -587,13 +607,14 @@ var file_railyard_v1_lease_proto_depIdxs = []int32{
 	8, // 1: railyard.v1.Lease.granted_at:type_name -> google.protobuf.Timestamp
 	8, // 2: railyard.v1.Lease.ended_at:type_name -> google.protobuf.Timestamp
 	1, // 3: railyard.v1.ReportLeasesRequest.leases:type_name -> railyard.v1.Lease
-	1, // 4: railyard.v1.ListLeasesResponse.lease:type_name -> railyard.v1.Lease
-	9, // 5: railyard.v1.GetReachResponse.network:type_name -> railyard.v1.Network
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	8, // 4: railyard.v1.ListLeasesRequest.since:type_name -> google.protobuf.Timestamp
+	1, // 5: railyard.v1.ListLeasesResponse.lease:type_name -> railyard.v1.Lease
+	9, // 6: railyard.v1.GetReachResponse.network:type_name -> railyard.v1.Network
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_lease_proto_init() }

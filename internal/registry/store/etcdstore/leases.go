@@ -41,6 +41,11 @@ func (s *etcdStore) HeldLeases(ctx context.Context, host string) (leases []regis
 	return leases, err
 }
 
+func (s *etcdStore) EndedJobs(ctx context.Context, since time.Time) (jobs []registry.JobID, err error) {
+	err = s.mirror.current(ctx, func(c *contents) { jobs = c.leases.EndedJobs(since) })
+	return jobs, err
+}
+
 func (s *etcdStore) JobLeases(ctx context.Context, job registry.JobID) ([]registry.Lease, error) {
 	return untilUncompacted(func() (leases []registry.Lease, err error) {
 		var revision int64

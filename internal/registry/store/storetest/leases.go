@@ -56,6 +56,12 @@ func heldLeases(s *subject) {
 	s.reopen()
 	s.expectLeases(held(2, "n1"))(s.store.HeldLeases(s.Context(), "n1"))
 	s.expectLeases(held(2, "n1"), held(2, "n10"))(s.store.HeldLeases(s.Context(), ""))
+	s.putLeases(over(held(10, "n1"), registry.Ended, hour(3)), over(held(10, "n2"), registry.Ended, hour(4)))
+	for since, want := range map[time.Time][]registry.JobID{hour(2): {1, 3, 10}, hour(4): {10}, hour(5): nil} {
+		if got, err := s.store.EndedJobs(s.Context(), since); err != nil || !slices.Equal(got, want) {
+			s.Errorf("ended since %v: got %v, %v; want %v", since, got, err, want)
+		}
+	}
 }
 
 func droppedLeases(s *subject) {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire/stored"
@@ -61,6 +62,16 @@ func (l *Leases) Held(host string) (leases []registry.Lease) {
 		leases = append(leases, lease)
 	}
 	return leases
+}
+
+// EndedJobs returns, in order, the jobs with a lease that ended at or after a time.
+func (l *Leases) EndedJobs(since time.Time) (jobs []registry.JobID) {
+	for _, header := range l.Ended.All() {
+		if !header.KeptAt.Before(since) {
+			jobs = append(jobs, stored.JobOfLease(header.ID))
+		}
+	}
+	return slices.Compact(jobs)
 }
 
 // IDs returns those of all leases, in order.
