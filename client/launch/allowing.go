@@ -2,7 +2,6 @@ package launch
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -10,23 +9,41 @@ import (
 
 // Allowing returns the variables that only keep a process off a node's other
 // ports. Each library goes on choosing among these as it would, whatever their networks.
+//
+// A library that takes no list, such as libfabric's verbs provider, is left alone if there
+// is no active port to keep it off. Otherwise it gets the first of the ports that it can drive.
 func Allowing(settings Settings, node *topology.Node, ports []topology.PortRef) []Variable {
 	var variables []Variable
 	for _, row := range networkStacks() {
-		driven := lists.Where(ports, func(port topology.PortRef) bool { return slices.Contains(row.networks, port.Fabric.Network) })
+		driven := lists.Where(ports, row.drives)
 		if len(driven) == 0 {
 			continue
 		}
-		d := devices{Settings: settings, network: driven[0].Fabric.Network, ports: driven, nodePorts: driven, nodeHasGPUs: len(node.GPUs) > 0}
-		if !row.applies(d) {
-			continue
-		}
-		for _, variable := range row.variablesFor(d) {
-			// The rest would make the library use all the ports at once.
-			if slices.Contains(row.choices, variable.Name) && !strings.Contains(variable.Name, "MULTIRAIL") {
-				variables = append(variables, variable)
-			}
+		barred := lists.Where(node.Ports(), func(port topology.PortRef) bool { return row.drives(port) && port.Alive() && !among(ports, port) })
+		switch d := keptTo(settings, node, driven, barred); {
+		case !row.applies(d):
+		case row.allow != nil:
+			variables = append(variables, row.mark(row.allow(d))...)
+		case len(driven) == 1 || len(barred) > 0:
+			d.ports = driven[:1]
+			variables = append(variables, row.mark(row.variables(d))...)
 		}
 	}
 	return variables
+}
+
+// keptTo describes a process that has no plan, and may use any of some ports.
+func keptTo(settings Settings, node *topology.Node, ports, barred []topology.PortRef) devices {
+	return devices{
+		Settings: settings, node: node, network: ports[0].Fabric.Network,
+		ports: ports, homes: ports, nodePorts: ports, barred: barred, anyBarred: len(barred) > 0,
+	}
+}
+
+func (row stackRow) drives(port topology.PortRef) bool {
+	return slices.Contains(row.networks, port.Fabric.Network)
+}
+
+func among(ports []topology.PortRef, port topology.PortRef) bool {
+	return slices.ContainsFunc(ports, func(other topology.PortRef) bool { return other.Device == port.Device && other.Number == port.Number })
 }

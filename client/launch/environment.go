@@ -14,15 +14,8 @@ type Settings struct {
 	Transport Transport
 	// Also names stacks to set although they would not be by default.
 	Also []Stack
-}
-
-// MaxPortsPerRank returns the value for placement.Options. MPICH and its
-// offspring drive one device per rank unless they run on UCX.
-func (s Settings) MaxPortsPerRank() int {
-	if s.Library.UsesHydra() && s.Transport != TransportUCX {
-		return 1
-	}
-	return 0
+	// UCXTransports is the UCX_TLS that the ranks will have, if it is known. See UCXNeedsTCP.
+	UCXTransports string
 }
 
 // Variable is one environment variable of a rank.
@@ -41,11 +34,11 @@ func (v Variable) String() string { return v.Name + "=" + v.Value }
 
 // Environment gives the variables of a plan's ranks.
 type Environment struct {
-	settings  Settings
-	network   topology.Network
-	rows      []stackRow
-	transport []Variable
-	nodePorts map[*placement.Layout][]topology.PortRef
+	rows []stackRow
+	// jobWide variables go to every rank.
+	jobWide []Variable
+	// layouts holds what the ranks of a host have in common.
+	layouts map[*placement.Layout]devices
 }
 
 // NewEnvironment fails when the library or the plan's network lacks the transport asked for.
@@ -54,10 +47,40 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 	for i := range transport {
 		transport[i].Forced = settings.Transport.Forced()
 	}
-	return &Environment{
-		settings: settings, network: plan.Network, rows: networkStacks(),
-		transport: transport, nodePorts: nodePorts(plan),
-	}, err
+	connected := plan.ConnectedPorts()
+	shared := equalCounts(plan, connected)
+	hosts, anyBarred := make([]devices, len(plan.Layouts)), false
+	for i, layout := range plan.Layouts {
+		var homes []int
+		allowed := slices.Clone(connected[i])
+		for _, seat := range layout.Seats {
+			allowed = append(allowed, seat.Ports...)
+			if len(seat.Ports) > 0 && !slices.Contains(homes, seat.Ports[seat.Home]) {
+				homes = append(homes, seat.Ports[seat.Home])
+			}
+		}
+		ports := layout.Node.Ports()
+		hosts[i] = devices{Settings: settings, node: layout.Node, network: plan.Network, homes: pick(ports, homes), nodePorts: pick(ports, shared[i])}
+		for p, port := range ports {
+			if port.Alive() && !slices.Contains(allowed, p) {
+				hosts[i].barred = append(hosts[i].barred, port)
+				anyBarred = anyBarred || port.Fabric.Network == plan.Network
+			}
+		}
+	}
+	e := &Environment{rows: networkStacks(), jobWide: append(transport, uctVariables(hosts, len(plan.Hosts))...), layouts: map[*placement.Layout]devices{}}
+	for i, host := range hosts {
+		host.anyBarred = anyBarred
+		e.layouts[&plan.Layouts[i]] = host
+	}
+	return e, err
+}
+
+func pick[T any](all []T, positions []int) (picked []T) {
+	for _, p := range positions {
+		picked = append(picked, all[p])
+	}
+	return picked
 }
 
 // For returns the variables of a seat of one of the plan's layouts. A seat
@@ -65,35 +88,39 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 func (e *Environment) For(layout *placement.Layout, seat *placement.Seat) []Variable {
 	d := e.devices(layout, seat)
 	var variables []Variable
-	if len(d.ports) > 0 {
-		for _, row := range e.rows {
-			if row.applies(d) {
-				variables = append(variables, row.variablesFor(d)...)
-			}
+	for _, row := range e.rows {
+		if len(d.ports) > 0 && row.applies(d) {
+			variables = append(variables, row.mark(row.variables(d))...)
 		}
 	}
 	if len(d.gpus) > 0 {
 		for _, row := range gpuStacks() {
-			variables = append(variables, row.variablesFor(d)...)
+			variables = append(variables, row.mark(row.variables(d))...)
 		}
 	}
-	return append(variables, e.transport...)
+	return append(variables, e.jobWide...)
+}
+
+// MayUseOnlyHome reports whether a seat's messages may go through a library that is told
+// only of its home, as libfabric's verbs provider is. Its other ports then stay idle.
+func (e *Environment) MayUseOnlyHome(layout *placement.Layout, seat *placement.Seat) bool {
+	d := e.devices(layout, seat)
+	return len(d.ports) > 0 && !d.Transport.Forced() &&
+		slices.ContainsFunc(e.rows, func(row stackRow) bool { return row.takesHome && row.applies(d) })
 }
 
 func (e *Environment) devices(layout *placement.Layout, seat *placement.Seat) devices {
-	d := devices{Settings: e.settings, network: e.network, nodePorts: e.nodePorts[layout], nodeHasGPUs: len(layout.Node.GPUs) > 0}
-	ports := layout.Node.Ports()
-	for _, p := range seat.Ports {
-		d.ports = append(d.ports, ports[p])
-	}
-	for _, g := range seat.GPUs {
-		d.gpus = append(d.gpus, layout.Node.GPUs[g])
+	d := e.layouts[layout]
+	d.ports, d.gpus = pick(layout.Node.Ports(), seat.Ports), pick(layout.Node.GPUs, seat.GPUs)
+	if len(d.ports) > 0 {
+		d.homes = append([]topology.PortRef{d.ports[seat.Home]}, d.homes...)
 	}
 	return d
 }
 
 // YieldTo drops the variables that are set already, and all of a stack whose
-// devices have been chosen already. getenv returns "" for a variable that is not set.
+// devices have been chosen already. It drops UCX's if UCXNeedsTCP.
+// getenv returns "" for a variable that is not set.
 func YieldTo(getenv func(string) string, variables []Variable) []Variable {
 	isSet := func(name string) bool { return getenv(name) != "" }
 	var chosen []Stack
@@ -102,36 +129,14 @@ func YieldTo(getenv func(string) string, variables []Variable) []Variable {
 			chosen = append(chosen, row.stack)
 		}
 	}
+	if UCXNeedsTCP(getenv("UCX_TLS")) {
+		chosen = append(chosen, UCX)
+	}
 	return slices.DeleteFunc(slices.Clone(variables), func(v Variable) bool {
-		// The numbers in CUDA_VISIBLE_DEVICES mean nothing in another order.
+		if v.Name == ob1Priority {
+			return slices.Contains(chosen, UCX) || slices.ContainsFunc(choicesOfOb1(), isSet)
+		}
+		// CUDA_DEVICE_ORDER never yields, as the numbers in CUDA_VISIBLE_DEVICES mean other GPUs in another order.
 		return slices.Contains(chosen, v.Stack) || isSet(v.Name) && v.Stack != CUDA && !v.Forced
 	})
-}
-
-// nodePorts returns the ports of each layout that reach the other hosts. NCCL
-// needs as many on every node that it runs on, so a node gives up the rails
-// that the poorest lacks. Beside nodes with GPUs, one without does not count.
-func nodePorts(plan *placement.Plan) map[*placement.Layout][]topology.PortRef {
-	hasGPUs := func(layout placement.Layout) bool { return len(layout.Node.GPUs) > 0 }
-	usable, anyGPUs := plan.ConnectedPorts(), slices.ContainsFunc(plan.Layouts, hasGPUs)
-	var poorest []int
-	for i, layout := range plan.Layouts {
-		if hasGPUs(layout) == anyGPUs && (poorest == nil || len(usable[i]) < len(poorest)) {
-			poorest = slices.Clone(usable[i])
-		}
-	}
-	kept := make(map[*placement.Layout][]topology.PortRef, len(plan.Layouts))
-	for i, positions := range usable {
-		for at := len(positions) - 1; at >= 0 && len(positions) > len(poorest); at-- {
-			if !slices.Contains(poorest, positions[at]) {
-				positions = slices.Delete(positions, at, at+1)
-			}
-		}
-		layout := &plan.Layouts[i]
-		ports := layout.Node.Ports()
-		for _, p := range positions {
-			kept[layout] = append(kept[layout], ports[p])
-		}
-	}
-	return kept
 }

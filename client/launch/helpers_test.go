@@ -25,6 +25,35 @@ func node(network topology.Network, names string, perSocket int) *topology.Node 
 
 func dualRail() *topology.Node { return node(topology.InfiniBand, "mlx5_%d", 1) }
 
+func eachPort(n *topology.Node, change func(int, *topology.Port)) *topology.Node {
+	for i, port := range n.Ports() {
+		change(i, port.Port)
+	}
+	return n
+}
+
+func onDriver(n *topology.Node, driver string) *topology.Node {
+	return eachPort(n, func(_ int, port *topology.Port) { port.Driver = driver })
+}
+
+// drained drains the ports at those positions.
+func drained(n *topology.Node, positions ...int) *topology.Node {
+	for _, p := range positions {
+		n.Ports()[p].Drain = &topology.Drain{Reason: "bad cable"}
+	}
+	return n
+}
+
+// valueOf returns "" for a variable that is not set.
+func valueOf(variables []launch.Variable, name string) string {
+	for _, variable := range variables {
+		if variable.Name == name {
+			return variable.Value
+		}
+	}
+	return ""
+}
+
 func withGPUs(n *topology.Node, vendor topology.GPUVendor) *topology.Node {
 	for i := range 2 {
 		attachment := topology.Attachment{PCI: fmt.Sprintf("0000:%d0:00.0", i+8), NUMA: []int{i}}

@@ -9,6 +9,7 @@ package launch
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"slices"
 	"strings"
@@ -117,12 +118,30 @@ type launch struct {
 }
 
 func prepare(job Job) (*launch, error) {
+	job.UCXTransports = cmp.Or(job.valueOnLine("UCX_TLS"), job.UCXTransports)
 	environment, err := NewEnvironment(job.Plan, job.Settings)
 	if err != nil {
 		return nil, err
 	}
 	job.Programs, err = shareRanks(job.Programs, job.Plan.Size())
 	return &launch{Job: job, environment: environment}, err
+}
+
+// valueOnLine returns what the job's own words set a variable to, as -x NAME=value,
+// -genv NAME value and env NAME=value do.
+func (j Job) valueOnLine(name string) (value string) {
+	words := slices.Clone(j.Options)
+	for _, program := range j.Programs {
+		words = append(words, program.Args...)
+	}
+	for i, word := range words {
+		if assigned, ok := strings.CutPrefix(word, name+"="); ok {
+			value = assigned
+		} else if i >= 2 && words[i-1] == name && (words[i-2] == "-genv" || words[i-2] == "-env") {
+			value = word
+		}
+	}
+	return value
 }
 
 // variables returns what a rank gets when railyard also places it.
@@ -136,7 +155,10 @@ func (l *launch) variables(layout *placement.Layout, seat *placement.Seat) []Var
 		// Told of a slot for each rank, Open MPI would let them all spin.
 		variables = append(variables, set("OMPI_MCA_mpi_yield_when_idle", "1"))
 	}
-	return slices.DeleteFunc(variables, func(v Variable) bool { return setsParameter(l.Options, v.Name) })
+	given := func(name string) bool { return setsParameter(l.Options, name) }
+	return slices.DeleteFunc(variables, func(v Variable) bool {
+		return given(v.Name) || v.Name == ob1Priority && slices.ContainsFunc(choicesOfOb1(), given)
+	})
 }
 
 // confined reports whether a rank may use fewer CPUs than its host would give it.

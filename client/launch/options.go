@@ -38,7 +38,7 @@ func srunOptions() optionRules {
 	}
 }
 
-// sortOptions parts the user's options into those that go once on the line and
+// sortOptions divides the user's options into those that go once on the line and
 // those that go before every program. It refuses any that would undo the plan.
 func (l *launch) sortOptions(rules optionRules) (global, local []string, err error) {
 	placing := strings.Fields(rules.placing)
@@ -87,7 +87,7 @@ func (l *launch) checkSetting(option []string) error {
 		(strings.HasPrefix(parameter, "rmaps") && !strings.Contains(parameter, "verbose") || strings.HasSuffix(parameter, "binding_policy")) {
 		return refuse("place the ranks with railyard's --map-by and --bind-to")
 	}
-	if slices.ContainsFunc(l.environment.transport, func(v Variable) bool { return v.Name == variable }) && l.Transport.Forced() {
+	if slices.ContainsFunc(l.environment.jobWide, func(v Variable) bool { return v.Name == variable && v.Forced }) {
 		return refuse("drop it or --transport")
 	}
 	if slices.Contains(l.displaced(), variable) {

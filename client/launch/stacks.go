@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ type Stack string
 const (
 	OpenIB       Stack = "openib"
 	UCX          Stack = "ucx"
+	UCC          Stack = "ucc"
 	NCCL         Stack = "nccl"
 	Verbs        Stack = "verbs"
 	EFA          Stack = "efa"
@@ -40,11 +42,28 @@ func Stacks() []Stack {
 // devices is what one rank's variables are made from.
 type devices struct {
 	Settings
+	node    *topology.Node
 	network topology.Network
-	// ports are the rank's, nearest first. nodePorts are the same for all ranks of the node.
-	ports, nodePorts []topology.PortRef
-	gpus             []topology.GPU
-	nodeHasGPUs      bool
+	// ports are the rank's, nearest first.
+	ports []topology.PortRef
+	// homes starts with the rank's home. The others could stand in for it.
+	homes []topology.PortRef
+	// nodePorts are the same for all ranks of the node.
+	nodePorts []topology.PortRef
+	// barred are the node's active ports that the job must keep off, such as drained ones.
+	barred []topology.PortRef
+	// anyBarred is set when some host of the job has such a port.
+	anyBarred bool
+	gpus      []topology.GPU
+}
+
+func (d devices) home() topology.PortRef { return d.homes[0] }
+
+func (d devices) openMPI() bool { return !d.Library.UsesHydra() }
+
+// mayUseLibfabric is false only for Open MPI on an mlx driver, where it prefers UCX.
+func (d devices) mayUseLibfabric() bool {
+	return d.Library.UsesHydra() || !strings.HasPrefix(cmp.Or(d.home().Driver, d.home().Device), "mlx")
 }
 
 // stackRow says how one stack is steered.
@@ -56,57 +75,72 @@ type stackRow struct {
 	usual func(devices) bool
 	// choices are the variables by which a user picks the stack's devices.
 	choices []string
+	// takesHome is set for a stack that sends a rank's messages through one device.
+	takesHome bool
 	// variables returns none if the stack cannot be told of these devices.
 	variables func(devices) []Variable
+	// allow keeps the stack to d.ports and leaves it the choice among them.
+	// It is nil for a stack that can be told of only one.
+	allow func(devices) []Variable
 }
 
 func networkStacks() []stackRow {
 	ibAndRoCE := []topology.Network{topology.InfiniBand, topology.RoCE}
 	verbs := []topology.Network{topology.InfiniBand, topology.RoCE, topology.IWARP}
 	omniPath := []topology.Network{topology.OmniPath}
-	openMPI := func(d devices) bool { return !d.Library.UsesHydra() }
 	return []stackRow{
 		{
-			stack: OpenIB, networks: verbs, usual: openMPI, variables: openIBVariables,
+			stack: OpenIB, networks: verbs, usual: devices.openMPI, variables: openIBVariables, allow: listIn(openIBInclude),
 			choices: []string{openIBInclude, openIBExclude, "OMPI_MCA_btl_openib_ipaddr_include", "OMPI_MCA_btl_openib_ipaddr_exclude"},
 		},
-		{stack: UCX, networks: ibAndRoCE, variables: ucxVariables, choices: []string{"UCX_NET_DEVICES"}},
 		{
-			stack: Verbs, networks: verbs, variables: verbsVariables, choices: []string{"FI_VERBS_DEVICE_NAME", "FI_VERBS_IFACE"},
-			usual: func(d devices) bool { return d.Library.UsesHydra() || d.network == topology.IWARP },
+			stack: UCX, networks: ibAndRoCE, variables: ucxVariables, allow: listIn(ucxDevices), choices: []string{ucxDevices},
+			usual: func(d devices) bool { return !UCXNeedsTCP(d.UCXTransports) },
 		},
-		{stack: EFA, networks: []topology.Network{topology.EFA}, variables: efaVariables, choices: []string{"FI_EFA_IFACE"}},
-		{stack: OPX, networks: omniPath, variables: opxVariables, choices: []string{"FI_OPX_HFI_SELECT"}},
-		{stack: PSM2, networks: omniPath, variables: psm2Variables, choices: []string{"HFI_UNIT", "PSM2_MULTIRAIL", "PSM2_MULTIRAIL_MAP"}},
 		{
-			stack: PSM3, networks: ibAndRoCE, variables: psm3Variables, choices: []string{"PSM3_NIC", "PSM3_MULTIRAIL", "PSM3_MULTIRAIL_MAP"},
+			stack: Verbs, networks: verbs, usual: devices.mayUseLibfabric, takesHome: true, variables: verbsVariables, allow: verbsAllowing,
+			choices: []string{verbsDevice, verbsInterface},
+		},
+		{
+			stack: EFA, networks: []topology.Network{topology.EFA}, takesHome: true, variables: efaVariables, allow: devicesIn(efaDevices),
+			choices: []string{efaDevices},
+		},
+		{stack: OPX, networks: omniPath, takesHome: true, variables: opxVariables, choices: []string{opxUnit}},
+		{stack: PSM2, networks: omniPath, variables: psm2Variables, choices: []string{psm2Unit, "PSM2_MULTIRAIL", "PSM2_MULTIRAIL_MAP"}},
+		{
+			stack: PSM3, networks: ibAndRoCE, variables: psm3Variables, allow: psm3Allowing,
+			choices: []string{psm3Devices, "PSM3_MULTIRAIL", "PSM3_MULTIRAIL_MAP"},
 			usual: func(d devices) bool {
-				return d.Library.Family == IntelMPI || strings.HasPrefix(d.ports[0].Device, "irdma")
+				return d.Library.Family == IntelMPI || strings.HasPrefix(d.home().Device, "irdma") ||
+					slices.Contains([]string{"ice", "idpf", "i40e", "irdma"}, d.home().Driver)
 			},
 		},
 		{
-			stack: MVAPICHVerbs, networks: verbs, variables: mvapichVariables,
+			stack: MVAPICHVerbs, networks: verbs, takesHome: true, variables: mvapichVariables, allow: mvapichAllowing,
 			choices: []string{"MV2_IBA_HCA", "MV2_NUM_HCAS", "MV2_PROCESS_TO_RAIL_MAPPING", "MVP_IBA_HCA"},
 			usual:   func(d devices) bool { return d.Library.Family == MVAPICH },
 		},
 		{
-			stack: USNIC, networks: []topology.Network{topology.USNIC}, usual: openMPI,
-			choices: []string{"OMPI_MCA_btl_usnic_if_include", "OMPI_MCA_btl_usnic_if_exclude"},
-			variables: func(d devices) []Variable {
-				return []Variable{set("OMPI_MCA_btl_usnic_if_include", deviceList(d.ports, ","))}
+			stack: USNIC, networks: []topology.Network{topology.USNIC}, usual: devices.openMPI,
+			variables: devicesIn(usnicInclude), allow: devicesIn(usnicInclude), choices: []string{usnicInclude, usnicExclude},
+		},
+		{
+			// Left alone, these layers take the first active device, which does no harm unless it is barred.
+			stack: UCC, networks: []topology.Network{topology.InfiniBand}, variables: uccVariables, choices: []string{uccMLX5, uccSHARP},
+			usual: func(d devices) bool {
+				return d.openMPI() && d.anyBarred && strings.HasPrefix(cmp.Or(d.home().Driver, d.home().Device), "mlx5")
 			},
 		},
 		{
-			// Without the leading = each name is a prefix, and mlx5_1 also means mlx5_10.
-			stack: NCCL, networks: ibAndRoCE, choices: []string{"NCCL_IB_HCA"},
-			usual:     func(d devices) bool { return d.nodeHasGPUs },
-			variables: func(d devices) []Variable { return []Variable{set("NCCL_IB_HCA", "="+portList(d.nodePorts))} },
+			stack: NCCL, networks: ibAndRoCE, variables: ncclVariables, allow: ncclVariables, choices: []string{ncclDevices},
+			usual: func(d devices) bool { return len(d.node.GPUs) > 0 },
 		},
 		{
-			stack: NVSHMEM, networks: ibAndRoCE, choices: []string{"NVSHMEM_HCA_LIST", "NVSHMEM_HCA_PE_MAPPING"},
-			usual: func(d devices) bool { return len(d.gpus) > 0 && d.gpus[0].Vendor == topology.NVIDIA },
-			variables: func(d devices) []Variable {
-				return []Variable{set("NVSHMEM_HCA_LIST", portList(d.ports)), set("NVSHMEM_ENABLE_NIC_PE_MAPPING", "1")}
+			stack: NVSHMEM, networks: ibAndRoCE, variables: nvshmemVariables, allow: listIn(nvshmemDevices),
+			choices: []string{nvshmemDevices, nvshmemMapping},
+			usual: func(d devices) bool {
+				return (len(d.gpus) > 0 || len(d.barred) > 0) &&
+					slices.ContainsFunc(d.node.GPUs, func(gpu topology.GPU) bool { return gpu.Vendor == topology.NVIDIA })
 			},
 		},
 	}
@@ -134,9 +168,8 @@ func (row stackRow) applies(d devices) bool {
 	return slices.Contains(d.Also, row.stack) || slices.Contains(row.networks, d.network) && (row.usual == nil || row.usual(d))
 }
 
-// variablesFor returns the row's variables, each marked as its stack's.
-func (row stackRow) variablesFor(d devices) []Variable {
-	variables := row.variables(d)
+// mark says of each variable that it is the row's.
+func (row stackRow) mark(variables []Variable) []Variable {
 	for i := range variables {
 		variables[i].Stack = row.stack
 	}

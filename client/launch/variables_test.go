@@ -1,6 +1,8 @@
 package launch_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,17 +50,37 @@ func TestVariablesOfRankOne(t *testing.T) {
 			node: node(topology.InfiniBand, "mlx5_%d", 3), mpi: "openmpi", options: placement.Options{PortsPerRank: 3},
 			want: "btl_openib_if_include=mlx5_3:1,mlx5_4:1,mlx5_5:1 btl_openib_ignore_locality=1 UCX_NET_DEVICES=mlx5_3:1,mlx5_4:1,mlx5_5:1 UCX_MAX_RNDV_RAILS=3",
 		},
-		"Omni-Path has no UCX": {node: node(topology.OmniPath, "hfi1_%d", 1), mpi: "openmpi", want: "FI_OPX_HFI_SELECT=1 HFI_UNIT=1 HFI_PORT=1"},
-		"Omni-Path renamed":    {node: node(topology.OmniPath, "opap%ds0", 1), mpi: "openmpi"},
-		"iWARP has no UCX":     {node: node(topology.IWARP, "cxgb4_%d", 1), mpi: "openmpi", want: "btl_openib_if_include=cxgb4_1:1 FI_VERBS_DEVICE_NAME=cxgb4_1"},
-		"usNIC":                {node: node(topology.USNIC, "usnic_%d", 1), mpi: "openmpi", want: "btl_usnic_if_include=usnic_1"},
-		"EFA has no UCX":       {node: efa(), mpi: "openmpi", want: "FI_EFA_IFACE=efa_1"},
-		"EFA beside GPUs":      {node: withGPUs(efa(), topology.NVIDIA), mpi: "openmpi", want: "FI_EFA_IFACE=efa_0,efa_1"},
-		"EFA on request":       {node: withGPUs(efa(), topology.NVIDIA), mpi: "openmpi", also: []launch.Stack{launch.EFA}, want: "FI_EFA_IFACE=efa_1"},
-		"MPICH":                {node: dualRail(), mpi: "mpich", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1"},
-		"MVAPICH2":             {node: dualRail(), mpi: "mvapich2", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1 MV2_IBA_HCA=mlx5_1 MV2_DEFAULT_PORT=1"},
-		"MVAPICH 3":            {node: dualRail(), mpi: "mvapich-3.0", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1 MVP_IBA_HCA=mlx5_1 MVP_DEFAULT_PORT=1"},
-		"Intel MPI on UCX":     {node: dualRail(), mpi: "intelmpi", transport: "ucx", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1 PSM3_NIC=mlx5_1 FI_PROVIDER=mlx"},
+		"Omni-Path has no UCX":      {node: node(topology.OmniPath, "hfi1_%d", 1), mpi: "openmpi", want: "FI_OPX_HFI_SELECT=1 HFI_UNIT=1 HFI_PORT=1"},
+		"Omni-Path of unknown unit": {node: node(topology.OmniPath, "opap%ds0", 1), mpi: "openmpi"},
+		"Omni-Path renamed": {
+			node: eachPort(node(topology.OmniPath, "opap%ds0", 1), func(i int, p *topology.Port) { p.KernelName = fmt.Sprint("hfi1_", 1-i) }),
+			mpi:  "openmpi", want: "FI_OPX_HFI_SELECT=0 HFI_UNIT=0 HFI_PORT=1",
+		},
+		"Open MPI on Broadcom may take libfabric": {
+			node: onDriver(node(topology.RoCE, "bnxt_re%d", 1), "bnxt_en"), mpi: "openmpi-5",
+			want: "btl_openib_if_include=bnxt_re1:1 UCX_NET_DEVICES=bnxt_re1:1 FI_VERBS_DEVICE_NAME=bnxt_re1",
+		},
+		"Open MPI on a renamed Intel card may take PSM3": {
+			node: onDriver(node(topology.RoCE, "rocep%ds0", 1), "ice"), mpi: "openmpi-5",
+			want: "btl_openib_if_include=rocep1s0:1 UCX_NET_DEVICES=rocep1s0:1 FI_VERBS_DEVICE_NAME=rocep1s0 PSM3_NIC=rocep1s0",
+		},
+		"Open MPI 5 on a renamed mlx card": {
+			node: onDriver(node(topology.InfiniBand, "ibp%ds0", 1), "mlx5_core"), mpi: "openmpi-5", want: "btl_openib_if_include=ibp1s0:1 UCX_NET_DEVICES=ibp1s0:1",
+		},
+		"Open MPI 5 on mlx": {node: onDriver(dualRail(), "mlx5_core"), mpi: "openmpi-5", want: usual},
+		"Open MPI 6 would take btl/uct": {
+			node: onDriver(node(topology.RoCE, "irdma%d", 1), "ice"), mpi: "openmpi-6",
+			want: "btl_openib_if_include=irdma1:1 UCX_NET_DEVICES=irdma1:1 FI_VERBS_DEVICE_NAME=irdma1 PSM3_NIC=irdma1 pml_ob1_priority=18",
+		},
+		"iWARP has no UCX": {node: node(topology.IWARP, "cxgb4_%d", 1), mpi: "openmpi", want: "btl_openib_if_include=cxgb4_1:1 FI_VERBS_DEVICE_NAME=cxgb4_1"},
+		"usNIC":            {node: node(topology.USNIC, "usnic_%d", 1), mpi: "openmpi", want: "btl_usnic_if_include=usnic_1"},
+		"EFA has no UCX":   {node: efa(), mpi: "openmpi", want: "FI_EFA_IFACE=efa_1"},
+		"EFA beside GPUs":  {node: withGPUs(efa(), topology.NVIDIA), mpi: "openmpi", want: "FI_EFA_IFACE=efa_0,efa_1"},
+		"EFA on request":   {node: withGPUs(efa(), topology.NVIDIA), mpi: "openmpi", also: []launch.Stack{launch.EFA}, want: "FI_EFA_IFACE=efa_1"},
+		"MPICH":            {node: dualRail(), mpi: "mpich", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1"},
+		"MVAPICH2":         {node: dualRail(), mpi: "mvapich2", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1 MV2_IBA_HCA=mlx5_1 MV2_DEFAULT_PORT=1"},
+		"MVAPICH 3":        {node: dualRail(), mpi: "mvapich-3.0", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1 MVP_IBA_HCA=mlx5_1 MVP_DEFAULT_PORT=1"},
+		"Intel MPI on UCX": {node: dualRail(), mpi: "intelmpi", transport: "ucx", want: "UCX_NET_DEVICES=mlx5_1:1 FI_VERBS_DEVICE_NAME=mlx5_1 PSM3_NIC=mlx5_1 FI_PROVIDER=mlx"},
 		"NVIDIA": {
 			node: withGPUs(dualRail(), topology.NVIDIA), mpi: "openmpi", options: placement.Options{GPUsPerRank: 1},
 			want: usual + " NCCL_IB_HCA==mlx5_0:1,mlx5_1:1 NVSHMEM_HCA_LIST=mlx5_1:1 NVSHMEM_ENABLE_NIC_PE_MAPPING=1 CUDA_DEVICE_ORDER=PCI_BUS_ID CUDA_VISIBLE_DEVICES=1",
@@ -77,7 +99,6 @@ func TestVariablesOfRankOne(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			settings := library(t, test.mpi)
 			settings.Transport, settings.Also = test.transport, test.also
-			test.options.MaxPortsPerRank = settings.MaxPortsPerRank()
 			if got := joined(variablesOf(t, solve(t, onePerSocket(), test.options, test.node), settings, 1)); got != test.want {
 				t.Errorf("got  %s\nwant %s", got, test.want)
 			}
@@ -120,9 +141,9 @@ func TestNCCLKeepsEveryRailThatItCanUse(t *testing.T) {
 		want string
 	}{
 		"beside a host without GPUs":    {solve(t, onePerSocket(), placement.Options{}, gpuNode(), dualRail()), "mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1"},
-		"planes that MPI has no use of": {solve(t, onePerSocket(), placement.Options{MaxPortsPerRank: 1}, planes, planes), "mlx5_0:1,mlx5_1:1,mlx5_2:1"},
+		"planes that MPI has no use of": {solve(t, onePerSocket(), placement.Options{PortsPerRank: 1}, planes, planes), "mlx5_0:1,mlx5_1:1,mlx5_2:1"},
 	} {
-		if got := joined(variablesOf(t, c.plan, launch.Settings{}, 0)); !strings.HasSuffix(got, "NCCL_IB_HCA=="+c.want) {
+		if got := joined(variablesOf(t, c.plan, launch.Settings{}, 0)); !slices.Contains(strings.Fields(got), "NCCL_IB_HCA=="+c.want) {
 			t.Errorf("%s: got %s, want NCCL on %s", name, got, c.want)
 		}
 	}

@@ -146,7 +146,6 @@ func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) ([]launc
 	if options.Include == nil {
 		options.Include = c.hook.Ports
 	}
-	options.MaxPortsPerRank = settings.MaxPortsPerRank()
 	choice, err := rank.Choose(cmd.Context(), rank.Request{
 		Identity: id, Host: host, Node: node.Topology, CPUs: cpus, Options: options, Dir: rank.MeetingPlace(),
 	})

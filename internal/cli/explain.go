@@ -51,7 +51,6 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	if c.slurmJob.id != 0 {
 		return c.runJob(cmd)
 	}
-	c.job.options.MaxPortsPerRank = c.log.settings.MaxPortsPerRank()
 	plan, err := c.plan(cmd)
 	if err != nil {
 		return err

@@ -73,7 +73,6 @@ func (c *explainCommand) judgeLog(cmd *cobra.Command) (*ompilog.Explanation, err
 	if c.log.path == "-" && c.source.topology == "-" {
 		return nil, fault.Invalid.Errorf("--log and --topology cannot both read standard input; save one to a file")
 	}
-	c.job.options.MaxPortsPerRank = c.log.settings.MaxPortsPerRank()
 	job, err := c.job.read()
 	if err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -45,12 +46,11 @@ func parseProgram(text string) ([]launch.Program, error) {
 	return []launch.Program{program}, err
 }
 
-// steer tells the planner what the library and the programs ask of a plan that is only shown.
+// steer tells the planner what the programs ask of a plan that is only shown.
 func (l *launchFlags) steer(p *planFlags, output cmdline.Format) error {
 	if l.rankfile != "" {
 		return fault.Invalid.Errorf("--rankfile writes a file for --format mpirun, not %s; to read one, use --from-rankfile", output)
 	}
-	p.job.options.MaxPortsPerRank = l.settings.MaxPortsPerRank()
 	l.sizeJob(p, nil)
 	return nil
 }
@@ -66,7 +66,7 @@ func (l *launchFlags) sizeJob(p *planFlags, args []string) {
 
 // job plans the job that runs args. The library must be settled by then.
 func (l *launchFlags) job(cmd *cobra.Command, p *planFlags, args []string) (launch.Job, error) {
-	p.job.options.MaxPortsPerRank = l.settings.MaxPortsPerRank()
+	l.settings.UCXTransports = rank.Configured(os.Getenv, "/")("UCX_TLS")
 	l.sizeJob(p, args)
 	programs := slices.Clone(l.programs)
 	if len(args) > 0 {

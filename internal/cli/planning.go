@@ -33,7 +33,6 @@ func (p *planFlags) add(cmd *cobra.Command) {
 }
 
 // plan returns the plan that the flags ask for. It has an ID only if a server keeps it.
-// A command may first set what it knows better, such as p.job.options.MaxPortsPerRank.
 func (p *planFlags) plan(cmd *cobra.Command) (*placement.Plan, error) {
 	if p.id != "" {
 		return p.stored(cmd)

@@ -70,6 +70,7 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) error {
 	if err := c.watch(cmd, w); err != nil {
 		return errors.Join(err, closeReport())
 	}
+	w.Settings = c.launch.settings
 	result := verify.Judge(w.Run)
 	if w.own != nil && result.LeftRailsIdle() {
 		result.Command = c.improved(w, result.Verdict())

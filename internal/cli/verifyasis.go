@@ -88,9 +88,7 @@ func (c *verifyCommand) planFor(cmd *cobra.Command, reading verify.Reading) (*pl
 	if err != nil {
 		return nil, err
 	}
-	options := c.job.options
-	options.MaxPortsPerRank = c.launch.settings.MaxPortsPerRank()
-	return placement.SolveMapped(ctx, mapped, options)
+	return placement.SolveMapped(ctx, mapped, c.job.options)
 }
 
 // improved returns the line that would use the idle rails. Narrowing the devices would not get a job off TCP.

@@ -7,6 +7,8 @@ import (
 const (
 	// leastTraffic is the least that a host must move to be judged. Setting up connections takes less.
 	leastTraffic = 256 << 10
+	// leastBusy is the least that a port must move to count as used.
+	leastBusy = leastTraffic / 8
 	// wireUpPerRank bounds what a launcher tells each host about one rank.
 	wireUpPerRank = 2 << 10
 	// loopbackPerRank bounds what a launcher tells each rank of its own host. Open MPI 5 takes some 200 KiB.
@@ -160,7 +162,7 @@ func (j *judge) judgeHost(host *Host) {
 }
 
 func useOf(port Port, most uint64) Use {
-	busy := port.total() >= leastTraffic/8 && idleRatio*port.total() >= most
+	busy := port.total() >= leastBusy && idleRatio*port.total() >= most
 	switch {
 	case port.Doubt == "" && !busy:
 		return Idle

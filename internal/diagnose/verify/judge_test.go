@@ -11,6 +11,7 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
+	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
@@ -99,12 +100,16 @@ func TestVerdicts(t *testing.T) {
 		seats[0].Ports = append(seats[0].Ports, seats[1].Ports...)
 		seats[1].Ports = seats[0].Ports
 	}
+	mpich := func(r *Run) { r.Settings.Library.Family = launch.MPICH }
 	packets := func(count string) []step {
 		return []step{write(near, packetsSent, count), write(near, packetsReceived, count)}
 	}
 	for _, s := range []scenario{
 		{name: "both rails", during: []step{both}, want: Followed},
 		{name: "one rail", during: []step{oneRail, exchange(4000, far)}, want: IdleRail, saying: "planned mlx4_1:1 stayed idle on n[1-2]"},
+		{name: "MPICH on the homes alone", during: []step{oneRail}, adjust: func(r *Run) { bothPortsEach(r); mpich(r) }, want: Followed},
+		{name: "MPICH on the lists", during: []step{both}, adjust: func(r *Run) { bothPortsEach(r); mpich(r) }, want: Followed},
+		{name: "MPICH off its one home", during: []step{oneRail}, adjust: mpich, want: IdleRail},
 		{name: "uneven but used", during: []step{oneRail, exchange(mebi/2, far)}, want: Followed},
 		{name: "one way only", want: Followed, during: []step{func(h fakeHost, i int) {
 			h.rdma(near, i*8*mebi, (1-i)*8*mebi)

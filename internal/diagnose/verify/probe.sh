@@ -27,6 +27,8 @@ sample() {
     [ -d "$port" ] || continue;
     device=${port%/ports/*}; values=;
     for counter; do get "$port/$counter" && values="$values $counter=${value%% *}"; done;
+    # The first line is DRIVER=name.
+    get "$device/device/uevent" && values="$values $value";
     interface_of "$device" "$port"; get "$port/state";
     say port "$turn ${device##*/}:${port##*/} state=${value%%:*} $kind=$nic$values";
   done;

@@ -138,10 +138,10 @@ func (a *Answer) add(fields []string, errorCounters map[string]uint64) {
 	case "net":
 		const infiniBand, loopback = 32, 772
 		if values["type"] == loopback {
-			s.loopback = bytesOf(values)
+			s.loopback = bytesOf(values, "")
 		} else {
 			packets := countsOf(values, "statistics/tx_packets", "statistics/rx_packets")
-			s.interfaces = append(s.interfaces, interfaceSample{name, values["type"] == infiniBand, bytesOf(values), packets})
+			s.interfaces = append(s.interfaces, interfaceSample{name, values["type"] == infiniBand, bytesOf(values, ""), packets})
 		}
 	case "tcp":
 		s.segments = countsOf(values, "sent", "received")
@@ -163,11 +163,14 @@ func parseValues(fields []string) sysfs.Counters {
 func parsePort(name string, fields []string, values sysfs.Counters, errorCounters map[string]uint64) portSample {
 	port := portSample{
 		name: name, active: topology.StateNumbered(int(values["state"])) == topology.Active,
-		bytes:   bytesOf(values),
 		packets: cmp.Or(countsOf(values, packetsSent, packetsReceived), countsOf(values, softPacketsSent, softPacketsReceived)),
 	}
+	driver, _, _ := strings.Cut(name, "_") // until the probe names it: hfi1 for hfi1_0
 	for _, field := range fields {
 		key, text, _ := strings.Cut(field, "=")
+		if key == "DRIVER" {
+			driver = text
+		}
 		ties := []tie{tieSoftware, tieEthernet, tieIPoIB}
 		if i := slices.Index(ties, tie(key)); i >= 0 && text != "" {
 			port.tie, port.beside = ties[i], strings.Split(strings.Clone(text), ",")
@@ -179,12 +182,13 @@ func parsePort(name string, fields []string, values sysfs.Counters, errorCounter
 			port.errors[strings.Clone(key)] = values[key]
 		}
 	}
+	port.bytes = bytesOf(values, driver)
 	return port
 }
 
-func bytesOf(values sysfs.Counters) counts {
-	sent, countsSent := values.SentBytes()
-	received, countsReceived := values.ReceivedBytes()
+func bytesOf(values sysfs.Counters, driver string) counts {
+	sent, countsSent := values.SentBytes(driver)
+	received, countsReceived := values.ReceivedBytes(driver)
 	return counts{sent, received, countsSent && countsReceived, values.BytesFull()}
 }
 

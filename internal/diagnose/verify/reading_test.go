@@ -94,3 +94,25 @@ func TestALauncherThatTripsOnceIsTriedAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestEachDriverCountsInItsOwnUnits(t *testing.T) {
+	h := newFakeHost(t)
+	h.Write("sys/class/infiniband/mlx4_0/device/uevent", "DRIVER=hfi1\nPCI_CLASS=20800")
+	h.Remove(portFile(far, "counters"))
+	for name, value := range map[string]string{"ip4OutOctets": "700", "ip6OutOctets": "70", "ip4InOctets": "500", "ip6InOctets": "50"} {
+		h.WritePort(far, "hw_counters/"+name, value)
+	}
+	reading, err := Read(strings.NewReader(h.probe(0, "")))
+	if err != nil || reading[0] == nil {
+		t.Fatal(reading, err)
+	}
+	got := map[string]counts{}
+	for _, port := range reading[0].samples[0].ports {
+		got[port.name] = port.bytes
+	}
+	for port, want := range map[string]counts{near: {8000, 8000, true, false}, far: {770, 550, true, false}, "mlx4_1:2": {4000, 4000, true, false}} {
+		if got[port] != want {
+			t.Errorf("%s: got %v, want %v", port, got[port], want)
+		}
+	}
+}

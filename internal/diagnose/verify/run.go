@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/placement"
 )
 
@@ -13,7 +14,9 @@ type Run struct {
 	// Plan has its hosts in the order of the probe's ranks. For a job that was
 	// watched as it is, it is what railyard would have planned, or nil.
 	Plan *placement.Plan
-	AsIs bool
+	// Settings tell whether the library was given each rank's ports or only its home.
+	Settings launch.Settings
+	AsIs     bool
 	// Partial is set when the job may have had other hosts than those read.
 	Partial       bool
 	Before, After Reading
@@ -32,6 +35,10 @@ func (r Run) hosts() []Host {
 			ranks[i] = i
 		}
 	}
+	var environment *launch.Environment
+	if r.Plan != nil {
+		environment, _ = launch.NewEnvironment(r.Plan, r.Settings) // a transport that the plan lacks changes no port
+	}
 	hosts := make([]Host, len(ranks))
 	for i, rank := range ranks {
 		host, before, after := &hosts[i], r.Before[rank], r.After[rank]
@@ -44,29 +51,38 @@ func (r Run) hosts() []Host {
 			continue
 		}
 		host.Name = r.Plan.Hosts[i].Host
-		host.expect(&r.Plan.Layouts[r.Plan.Hosts[i].Shape])
+		host.expect(&r.Plan.Layouts[r.Plan.Hosts[i].Shape], environment)
 	}
 	return hosts
 }
 
-func (h *Host) expect(layout *placement.Layout) {
+// expect notes how many ranks each port should serve. MPICH, for one, is told of a rank's ports for
+// UCX and of its home for libfabric, and may run on either. If only homes were used, it is held to those.
+func (h *Host) expect(layout *placement.Layout, environment *launch.Environment) {
 	h.layout = layout
-	ports := layout.Node.Ports()
-	shares := make([]float64, len(ports))
-	for _, seat := range layout.Seats {
-		for _, p := range seat.Ports {
-			shares[p] += 1 / float64(len(seat.Ports)*len(layout.Seats))
+	var all, homes [][]string
+	for i := range layout.Seats {
+		seat := &layout.Seats[i]
+		all, homes = append(all, layout.PortNames(seat)), append(homes, layout.PortNames(seat))
+		if environment.MayUseOnlyHome(layout, seat) {
+			homes[i] = []string{layout.HomeName(seat)}
 		}
 	}
-	for p, ranks := range layout.Loads() {
-		if ranks == 0 {
-			continue
+	anyPlanned, anyHome := slices.Concat(all...), slices.Concat(homes...)
+	told := homes
+	if slices.ContainsFunc(h.Ports, func(port Port) bool {
+		return port.total() >= leastBusy && slices.Contains(anyPlanned, port.Name) && !slices.Contains(anyHome, port.Name)
+	}) {
+		told = all
+	}
+	for _, names := range told {
+		for _, name := range names {
+			if h.port(name) == nil {
+				h.Ports = append(h.Ports, Port{Name: name, Doubt: NoCounters})
+			}
+			h.port(name).Ranks++
+			h.port(name).Share += 1 / float64(len(names)*len(told))
 		}
-		name := ports[p].Name()
-		if h.port(name) == nil {
-			h.Ports = append(h.Ports, Port{Name: name, Doubt: NoCounters})
-		}
-		h.port(name).Ranks, h.port(name).Share = ranks, shares[p]
 	}
 }
 

@@ -49,15 +49,22 @@ func (t *tree) addCounters(counters Counters, dir, folder string) {
 	}
 }
 
-// SentBytes returns how much the port has sent, if anything counts that.
-func (c Counters) SentBytes() (uint64, bool) { return c.bytes("port_xmit_data", "tx_bytes") }
+// SentBytes returns how much the port has sent, if anything counts that. driver may be empty.
+func (c Counters) SentBytes(driver string) (uint64, bool) {
+	return c.bytes(driver, "port_xmit_data", "tx_bytes", "OutOctets")
+}
 
-// ReceivedBytes returns how much the port has received, if anything counts that.
-func (c Counters) ReceivedBytes() (uint64, bool) { return c.bytes("port_rcv_data", "rx_bytes") }
+// ReceivedBytes is SentBytes for the other direction.
+func (c Counters) ReceivedBytes(driver string) (uint64, bool) {
+	return c.bytes(driver, "port_rcv_data", "rx_bytes", "InOctets")
+}
 
 // bytes asks the interface last, as it sees only the traffic of software devices.
-func (c Counters) bytes(inWords, inBytes string) (uint64, bool) {
-	const bytesPerWord = 4
+func (c Counters) bytes(driver, inWords, inBytes, inOctets string) (uint64, bool) {
+	bytesPerWord := uint64(4)
+	if driver == "hfi1" {
+		bytesPerWord = 8 // it puts Omni-Path's flits in InfiniBand's counters
+	}
 	for _, name := range []string{"counters_ext/" + inWords + "_64", "counters/" + inWords} {
 		if words, counted := c[name]; counted {
 			return words * bytesPerWord, true
@@ -66,6 +73,10 @@ func (c Counters) bytes(inWords, inBytes string) (uint64, bool) {
 	if bytes, counted := c["hw_counters/"+inBytes]; counted {
 		return bytes, true
 	}
+	// irdma counts each version of IP apart.
+	if bytes, counted := c["hw_counters/ip4"+inOctets]; counted {
+		return bytes + c["hw_counters/ip6"+inOctets], true
+	}
 	bytes, counted := c["statistics/"+inBytes]
 	return bytes, counted
 }
@@ -73,8 +84,8 @@ func (c Counters) bytes(inWords, inBytes string) (uint64, bool) {
 // ByteCounters lists the files of a port that SentBytes and ReceivedBytes look at.
 func ByteCounters() []string {
 	return []string{
-		"counters_ext/port_xmit_data_64", "counters/port_xmit_data", "hw_counters/tx_bytes",
-		"counters_ext/port_rcv_data_64", "counters/port_rcv_data", "hw_counters/rx_bytes",
+		"counters_ext/port_xmit_data_64", "counters/port_xmit_data", "hw_counters/tx_bytes", "hw_counters/ip4OutOctets", "hw_counters/ip6OutOctets",
+		"counters_ext/port_rcv_data_64", "counters/port_rcv_data", "hw_counters/rx_bytes", "hw_counters/ip4InOctets", "hw_counters/ip6InOctets",
 	}
 }
 

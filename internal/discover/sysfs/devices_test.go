@@ -263,7 +263,7 @@ func TestCounters(t *testing.T) {
 		"c:1": {},
 	}, all)
 	for port, want := range map[string]string{"a:1": "20000000000 true", "b:1": "12 true", "c:1": "0 false"} {
-		wantEqual(t, want, fmt.Sprint(all[port].SentBytes()))
+		wantEqual(t, want, fmt.Sprint(all[port].SentBytes("")))
 	}
 }
 

@@ -2,6 +2,7 @@ package rank
 
 import (
 	"cmp"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,10 +17,15 @@ func Configured(getenv func(string) string, root string) func(string) string {
 	settings := map[string]string{}
 	read := func(prefix string, paths ...string) {
 		for _, path := range paths {
+			skipping := false
 			for line := range strings.Lines(readSettings(path)) {
 				line, _, _ = strings.Cut(line, "#")
-				if name, value, ok := strings.Cut(line, "="); ok {
-					settings[prefix+strings.TrimSpace(name)] = strings.TrimSpace(value)
+				name, value, assigns := strings.Cut(line, "=")
+				name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+				if strings.HasPrefix(name, "[") {
+					skipping = false
+				} else if skipping = skipping || filtersOut(root, name, value); assigns && !skipping {
+					settings[prefix+name] = value
 				}
 			}
 		}
@@ -43,6 +49,42 @@ func Configured(getenv func(string) string, root string) func(string) string {
 	read("OMPI_MCA_", filepath.Join(root, "etc/openmpi/openmpi-mca-params.conf"),
 		under("MPI_HOME", "etc/openmpi-mca-params.conf"), under("OPAL_PREFIX", "etc/openmpi-mca-params.conf"), under("HOME", ".openmpi/mca-params.conf"))
 	return func(name string) string { return cmp.Or(getenv(name), settings[name]) }
+}
+
+// filtersOut reports whether a line of ucx.conf, such as "CPU vendor=AMD", says that the rest
+// of its section is for other machines. UCX's names for CPU models come from a table of its
+// own, so a section for one model is taken to be for another.
+func filtersOut(root, name, pattern string) bool {
+	var actual string
+	switch name {
+	case "CPU model":
+	case "CPU vendor":
+		actual = cpuVendor(root)
+	case "Product name":
+		actual = strings.TrimSpace(readSettings(filepath.Join(root, "sys/devices/virtual/dmi/id/product_name")))
+	default:
+		return false
+	}
+	// In UCX's patterns * matches a slash too.
+	plain := strings.NewReplacer("/", " ")
+	matches, _ := filepath.Match(plain.Replace(strings.ToLower(pattern)), plain.Replace(strings.ToLower(actual))) // a bad pattern matches nothing
+	return !matches
+}
+
+// cpuVendor reads only the start of cpuinfo, as the whole is slow to produce on a large machine.
+func cpuVendor(root string) string {
+	file, err := os.Open(filepath.Join(root, "proc/cpuinfo"))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	start, _ := io.ReadAll(io.LimitReader(file, 256)) // what was read may do
+	for id, vendor := range map[string]string{"GenuineIntel": "Intel", "AuthenticAMD": "AMD"} {
+		if strings.Contains(string(start), id) {
+			return vendor
+		}
+	}
+	return ""
 }
 
 // readSettings returns nothing for a file that is missing, or that could block as a pipe does.

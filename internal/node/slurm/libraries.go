@@ -1,28 +1,6 @@
 package slurm
 
-import (
-	"slices"
-	"strings"
-)
+import "github.com/railyard-hpc/railyard/client/launch"
 
-// leavesOutVerbs reports whether a value of UCX_TLS needs devices other than
-// RDMA ports. Without ud, rc too sets up its connections over TCP.
-func leavesOutVerbs(transports string) bool {
-	list, negated := strings.CutPrefix(strings.ToLower(transports), "^")
-	has := func(families ...string) bool {
-		for name := range strings.SplitSeq(list, ",") {
-			family, _, _ := strings.Cut(strings.Trim(name, `\ `), ":")
-			if !negated {
-				family, _, _ = strings.Cut(family, "_")
-			}
-			if slices.Contains(families, family) {
-				return true
-			}
-		}
-		return false
-	}
-	if negated {
-		return has("all", "ib", "ud")
-	}
-	return list != "" && !has("all", "ib", "rc", "ud", "dc", "srd")
-}
+// leavesOutVerbs reports whether narrowing UCX_NET_DEVICES to RDMA ports would break a job with this UCX_TLS.
+func leavesOutVerbs(transports string) bool { return launch.UCXNeedsTCP(transports) }

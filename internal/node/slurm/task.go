@@ -179,7 +179,6 @@ func (d *decision) readWishes() (err error) {
 			return fault.Invalid.Errorf("%s is %.40q; %w", libraryVariable, text, err)
 		}
 	}
-	d.options.MaxPortsPerRank = d.settings().MaxPortsPerRank()
 	return nil
 }
 

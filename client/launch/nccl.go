@@ -1,0 +1,69 @@
+package launch
+
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// ncclMostPorts is how many entries of NCCL_IB_HCA NCCL reads. It drops the rest without a word.
+const ncclMostPorts = 32
+
+// ncclVariables starts the list with =. Without it each name is a prefix, and mlx5_1 also means mlx5_10.
+func ncclVariables(d devices) []Variable {
+	return []Variable{set(ncclDevices, "="+portList(nearestToGPUs(d.node.GPUs, d.nodePorts)))}
+}
+
+// nearestToGPUs keeps as many ports as NCCL reads. The GPUs take turns to pick the
+// nearest that is left, so eight GPUs with eight ports beside each keep four each.
+func nearestToGPUs(gpus []topology.GPU, ports []topology.PortRef) []topology.PortRef {
+	if len(ports) <= ncclMostPorts || len(gpus) == 0 {
+		return ports[:min(len(ports), ncclMostPorts)]
+	}
+	left := slices.Clone(ports)
+	for turn := range ncclMostPorts {
+		gpu := gpus[turn%len(gpus)].Attachment
+		nearest := slices.MaxFunc(left, func(a, b topology.PortRef) int {
+			return closeness(gpu, a.Card.Attachment) - closeness(gpu, b.Card.Attachment)
+		})
+		left = slices.DeleteFunc(left, func(port topology.PortRef) bool { return port.Port == nearest.Port })
+	}
+	return lists.Where(ports, func(port topology.PortRef) bool { return !among(left, port) })
+}
+
+// closeness counts the PCI bridges that two devices share, and one more if they share a NUMA node.
+func closeness(a, b topology.Attachment) (shared int) {
+	for shared < min(len(a.Bridges), len(b.Bridges)) && a.Bridges[shared] == b.Bridges[shared] {
+		shared++
+	}
+	if slices.ContainsFunc(a.NUMA, func(id int) bool { return slices.Contains(b.NUMA, id) }) {
+		shared++
+	}
+	return shared
+}
+
+// equalCounts cuts each layout's connected ports down to as many as the host with the
+// fewest has, because NCCL needs the same number on every host. If one host has lost
+// its third rail, all give up theirs. Beside hosts with GPUs, one without does not count.
+func equalCounts(plan *placement.Plan, connected [][]int) [][]int {
+	hasGPUs := func(layout placement.Layout) bool { return len(layout.Node.GPUs) > 0 }
+	anyGPUs := slices.ContainsFunc(plan.Layouts, hasGPUs)
+	var fewest []int
+	for i, layout := range plan.Layouts {
+		if hasGPUs(layout) == anyGPUs && len(connected[i]) > 0 && (fewest == nil || len(connected[i]) < len(fewest)) {
+			fewest = connected[i]
+		}
+	}
+	kept := make([][]int, len(connected))
+	for i := range connected {
+		kept[i] = slices.Clone(connected[i])
+		for at := len(kept[i]) - 1; at >= 0 && fewest != nil && len(kept[i]) > len(fewest); at-- {
+			if !slices.Contains(fewest, kept[i][at]) {
+				kept[i] = slices.Delete(kept[i], at, at+1)
+			}
+		}
+	}
+	return kept
+}

@@ -1,0 +1,87 @@
+package launch
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// UCXNeedsTCP reports whether narrowing UCX_NET_DEVICES to RDMA ports would break a job with
+// this UCX_TLS. That is so for tcp,sm, and also for rc_mlx5,tcp: a reliable connection is
+// set up over ud or TCP, and only the aliases rc, rc_v and rc_x bring ud along.
+func UCXNeedsTCP(transports string) bool {
+	list, negated := strings.CutPrefix(strings.ToLower(transports), "^")
+	names := func(wanted ...string) bool {
+		return slices.ContainsFunc(strings.Split(list, ","), func(entry string) bool {
+			name, _, _ := strings.Cut(strings.Trim(entry, `\ `), ":")
+			return slices.Contains(wanted, name)
+		})
+	}
+	if negated {
+		return names("all", "ib", "ud", "ud_v", "ud_verbs")
+	}
+	return list != "" && !names("all", "ib", "rc", "rc_v", "rc_x", "ud", "ud_v", "ud_x", "ud_verbs", "ud_mlx5", "dc", "dc_x", "dc_mlx5", "srd")
+}
+
+const (
+	ob1Priority = "OMPI_MCA_pml_ob1_priority"
+	uctDevices  = "OMPI_MCA_btl_uct_memory_domains"
+)
+
+// choicesOfOb1 lists the parameters by which a user shows that the job is meant to run on ob1.
+func choicesOfOb1() []string { return []string{ob1Priority, uctDevices, "OMPI_MCA_btl"} }
+
+// uctVariables returns what all ranks get where Open MPI 5 would send through btl/uct.
+//
+// That BTL opens only devices of certain names, and connects a device only to the one of the
+// same name, so it cannot follow a plan. Open MPI falls back to it on drivers other than mlx,
+// for which it ranks libfabric at 25, ob1 at 20 and UCX at 19. With ob1 at 18, the same UCX
+// transports are driven by the UCX PML, which follows the plan. A job that would have run on
+// libfabric still does, and ob1 stays for where UCX finds no RDMA device.
+func uctVariables(hosts []devices, hostCount int) (variables []Variable) {
+	if len(hosts) == 0 || !hosts[0].openMPI() || !hosts[0].Library.From(5) || hosts[0].Transport.Forced() {
+		return nil
+	}
+	names := []string{"mlx5_0", "mlx4_0"}
+	if hosts[0].Library.From(6) {
+		names = append(names, "rocep0s4", "irdma0")
+	}
+	opened := func(port topology.PortRef) bool { return slices.Contains(names, port.Device) }
+	var fallsBack, opensBarred bool
+	for _, host := range hosts {
+		// All ranks must come to the same PML, so UCX must work on every host.
+		if len(host.homes) == 0 || host.network != topology.InfiniBand && host.network != topology.RoCE {
+			return nil
+		}
+		fallsBack = fallsBack || slices.ContainsFunc(host.node.Ports(), func(port topology.PortRef) bool {
+			return opened(port) && !strings.HasPrefix(port.Driver, "mlx")
+		})
+		opensBarred = opensBarred || slices.ContainsFunc(host.barred, opened)
+	}
+	if fallsBack && !UCXNeedsTCP(hosts[0].UCXTransports) {
+		variables = append(variables, set(ob1Priority, "18"))
+	}
+	// A job that asks for ob1 can still be kept off a barred device, but only by a plan that sees all its hosts.
+	if opensBarred && hostCount > 1 {
+		variables = append(variables, set(uctDevices, commonDevice(hosts)))
+	}
+	return variables
+}
+
+// commonDevice names a device that the job may use on every host, or "none".
+func commonDevice(hosts []devices) string {
+	for _, home := range hosts[0].homes {
+		same := func(port topology.PortRef) bool { return port.Device == home.Device }
+		// btl/uct takes mlx5_10 to mean mlx5_1 as well, and later versions the reverse.
+		alike := func(port topology.PortRef) bool {
+			return strings.HasPrefix(home.Device, port.Device) || strings.HasPrefix(port.Device, home.Device)
+		}
+		if !slices.ContainsFunc(hosts, func(host devices) bool {
+			return !slices.ContainsFunc(slices.Concat(host.homes, host.nodePorts), same) || slices.ContainsFunc(host.barred, alike)
+		}) {
+			return home.Device
+		}
+	}
+	return "none"
+}
