@@ -45,7 +45,8 @@ type Port struct {
 	Cable int
 	// BondMembers is the number of links whose rates add up to Rate, or 0 for a single link.
 	BondMembers int
-	// RefusesLocal is set when that interface is known to drop packets from the host's own addresses.
+	// RefusesLocal is set when the port shares an IPv4 subnet with another port of the host,
+	// and is known to drop packets from the host's own addresses.
 	RefusesLocal bool
 	// Virtual is set for an SR-IOV virtual function.
 	Virtual bool

@@ -35,7 +35,7 @@ func (d RDMADevice) omniPath() bool {
 // looksIWARP serves sources that do not state the transport. Intel's and
 // QLogic's cards can run either, and only under RoCE is GID 0 an IPv6 address.
 func (d RDMADevice) looksIWARP(port PortFacts) bool {
-	prefix, _ := port.gidHalves()
+	prefix, _ := gidHalves(port.GID)
 	switch d.Vendor {
 	case vendorChelsio, vendorNetEffect:
 		return true
@@ -52,12 +52,12 @@ func (d RDMADevice) looksIWARP(port PortFacts) bool {
 // guessLayer weighs the hints about one port, the surest first. The PCI class
 // comes late because it is per function, and a function's ports can differ.
 func (d RDMADevice) guessLayer(port PortFacts) LinkLayer {
-	_, guid := port.gidHalves()
+	_, guid := gidHalves(port.GID)
 	if own := d.netdevWithGUID(guid); own != nil {
 		return own.layer()
 	}
 	// Some Ethernet drivers report LID 1, but Mellanox's do not.
-	if port.hasLID() && (d.Class != classEthernet || d.Vendor == vendorMellanox) && !d.looksIWARP(PortFacts{}) {
+	if isLID(port.LID) && (d.Class != classEthernet || d.Vendor == vendorMellanox) && !d.looksIWARP(PortFacts{}) {
 		return LayerInfiniBand
 	}
 	if layer := d.layerOfSpareNetdevs(port); layer != "" {
@@ -108,7 +108,7 @@ const maxPairedPorts = 8
 func (d RDMADevice) spareNetdevs(port PortFacts) []Netdev {
 	spare := slices.Clone(d.Netdevs)
 	for _, other := range d.Ports[:min(len(d.Ports), maxPairedPorts)] {
-		if _, guid := other.gidHalves(); other.Number != port.Number {
+		if _, guid := gidHalves(other.GID); other.Number != port.Number {
 			spare = slices.DeleteFunc(spare, func(n Netdev) bool { return n.hasGUID(guid) })
 		}
 	}
@@ -117,7 +117,7 @@ func (d RDMADevice) spareNetdevs(port PortFacts) []Netdev {
 
 // netdevOf returns the name of the port's interface, if one can be told.
 func (d RDMADevice) netdevOf(port PortFacts, layer LinkLayer) string {
-	_, guid := port.gidHalves()
+	_, guid := gidHalves(port.GID)
 	if own := d.netdevWithGUID(guid); own != nil {
 		return own.Name
 	}

@@ -31,7 +31,8 @@ const (
 	Intel  GPUVendor = "intel"
 )
 
-// GPU is a compute GPU. A management controller's display is not one.
+// GPU is a compute GPU, or one partition of an AMD GPU, so several may share a PCI address.
+// A management controller's display is not one.
 type GPU struct {
 	Attachment
 	Vendor GPUVendor

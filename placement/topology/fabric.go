@@ -105,7 +105,8 @@ const AcceptLocal = "sysctl -w net.ipv4.conf.all.accept_local=1"
 func RefusingNeighbours(ports []PortRef) []PortRef {
 	return lists.Where(ports, func(port PortRef) bool {
 		return port.RefusesLocal && port.Fabric.Network == RoCE && slices.ContainsFunc(ports, func(other PortRef) bool {
-			return other.Netdev != port.Netdev && other.Fabric.IPSubnet == port.Fabric.IPSubnet
+			// A node does not hold the subnets of routed ports, so any two of them may be the pair.
+			return other.Netdev != port.Netdev && other.Fabric.IPSubnet == port.Fabric.IPSubnet && other.Fabric.Routed == port.Fabric.Routed
 		})
 	})
 }

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +10,7 @@ import (
 // Display is a PCI function that may be a compute GPU.
 type Display struct {
 	Function
-	// Names holds what drivers and runtimes call it, such as cuda0, rsmi3 or renderD128.
+	// Names holds what drivers and runtimes call it, such as cuda0, rsmi3, kfd4 or renderD128.
 	Names []string
 }
 
@@ -50,6 +51,34 @@ func (d Display) number(prefix string) (int, bool) {
 	return 0, false
 }
 
+// partitions returns the devices that the runtime sees. An AMD GPU in a mode such as CPX
+// is several, all at one PCI address, and has a name for each.
+func (d Display) partitions() []Display {
+	if d.vendor() != AMD {
+		return []Display{d}
+	}
+	for _, prefix := range []string{"kfd", "rsmi", "opencl"} {
+		byNumber := map[int]Display{}
+		for _, name := range d.Names {
+			part := Display{Function: d.Function, Names: []string{name}}
+			if number, named := part.number(prefix); named {
+				byNumber[number] = part
+			}
+		}
+		if len(byNumber) == 1 {
+			break
+		}
+		var parts []Display
+		for _, number := range slices.Sorted(maps.Keys(byNumber)) {
+			parts = append(parts, byNumber[number])
+		}
+		if parts != nil {
+			return parts
+		}
+	}
+	return []Display{d}
+}
+
 func assembleGPUs(displays []Display, locate func(Function) Attachment) []GPU {
 	displays = slices.DeleteFunc(displays, func(d Display) bool { return d.vendor() == "" || d.Physical != "" })
 	slices.SortStableFunc(displays, func(a, b Display) int { return comparePCI(a.PCI, b.PCI) })
@@ -64,8 +93,10 @@ func assembleGPUs(displays []Display, locate func(Function) Attachment) []GPU {
 		// A slot's further functions are virtual GPUs, unless a hypervisor packed whole ones there.
 		if display := displays[i]; !taken[slot] || len(display.Names) > 0 || display.upstream() == "" {
 			taken[slot] = true
-			gpus = append(gpus, GPU{Attachment: locate(display.Function), Vendor: display.vendor()})
-			byVendor[display.vendor()] = append(byVendor[display.vendor()], display)
+			for _, part := range display.partitions() {
+				gpus = append(gpus, GPU{Attachment: locate(part.Function), Vendor: part.vendor()})
+				byVendor[part.vendor()] = append(byVendor[part.vendor()], part)
+			}
 		}
 	}
 	for vendor, own := range byVendor {
@@ -90,7 +121,7 @@ func runtimeIndexes(vendor GPUVendor, gpus []Display) []int {
 	case NVIDIA:
 		inUse = numbersOfAll(gpus, "nvml", "cuda")
 	case AMD:
-		inUse, order = numbersOfAll(gpus, "rsmi"), numbersOfAll(gpus, "opencl", "rsmi", "renderD")
+		inUse, order = numbersOfAll(gpus, "rsmi"), numbersOfAll(gpus, "kfd", "opencl", "rsmi", "renderD")
 	case Intel:
 		inUse, order = numbersOfAll(gpus, "ze"), numbersOfAll(gpus, "ze")
 	}

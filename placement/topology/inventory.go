@@ -22,6 +22,7 @@ type Inventory struct {
 	Devices   []RDMADevice
 	Displays  []Display
 	IOUnknown bool
+	Slingshot bool
 }
 
 // Matrix is the distances between the NUMA nodes IDs, row by row.
@@ -35,7 +36,7 @@ func (inv Inventory) Assemble() (*Machine, error) {
 	if err := inv.checkCounts(); err != nil {
 		return nil, err
 	}
-	node := &Node{IOUnknown: inv.IOUnknown}
+	node := &Node{IOUnknown: inv.IOUnknown, Slingshot: inv.Slingshot}
 	inv.placeCPUs(node)
 	for _, matrix := range inv.Matrices {
 		if node.Latency = matrix.over(node.NUMA); node.Latency != nil {

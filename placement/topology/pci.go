@@ -14,6 +14,8 @@ type Function struct {
 	PCI string
 	// Class is the base class and subclass, such as 0x0207.
 	Class, Vendor, Product uint16
+	// Subsystem is the subsystem device ID, which tells boards with one chip apart.
+	Subsystem uint16
 	// Bridges starts with the host bridge, named like pci0000:40, and goes on with PCI addresses.
 	Bridges []string
 	// Nodes holds the IDs of the NUMA nodes that the source calls local. When
@@ -40,6 +42,14 @@ func IsFabricClass(class uint16) bool {
 	return class == classInfiniBand || class == classInfiniBandBus || class == classFabric
 }
 
+// MayBeSlingshot reports whether a function of this PCI class is worth asking IsSlingshot about.
+func MayBeSlingshot(class uint16) bool { return class == classEthernet }
+
+// IsSlingshot reports whether the IDs are those of an adapter for Slingshot 11 or 400.
+func IsSlingshot(vendor, product uint16) bool {
+	return vendor == vendorCray && product == 0x0501 || vendor == vendorHPE && (product == 0x0371 || product == 0x0372)
+}
+
 // PCI vendors.
 const (
 	vendorAMD       = 0x1002
@@ -48,8 +58,10 @@ const (
 	vendorCisco     = 0x1137
 	vendorChelsio   = 0x1425
 	vendorBroadcom  = 0x14e4
+	vendorHPE       = 0x1590
 	vendorMellanox  = 0x15b3
 	vendorNetEffect = 0x1678
+	vendorCray      = 0x17db
 	vendorAmazon    = 0x1d0f
 	vendorCornelis  = 0x434e
 	vendorIntel     = 0x8086

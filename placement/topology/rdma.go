@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
 )
 
 // RDMADevice is a verbs device as a reader found it.
@@ -13,6 +12,8 @@ type RDMADevice struct {
 	Name string
 	// Driver and KernelName are as in Port, and empty unless the source states them.
 	Driver, KernelName string
+	// SystemImageGUID names the chip, and is empty or zero when unknown.
+	SystemImageGUID string
 	// Emulated is set for a software device, whose Function is that of the interface below it.
 	Emulated bool
 	// Transport is the network that the kernel names for the whole device: IWARP, USNIC or empty.
@@ -31,10 +32,15 @@ type PortFacts struct {
 	// LIDStated tells a LID of 0 from none in the source.
 	LIDStated       bool
 	LID, ManagerLID uint32
-	// GID is GID 0, as eight groups of four hex digits.
-	GID          string
+	// GID is the first GID that is set, as eight groups of four hex digits.
+	GID string
+	// NoGID is set if the source has the whole GID table, and that is empty.
+	NoGID bool
+	// These are as in Port and Fabric.
 	Rate         Speed
+	BondMembers  int
 	IPSubnet     netip.Prefix
+	Routed       bool
 	RefusesLocal bool
 	// Netdev is set where the source ties an interface to the port.
 	Netdev string
@@ -74,37 +80,45 @@ func StateNumbered(number int) PortState {
 	}
 }
 
-// hasLID reports whether a subnet manager gave the port a LID. Down ports show 0 or all ones.
-func (p PortFacts) hasLID() bool { return p.LID != 0 && p.LID != 0xffff && p.LID != 0xffffffff }
+// isLID reports whether a subnet manager gave out that LID. Down ports show 0 or all ones.
+func isLID(lid uint32) bool { return lid != 0 && lid != 0xffff && lid != 0xffffffff }
 
-// gidHalves returns the subnet prefix and the GUID, or nothing for a GID that is not set.
-func (p PortFacts) gidHalves() (prefix, guid string) {
-	const half = len(DefaultSubnetPrefix)
-	gid := strings.ToLower(p.GID)
-	if len(gid) != 2*half+1 || !isHexQuad(gid[:half]) || !isHexQuad(gid[half+1:]) || gid[half+1:] == "0000:0000:0000:0000" {
-		return "", ""
+// Update brings a port up to date with a new reading of it. What a site rule set stays.
+func (p *Port) Update(facts PortFacts) {
+	p.State, p.NoLID = cmp.Or(facts.State, StateUnknown), false
+	if p.RateSetBy == "" {
+		p.Rate, p.BondMembers = facts.Rate, facts.BondMembers
 	}
-	return gid[:half], gid[half+1:]
-}
-
-// Fabric returns what the facts say about the port's fabric, on that kind of network.
-func (p PortFacts) Fabric(network Network) Fabric {
-	fabric := Fabric{Network: network}
-	if network.IsEthernet() {
-		fabric.IPSubnet = p.IPSubnet
-		return fabric
+	if p.Fabric.Network.IsEthernet() {
+		p.Fabric.IPSubnet, p.Fabric.Routed, p.RefusesLocal = facts.IPSubnet, facts.Routed, facts.RefusesLocal
+	} else {
+		p.Fabric.SubnetPrefix, _ = gidHalves(facts.GID)
+		p.Fabric.ManagerLID = 0
+		if isLID(facts.ManagerLID) && facts.State != Down {
+			p.Fabric.ManagerLID = facts.ManagerLID
+		}
 	}
-	fabric.SubnetPrefix, _ = p.gidHalves()
-	if manager := (PortFacts{LID: p.ManagerLID}); manager.hasLID() && p.State != Down {
-		fabric.ManagerLID = p.ManagerLID
+	if ValidateDeviceName(facts.Netdev) == nil {
+		p.Netdev = facts.Netdev
 	}
-	return fabric
+	if !p.Unfit.permanent() {
+		p.Unfit = ""
+		// Some drivers drop a port's GIDs when its link goes down.
+		if facts.NoGID && p.Fabric.Network == RoCE && p.State == Active {
+			p.Unfit = NoGID
+		}
+	}
 }
 
 func assembleCards(devices []RDMADevice, locate func(Function) Attachment) ([]Card, []Address) {
 	devices = withoutRepresentors(devices)
+	byName, unfit := map[string]RDMADevice{}, map[string]Unfitness{}
+	for _, device := range devices {
+		byName[device.Name], unfit[device.Name] = device, device.unfitness(devices)
+	}
+	// A card goes by its first device, so a management device follows its parent.
 	slices.SortStableFunc(devices, func(a, b RDMADevice) int {
-		return cmp.Or(comparePCI(a.PCI, b.PCI), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(comparePCI(a.PCI, b.PCI), cmp.Compare(unfit[a.Name], unfit[b.Name]), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
 	functions := make([]Function, len(devices))
 	for i := range devices {
@@ -127,12 +141,14 @@ func assembleCards(devices []RDMADevice, locate func(Function) Attachment) ([]Ca
 		}
 		slices.SortStableFunc(device.Ports, func(a, b PortFacts) int { return cmp.Compare(a.Number, b.Number) })
 		for _, found := range device.Ports {
-			port := device.port(found)
+			port := device.port(found, unfit[device.Name])
 			card.Ports = append(card.Ports, port)
 			facts[port.Name()] = found
 		}
 	}
-	return cards, address((&Node{Cards: cards}).Ports(), facts)
+	ports := (&Node{Cards: cards}).Ports()
+	numberCables(ports, byName)
+	return cards, address(ports, facts)
 }
 
 // withoutRepresentors drops the ports of a card's embedded switch. In switchdev mode an
@@ -144,7 +160,7 @@ func withoutRepresentors(devices []RDMADevice) []RDMADevice {
 	for _, device := range devices {
 		if device.Vendor == vendorMellanox && len(device.Ports) > mostRealPorts {
 			device.Ports = slices.DeleteFunc(slices.Clone(device.Ports), func(port PortFacts) bool {
-				_, guid := port.gidHalves()
+				_, guid := gidHalves(port.GID)
 				return guid == "" && (port.LinkLayer == LayerEthernet || port.LinkLayer == "" && device.Class == classEthernet)
 			})
 			if len(device.Ports) == 0 {
@@ -156,34 +172,36 @@ func withoutRepresentors(devices []RDMADevice) []RDMADevice {
 	return kept
 }
 
-func (d RDMADevice) port(facts PortFacts) Port {
+func (d RDMADevice) port(facts PortFacts, unfit Unfitness) Port {
 	layer := cmp.Or(facts.LinkLayer, d.guessLayer(facts))
 	port := Port{
-		Device:       d.Name,
-		Number:       facts.Number,
-		PCI:          d.PCI,
-		State:        cmp.Or(facts.State, StateUnknown),
-		Rate:         facts.Rate,
-		Fabric:       facts.Fabric(d.network(facts, layer)),
-		Virtual:      d.virtual(),
-		Driver:       d.driver(),
-		KernelName:   d.KernelName,
-		RefusesLocal: facts.RefusesLocal,
+		Device:     d.Name,
+		Number:     facts.Number,
+		PCI:        d.PCI,
+		Fabric:     Fabric{Network: d.network(facts, layer)},
+		Virtual:    d.virtual(),
+		Driver:     d.driver(),
+		KernelName: d.KernelName,
+		Unfit:      unfit,
 	}
-	if netdev := cmp.Or(facts.Netdev, d.netdevOf(facts, layer)); ValidateDeviceName(netdev) == nil {
-		port.Netdev = netdev
+	// The interfaces beside a management device are its parent's.
+	if facts.Netdev == "" && unfit != ManagementOnly {
+		facts.Netdev = d.netdevOf(facts, layer)
 	}
+	port.Update(facts)
 	return port
 }
 
-// address lists the ports' addresses, and marks the ports that lack the LID that their like have.
+// address lists the ports' addresses, and sets NoLID. A management device repeats its parent's LID, and the
+// NVSwitches have a subnet of their own, so neither has an address that says anything about the fabric.
 func address(ports []PortRef, facts map[string]PortFacts) []Address {
+	ports = slices.DeleteFunc(ports, func(port PortRef) bool { return port.Unfit.permanent() })
 	var addresses []Address
 	managed := map[Network]bool{}
 	for _, port := range ports {
 		found, entry := facts[port.Name()], Address{Port: port.Name()}
-		_, entry.GUID = found.gidHalves()
-		if found.hasLID() && !port.Fabric.Network.IsEthernet() {
+		_, entry.GUID = gidHalves(found.GID)
+		if isLID(found.LID) && !port.Fabric.Network.IsEthernet() {
 			entry.LID, managed[port.Fabric.Network] = found.LID, true
 		}
 		if entry.LID != 0 || entry.GUID != "" {
@@ -192,7 +210,7 @@ func address(ports []PortRef, facts map[string]PortFacts) []Address {
 	}
 	for _, port := range ports {
 		found := facts[port.Name()]
-		port.NoLID = port.State == StateUnknown && managed[port.Fabric.Network] && found.LIDStated && !found.hasLID()
+		port.NoLID = port.State == StateUnknown && managed[port.Fabric.Network] && found.LIDStated && !isLID(found.LID)
 	}
 	return addresses
 }

@@ -30,6 +30,9 @@ func checks() []check {
 		{"distance-matrix", distanceMatrix},
 		{"subnet-prefix", subnetPrefix},
 		{"roce-neighbours", roceNeighbours},
+		{"roce-address", roceAddress},
+		{"arp-flux", arpFlux},
+		{"bond-members", bondMembers},
 		{"fabric-declared", fabricDeclared},
 		{"site-rules", siteRules},
 		{"registered-memory", registeredMemory},
@@ -126,6 +129,9 @@ func (s *Subject) withCards() []topology.Host {
 func (s *Subject) noDevice() Finding {
 	if slices.ContainsFunc(s.Hosts, func(host topology.Host) bool { return host.Topology.IOUnknown }) {
 		return Skipped.because("The export was made without I/O devices.")
+	}
+	if slices.ContainsFunc(s.Hosts, func(host topology.Host) bool { return host.Topology.Slingshot }) {
+		return Skipped.because("The network is Slingshot, which railyard does not plan.")
 	}
 	return Skipped.because("There is no RDMA device.")
 }

@@ -14,5 +14,8 @@ func cardDriver(s *Subject) Finding {
 	case s.System == nil:
 		return needsSystem("which drivers are loaded")
 	}
+	if s.Hosts[0].Topology.Slingshot {
+		return OK.because("No InfiniBand or Omni-Path card lacks its RDMA device. The Slingshot adapters have none, and railyard does not plan them.")
+	}
 	return OK.because("No InfiniBand or Omni-Path card lacks its RDMA device.")
 }

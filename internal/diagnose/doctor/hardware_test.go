@@ -108,10 +108,10 @@ func TestPCIeSlot(t *testing.T) {
 	runScenarios(t, "pcie-slot", []scenario{
 		{"EDR on eight lanes", func(s *Subject) { s.port(0).Rate = 100 }, Warn, "100 Gb/s is behind a PCIe link of only 63.02 Gb/s: mlx5_0:1"},
 		{"EDR on both halves of a socket-direct card", func(s *Subject) {
-			s.port(0).Rate, s.port(2).Rate, s.System.Adapters = 100, 100, map[string]string{"mlx5_0": "a", "mlx5_1": "a"}
+			s.port(0).Rate, s.port(2).Rate, s.port(0).Cable, s.port(2).Cable = 100, 100, 1, 1
 		}, OK, "126.03 Gb/s in all"},
 		{"EDR on two cards", func(s *Subject) {
-			s.port(0).Rate, s.port(2).Rate, s.System.Adapters = 100, 100, map[string]string{"mlx5_0": "a", "mlx5_1": "b"}
+			s.port(0).Rate, s.port(2).Rate = 100, 100
 		}, Warn, "mlx5_0:1, mlx5_1:1"},
 		{"two FDR ports on eight lanes", func(*Subject) {}, OK, "not all at once (112 Gb/s)"},
 		{"QDR counts its coding bits", func(s *Subject) { s.port(0).Rate, s.port(0).Card.Link = 40, 32; s.setStates(topology.Down, 1) }, OK, "keeps up"},

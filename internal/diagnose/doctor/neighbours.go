@@ -15,9 +15,11 @@ func roceNeighbours(s *Subject) Finding {
 				"pick different ones, and railyard cannot spread ranks over them.", portNames(refusing)).
 				fixedBy("Run '%s', and keep it in /etc/sysctl.d.", topology.AcceptLocal)
 		}
-		if slices.ContainsFunc(ports, func(p topology.PortRef) bool {
-			return p.Fabric.Network == topology.RoCE && !p.Fabric.IPSubnet.IsValid()
-		}) {
+		// An export shows a port's address but not its subnet, and so makes it look routed.
+		unknown := func(p topology.PortRef) bool {
+			return p.Fabric.Network == topology.RoCE && (!p.Fabric.HasAddress() || p.Fabric.Routed && s.System == nil)
+		}
+		if slices.ContainsFunc(ports, unknown) {
 			return Skipped.because("Not every RoCE port is known to be on just one subnet.")
 		}
 		return OK.because("No RoCE port refuses another of its host and subnet.")

@@ -12,7 +12,11 @@ func pcieSlot(s *Subject) Finding {
 	return s.eachNode(func(node *topology.Node) Finding {
 		var findings []Finding
 		for _, ports := range byCard(inUse(node)) {
-			findings = append(findings, slotOf(ports, s.otherLinks(node, ports[0])))
+			var otherLink topology.Speed
+			if half, shared := node.OtherHalf(ports[0]); shared {
+				otherLink = half.Card.Link
+			}
+			findings = append(findings, slotOf(ports, otherLink))
 		}
 		if len(findings) == 0 {
 			return noPortInUse()
@@ -21,20 +25,8 @@ func pcieSlot(s *Subject) Finding {
 	})
 }
 
-// otherLinks returns the speed of the other half of a socket-direct card, or 0 for any other card.
-func (s *Subject) otherLinks(node *topology.Node, port topology.PortRef) (speed topology.Speed) {
-	if s.System == nil || s.System.Adapters[port.Device] == "" || port.Virtual {
-		return 0
-	}
-	for _, card := range byCard(node.Ports()) {
-		if other := card[0]; other.Card != port.Card && s.System.Adapters[other.Device] == s.System.Adapters[port.Device] {
-			speed += other.Card.Link
-		}
-	}
-	return speed
-}
-
-func slotOf(ports []topology.PortRef, otherLinks topology.Speed) Finding {
+// slotOf judges one card. otherLink is the link of a socket-direct card's other half, or 0.
+func slotOf(ports []topology.PortRef, otherLink topology.Speed) Finding {
 	fastest, link := ports[0], ports[0].Card.Link
 	var total topology.Speed
 	for _, port := range ports {
@@ -49,8 +41,8 @@ func slotOf(ports []topology.PortRef, otherLinks topology.Speed) Finding {
 		}
 	}
 	switch {
-	case link < slotShare*fastest.Rate && link+otherLinks >= slotShare*fastest.Rate:
-		return OK.because("A port of %s is fed by the PCIe links of a socket-direct card, %s in all", fastest.Rate, link+otherLinks).of(fastest.Name())
+	case link < slotShare*fastest.Rate && link+otherLink >= slotShare*fastest.Rate:
+		return OK.because("A port of %s is fed by the PCIe links of a socket-direct card, %s in all", fastest.Rate, link+otherLink).of(fastest.Name())
 	case link < slotShare*fastest.Rate:
 		return Warn.because("A port of %s is behind a PCIe link of only %s", fastest.Rate, link).of(fastest.Name()).
 			fixedBy("Move the card to a slot with more lanes or of a later PCIe generation, unless it is a socket-direct card whose second link carries the rest.")

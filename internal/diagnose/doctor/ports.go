@@ -7,14 +7,15 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// inService returns the ports that no admin has taken out of service.
+// inService returns the ports that are meant for jobs: no admin has taken them out of service,
+// and they are no management devices or another network namespace's.
 func inService(node *topology.Node) []topology.PortRef {
-	return lists.Where(node.Ports(), topology.PortRef.InService)
+	return lists.Where(node.Ports(), func(port topology.PortRef) bool { return port.InService() && port.Unfit == "" })
 }
 
 // inUse returns the ports that jobs may get.
 func inUse(node *topology.Node) []topology.PortRef {
-	return lists.Where(inService(node), topology.PortRef.Alive)
+	return lists.Where(inService(node), func(port topology.PortRef) bool { return port.Alive() && node.WhyUnfit(port) == "" })
 }
 
 // byCard groups ports by their card.

@@ -16,9 +16,9 @@ func portState(s *Subject) Finding {
 	return s.eachHost(func(host topology.Host) Finding {
 		ports := inService(host.Topology)
 		if len(ports) == 0 {
-			return Skipped.because("Every port is excluded or drained.")
+			return Skipped.because("Every port is excluded, drained or not for jobs.")
 		}
-		alive := inUse(host.Topology)
+		alive := lists.Where(ports, topology.PortRef.Alive)
 		findings := []Finding{waitingPorts(ports), cutOff(ports, alive), knownStates(host, alive)}
 		for _, port := range ports {
 			if isDown(port) && findings[1].Status == OK {

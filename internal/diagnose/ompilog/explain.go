@@ -35,11 +35,11 @@ type Rank struct {
 // Explain judges each rank of a log. job fills in what the log leaves out; its
 // hosts and its size may be left zero if the log names hosts.
 func Explain(ctx context.Context, log *Log, job placement.Job, nodes Nodes) (*Explanation, error) {
-	seats, err := log.seats(ctx, job, nodes)
+	places, err := log.places(ctx, job, nodes)
 	if err != nil {
 		return nil, err
 	}
-	result, err := mapped(seats, nodes)
+	result, err := mapped(places, nodes)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func Explain(ctx context.Context, log *Log, job placement.Job, nodes Nodes) (*Ex
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{Plan: plan, BindingsFrom: seats[0].source, Ranks: make([]Rank, 0, len(seats))}
+	e := &Explanation{Plan: plan, BindingsFrom: places[0].source, Ranks: make([]Rank, 0, len(places))}
 	// Ranks in the same seat of like hosts mostly say the same, and then share one verdict.
 	type situation struct {
 		seat   *placement.Seat
@@ -56,7 +56,7 @@ func Explain(ctx context.Context, log *Log, job placement.Job, nodes Nodes) (*Ex
 	}
 	judged := map[situation]Rank{}
 	for rank := range plan.Ranks() {
-		s := seats[rank.Number]
+		s := places[rank.Number]
 		key := situation{rank.Seat, s.source, s.process.said()}
 		verdict, known := judged[key]
 		if !known {
@@ -73,7 +73,7 @@ func Explain(ctx context.Context, log *Log, job placement.Job, nodes Nodes) (*Ex
 		verdict.Number, verdict.Host = rank.Number, rank.Host
 		e.Ranks = append(e.Ranks, verdict)
 	}
-	e.Summary = e.tally() + " " + bindingsSentence(e.BindingsFrom) + byPIDSentence(seats)
+	e.Summary = e.tally() + " " + bindingsSentence(e.BindingsFrom) + byPIDSentence(places)
 	return e, nil
 }
 
@@ -100,9 +100,9 @@ func bindingsSentence(source Source) string {
 	}
 }
 
-func byPIDSentence(seats []seat) string {
+func byPIDSentence(places []rankPlace) string {
 	list := cpuset.FormatList(func(yield func(int) bool) {
-		for number, s := range seats {
+		for number, s := range places {
 			if s.byPID && !yield(number) {
 				return
 			}

@@ -32,6 +32,8 @@ const (
 	NoDistances Cause = "no-distances"
 	// Unbound means that Open MPI measured nothing because the rank was not bound.
 	Unbound Cause = "unbound"
+	// TakenAsUnbound means that the launcher bound the rank, but Open MPI did not know that and so measured nothing.
+	TakenAsUnbound Cause = "taken-as-unbound"
 	// NotOpened means that something other than distance kept a device out.
 	NotOpened Cause = "not-opened"
 	// OtherDistances means that Open MPI measured, but not what the topology gives for the binding.
@@ -48,7 +50,7 @@ type Judgement struct {
 }
 
 // judge compares the devices that a rank used with its nearest.
-func judge(devices []Device, s seat) Judgement {
+func judge(devices []Device, s rankPlace) Judgement {
 	used, skipped := choosing(devices, Used), choosing(devices, Skipped)
 	if len(used)+len(skipped) == 0 {
 		return Judgement{Uncertain, NotLogged, "The log does not say which devices it used. Run again with --mca btl_base_verbose 5 --tag-output."}
@@ -119,7 +121,7 @@ func whatItDid(devices []Device) string {
 }
 
 // diagnose names the fault in Open MPI's reasoning, if the log shows one.
-func diagnose(devices []Device, s seat, verdict Verdict) (Cause, string) {
+func diagnose(devices []Device, s rankPlace, verdict Verdict) (Cause, string) {
 	readings := s.process.readings
 	zeros := 0
 	for _, r := range readings {
@@ -129,6 +131,8 @@ func diagnose(devices []Device, s seat, verdict Verdict) (Cause, string) {
 	}
 	skipped := len(choosing(devices, Skipped)) > 0
 	switch {
+	case s.process.unbound && s.Bound:
+		return TakenAsUnbound, "Open MPI took the rank to be unbound although the launcher reports a binding, so it measured no distance and all devices tied."
 	case zeros > 0 && zeros < len(readings):
 		why := fmt.Sprintf("Open MPI could not tell where %s is, and a failed lookup reads as distance 0, which beats even a local card.",
 			cmp.Or(names(lists.Where(devices, Device.loggedZero)), "a device"))

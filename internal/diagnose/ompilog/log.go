@@ -17,8 +17,8 @@ import (
 // Log is what one run of mpirun said about devices and bindings.
 type Log struct {
 	ranks map[int]*rank
-	// strays holds the processes that never told their rank, by host and process ID.
-	strays []*process
+	// unranked holds the processes that never told their rank, by host and process ID.
+	unranked []*process
 }
 
 // rank is what a log says of one rank. Either pointer may be nil.
@@ -31,7 +31,7 @@ type rank struct {
 // process is what the openib BTL of one process said.
 type process struct {
 	origin
-	// unbound is set when Open MPI measured nothing because the process was not bound.
+	// unbound is set when Open MPI measured nothing because it took the process to be unbound.
 	unbound  bool
 	readings []reading
 	// used holds device or device:port names.
@@ -46,7 +46,7 @@ func (p *process) said() string {
 	if p == nil {
 		return ""
 	}
-	return fmt.Sprint(p.readings, p.used, p.skipped)
+	return fmt.Sprint(p.unbound, p.readings, p.used, p.skipped)
 }
 
 // reading is a distance as Open MPI printed it. The device is empty when the log does not name it.
@@ -57,7 +57,7 @@ type reading struct {
 
 // size returns the fewest ranks that the job can have had.
 func (l *Log) size() int {
-	size, processes := 0, len(l.strays)
+	size, processes := 0, len(l.unranked)
 	for number, r := range l.ranks {
 		size = max(size, number+1)
 		if r.process != nil {
@@ -87,9 +87,9 @@ func (l *Log) hosts() []mapping.Host {
 			processes[r.host]++
 		}
 	}
-	for _, stray := range l.strays {
-		meet(stray.host)
-		processes[stray.host]++
+	for _, process := range l.unranked {
+		meet(process.host)
+		processes[process.host]++
 	}
 	hosts := make([]mapping.Host, len(names))
 	for i, name := range names {

@@ -75,10 +75,10 @@ func Parse(data []byte) (*Log, error) {
 	log := &Log{ranks: p.ranks}
 	for _, proc := range p.processes {
 		if proc.rank == noRank {
-			log.strays = append(log.strays, proc)
+			log.unranked = append(log.unranked, proc)
 		}
 	}
-	slices.SortFunc(log.strays, byHostAndPID)
+	slices.SortFunc(log.unranked, byHostAndPID)
 	return log, nil
 }
 

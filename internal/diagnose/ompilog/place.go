@@ -25,8 +25,8 @@ const (
 	FromBoth  Source = "both"
 )
 
-// seat is where one rank ran, and what it said there.
-type seat struct {
+// rankPlace is where one rank ran, and what it said there.
+type rankPlace struct {
 	host string
 	mapping.Binding
 	source  Source
@@ -35,8 +35,8 @@ type seat struct {
 	byPID bool
 }
 
-// seats places every rank: as the log says, and otherwise as the job's flags do.
-func (l *Log) seats(ctx context.Context, job placement.Job, nodes Nodes) ([]seat, error) {
+// places places every rank: as the log says, and otherwise as the job's flags do.
+func (l *Log) places(ctx context.Context, job placement.Job, nodes Nodes) ([]rankPlace, error) {
 	size := max(job.Mapping.Ranks, len(job.Mapping.Rankfile))
 	if size == 0 {
 		size = l.size()
@@ -49,26 +49,26 @@ func (l *Log) seats(ctx context.Context, job placement.Job, nodes Nodes) ([]seat
 		job.Hosts = l.hostsFor(size)
 	}
 	hostNamed := hostNames(job.Hosts)
-	seats, err := l.startingSeats(ctx, job, hostNamed, nodes)
+	places, err := l.startingPlaces(ctx, job, hostNamed, nodes)
 	if err != nil {
 		return nil, err
 	}
-	for number := range seats {
+	for number := range places {
 		if r := l.ranks[number]; r != nil {
-			if err := seats[number].correct(number, r, hostNamed[topology.WithoutDomain(r.host)], nodes); err != nil {
+			if err := places[number].correct(number, r, hostNamed[topology.WithoutDomain(r.host)], nodes); err != nil {
 				return nil, err
 			}
 		}
 	}
-	l.seatStrays(seats, hostNamed)
-	for i := range seats {
-		if s := &seats[i]; s.process != nil && s.process.unbound && s.source == FromFlags {
+	l.placeUnranked(places, hostNamed)
+	for i := range places {
+		if s := &places[i]; s.process != nil && s.process.unbound && s.source == FromFlags {
 			if err := s.bind(i, binding{}, nodes); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return seats, nil
+	return places, nil
 }
 
 // hostsFor returns the log's hosts for a job of that size. Where the log leaves ranks out, they are spread evenly.
@@ -97,8 +97,8 @@ func hostNames(hosts []mapping.Host) map[string]string {
 	return names
 }
 
-// startingSeats maps the job by its flags, unless the log places every rank itself.
-func (l *Log) startingSeats(ctx context.Context, job placement.Job, hostNamed map[string]string, nodes Nodes) ([]seat, error) {
+// startingPlaces maps the job by its flags, unless the log places every rank itself.
+func (l *Log) startingPlaces(ctx context.Context, job placement.Job, hostNamed map[string]string, nodes Nodes) ([]rankPlace, error) {
 	placed := 0
 	for _, r := range l.ranks {
 		if r.binding != nil && hostNamed[topology.WithoutDomain(r.host)] != "" {
@@ -106,7 +106,7 @@ func (l *Log) startingSeats(ctx context.Context, job placement.Job, hostNamed ma
 		}
 	}
 	if placed == job.Mapping.Ranks {
-		return make([]seat, placed), nil
+		return make([]rankPlace, placed), nil
 	}
 	hardware := make([]*topology.Node, len(job.Hosts))
 	for i, host := range job.Hosts {
@@ -119,16 +119,16 @@ func (l *Log) startingSeats(ctx context.Context, job placement.Job, hostNamed ma
 	if err != nil {
 		return nil, fmt.Errorf("the log does not give every rank's binding, and the job's flags cannot either: %w", err)
 	}
-	seats := make([]seat, 0, plan.Size())
+	places := make([]rankPlace, 0, plan.Size())
 	for rank := range plan.Ranks() {
-		seats = append(seats, seat{host: rank.Host, Binding: rank.Binding, source: FromFlags})
+		places = append(places, rankPlace{host: rank.Host, Binding: rank.Binding, source: FromFlags})
 	}
-	return seats, nil
+	return places, nil
 }
 
 // correct puts what the log says of a rank in place of what the flags do.
 // host is empty when the job knows the log's host by another name.
-func (s *seat) correct(number int, r *rank, host string, nodes Nodes) error {
+func (s *rankPlace) correct(number int, r *rank, host string, nodes Nodes) error {
 	s.process = r.process
 	if host != "" && host != s.host {
 		if r.binding == nil {
@@ -143,7 +143,7 @@ func (s *seat) correct(number int, r *rank, host string, nodes Nodes) error {
 	return s.bind(number, *r.binding, nodes)
 }
 
-func (s *seat) bind(number int, b binding, nodes Nodes) error {
+func (s *rankPlace) bind(number int, b binding, nodes Nodes) error {
 	node, err := nodes(s.host)
 	if err != nil {
 		return err
@@ -161,40 +161,40 @@ func (s *seat) bind(number int, b binding, nodes Nodes) error {
 
 const giveTopology = "name the machine that ran the job with --topology, --root or --server"
 
-// seatStrays gives a host's nameless processes to its silent ranks, if they are
+// placeUnranked gives a host's nameless processes to its silent ranks, if they are
 // as many. A launcher starts a host's ranks in order, so their process IDs rise.
-func (l *Log) seatStrays(seats []seat, hostNamed map[string]string) {
-	silent, strays := map[string][]int{}, map[string][]*process{}
-	for number, s := range seats {
+func (l *Log) placeUnranked(places []rankPlace, hostNamed map[string]string) {
+	silent, unranked := map[string][]int{}, map[string][]*process{}
+	for number, s := range places {
 		if s.process == nil {
 			silent[s.host] = append(silent[s.host], number)
 		}
 	}
 	renamed := map[string]string{}
 	for number, r := range l.ranks {
-		if hostNamed[topology.WithoutDomain(r.host)] == "" && number < len(seats) {
-			renamed[r.host] = max(renamed[r.host], seats[number].host)
+		if hostNamed[topology.WithoutDomain(r.host)] == "" && number < len(places) {
+			renamed[r.host] = max(renamed[r.host], places[number].host)
 		}
 	}
-	for _, stray := range l.strays {
+	for _, stray := range l.unranked {
 		if stray.pid != 0 {
 			host := cmp.Or(hostNamed[topology.WithoutDomain(stray.host)], renamed[stray.host])
-			strays[host] = append(strays[host], stray)
+			unranked[host] = append(unranked[host], stray)
 		}
 	}
-	for host, processes := range strays {
+	for host, processes := range unranked {
 		if len(processes) == len(silent[host]) {
 			for i, number := range silent[host] {
-				seats[number].process, seats[number].byPID = processes[i], true
+				places[number].process, places[number].byPID = processes[i], true
 			}
 		}
 	}
 }
 
-// mapped writes seats in the planner's compact form.
-func mapped(seats []seat, nodes Nodes) (*mapping.Result, error) {
+// mapped writes places in the planner's compact form.
+func mapped(places []rankPlace, nodes Nodes) (*mapping.Result, error) {
 	var ranksOn lists.Groups[string, int]
-	for number, s := range seats {
+	for number, s := range places {
 		ranksOn.Add(s.host, number)
 	}
 	var placed mapping.Placed
@@ -205,7 +205,7 @@ func mapped(seats []seat, nodes Nodes) (*mapping.Result, error) {
 		}
 		shape, ranks := mapping.Shape{Node: node, CPUs: node.CPUs()}, mapping.Ranks{}
 		for _, number := range numbers {
-			shape.Bindings, ranks = append(shape.Bindings, seats[number].Binding), ranks.Append(number)
+			shape.Bindings, ranks = append(shape.Bindings, places[number].Binding), ranks.Append(number)
 		}
 		placed.Add(host, shape, ranks)
 	}

@@ -2,6 +2,7 @@ package hwloc
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -56,7 +57,8 @@ func (p *parser) link(object element) topology.Speed {
 
 func (p *parser) readFunction(object element, above topology.Function) {
 	function := above
-	function.Class, function.Vendor, function.Product = pciType(p.attribute(object, "pci_type"))
+	readPCIType(p.attribute(object, "pci_type"), &function)
+	p.inventory.Slingshot = p.inventory.Slingshot || topology.IsSlingshot(function.Vendor, function.Product)
 	function.PCI = strings.ToLower(string(bytes.TrimSpace(p.attribute(object, "pci_busid"))))
 	// A bridge alone says only how fast the card is not.
 	if function.Link = p.link(object); function.Link.Known() {
@@ -71,16 +73,15 @@ func (p *parser) readFunction(object element, above topology.Function) {
 	}
 }
 
-// pciType reads the start of "0207 [15b3:1017] [15b3:0007] 00".
-func pciType(value []byte) (class, vendor, product uint16) {
-	hex := func(digits []byte) uint16 {
-		value, _ := number(digits, 16)
-		return uint16(value)
+// readPCIType reads the IDs in "0207 [15b3:1017] [15b3:0007] 00".
+func readPCIType(value []byte, function *topology.Function) {
+	var subsystemVendor uint16
+	ids := []*uint16{&function.Class, &function.Vendor, &function.Product, &subsystemVendor, &function.Subsystem}
+	fields := bytes.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("[:] \t\r\n", r) })
+	for i, digits := range fields[:min(len(fields), len(ids))] {
+		id, _ := number(digits, 16)
+		*ids[i] = uint16(id)
 	}
-	classDigits, rest, _ := bytes.Cut(value, []byte("["))
-	vendorDigits, rest, _ := bytes.Cut(rest, []byte(":"))
-	productDigits, _, _ := bytes.Cut(rest, []byte("]"))
-	return hex(classDigits), hex(vendorDigits), hex(productDigits)
 }
 
 func (p *parser) addRDMA(function topology.Function, found osDevices) {
@@ -107,7 +108,7 @@ func (p *parser) readOSDevice(object element, found *osDevices) {
 	name := string(bytes.TrimSpace(p.attribute(object, "name")))
 	switch {
 	case isRDMA:
-		found.rdma = append(found.rdma, topology.RDMADevice{Name: name, Ports: p.readPorts()})
+		found.rdma = append(found.rdma, p.readRDMADevice(name))
 	case isNetwork && len(found.netdevs) < maxSiblings:
 		found.netdevs = append(found.netdevs, p.readNetdev(name))
 	case !isNetwork && len(found.others) < maxSiblings:
@@ -137,11 +138,15 @@ func (p *parser) readNetdev(name string) topology.Netdev {
 	return netdev
 }
 
-// readPorts gathers infos such as Port1State and Port2GID0, which are all that tells of ports.
-func (p *parser) readPorts() []topology.PortFacts {
+// readRDMADevice gathers infos such as Port1State and Port2GID0, which are all that tells of ports.
+func (p *parser) readRDMADevice(name string) topology.RDMADevice {
+	device := topology.RDMADevice{Name: name}
 	var ports []topology.PortFacts
 	positions := map[int]int{}
 	for key, value := range p.infos {
+		if string(key) == "SysImageGUID" {
+			device.SystemImageGUID = string(value)
+		}
 		numbered, isPort := bytes.CutPrefix(key, []byte("Port"))
 		field := bytes.TrimLeft(numbered, "0123456789")
 		portNumber, _ := number(numbered[:len(numbered)-len(field)], 10)
@@ -161,11 +166,27 @@ func (p *parser) readPorts() []topology.PortFacts {
 		case "LID":
 			lid, stated := number(value, 0)
 			port.LID, port.LIDStated = uint32(lid), stated
-		case "GID0":
-			port.GID = string(value)
+		default:
+			if gid := string(value); bytes.HasPrefix(field, []byte("GID")) && topology.GIDIsSet(gid) {
+				// An export has no routes, so a port with an address may reach any subnet.
+				port.GID, port.Routed = cmp.Or(port.GID, gid), port.Routed || topology.IPOfGID(gid).IsValid()
+			}
 		}
 	}
 	p.ports += max(1, len(ports))
 	p.limit("ports", p.ports, topology.MaxPorts)
-	return ports
+	device.Ports = ports
+	return device
+}
+
+// markEmptyGIDTables relies on hwloc listing every GID that is set. A file without any has had them removed.
+func markEmptyGIDTables(devices []topology.RDMADevice) {
+	listsGIDs := slices.ContainsFunc(devices, func(device topology.RDMADevice) bool {
+		return slices.ContainsFunc(device.Ports, func(port topology.PortFacts) bool { return port.GID != "" })
+	})
+	for _, device := range devices {
+		for i := range device.Ports {
+			device.Ports[i].NoGID = listsGIDs && device.Ports[i].GID == ""
+		}
+	}
 }

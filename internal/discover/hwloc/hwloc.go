@@ -127,6 +127,7 @@ func (p *parser) checkEnd() {
 // finish settles what needs the whole file.
 func (p *parser) finish() topology.Inventory {
 	inventory := p.inventory
+	markEmptyGIDTables(inventory.Devices)
 	ids := make([]int, len(inventory.NUMA))
 	for i := range inventory.NUMA {
 		numa := &inventory.NUMA[i]

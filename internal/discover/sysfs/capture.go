@@ -47,12 +47,12 @@ func Capture(root, dir string) error {
 	c := copier{from: t, to: out}
 	// These tell of other networks, of this process's memory, and of a user's job.
 	maps.DeleteFunc(names, func(name string, _ bool) bool {
-		return name == routeFile || name == mappingsFile || name == cgroupFile || strings.HasPrefix(name, cgroupDir)
+		return slices.Contains([]string{ipv4RouteFile, ipv6RouteFile, routeTrieFile, mappingsFile, cgroupFile}, name) || strings.HasPrefix(name, cgroupDir)
 	})
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		c.copy(name)
 	}
-	c.copyExcerpts(node, settings)
+	c.copyExcerpts(settings)
 	if c.err != nil {
 		return fmt.Errorf("the capture in %s is incomplete: %w; remove it and try again", dir, c.err)
 	}
@@ -110,16 +110,16 @@ func (c *copier) write(name, text string) {
 }
 
 // copyExcerpts saves only the part that matters of what tells too much or cannot be copied.
-func (c *copier) copyExcerpts(node *topology.Node, settings *Settings) {
-	var routes []string
-	table := c.from.text(routeFile) + "\n"
-	for _, port := range node.Ports() {
-		if port.Fabric.IPSubnet.IsValid() {
-			routes = append(routes, routesOf(table, port.Netdev)...)
+func (c *copier) copyExcerpts(settings *Settings) {
+	tables := map[string]string{}
+	for _, port := range c.from.ports() {
+		for _, route := range port.routes {
+			file, line := route.line()
+			tables[file] += line
 		}
 	}
-	if slices.Sort(routes); len(routes) > 0 {
-		c.write(routeFile, strings.Join(slices.Compact(routes), ""))
+	for file, table := range tables {
+		c.write(file, table)
 	}
 	if settings.PageSize > 0 {
 		c.write(mappingsFile, fmt.Sprintf("%s %d kB\n", pageSizeLabel, settings.PageSize>>10))

@@ -94,53 +94,6 @@ func TestSoftwareDeviceIsWhereItsInterfaceIs(t *testing.T) {
 	wantEqual(t, []string{"rxe0 roce eth0 0 [1]", "siw0 iwarp eth0.5 0 [1]", "rxe1 roce lo 1 []"}, got)
 }
 
-func TestBondIsOnePortAtItsMembersSum(t *testing.T) {
-	tree := sysfstest.New(t, withPorts(roce("mlx5_bond_0", "bond0")))
-	tree.Write("sys/class/net/bond0/bonding/mode", "802.3ad 4")
-	tree.Write("sys/class/net/bond0/speed", "200000")
-	ports := read(t, tree.Root).Node.Ports()
-	if len(ports) != 1 || ports[0].Rate != 200 || ports[0].Netdev != "bond0" {
-		t.Errorf("got %d ports, the first %+v", len(ports), *ports[0].Port)
-	}
-}
-
-func TestRoutedRoCEHasNoSubnet(t *testing.T) {
-	tree := sysfstest.New(t, withPorts(roce("a", "eth0")))
-	const onLink = "\t0000010A\t00000000\t0001\t0\t0\t0\t0000FFFF\n"
-	for routes, want := range map[string]string{
-		"eth0" + onLink:     "10.1.0.0/16",
-		"eth0.100" + onLink: "10.1.0.0/16",
-		"eth01" + onLink:    "invalid Prefix",
-		"eth0" + onLink + "eth0\t0000000A\t0100010A\t0003\t0\t0\t0\t000000FF": "invalid Prefix",
-		"eth0" + onLink + "eth0\t0000FEA9\t00000000\t0001\t0\t0\t0\t0000FFFF": "10.1.0.0/16",
-		"eth0\t0200010A\t00000000\t0001\t0\t0\t0\tFEFFFFFF":                   "invalid Prefix",
-	} {
-		tree.Write("proc/net/route", routes)
-		if got := read(t, tree.Root).Node.Ports()[0].Fabric.IPSubnet.String(); got != want {
-			t.Errorf("%q: got %s, want %s", routes, got, want)
-		}
-	}
-}
-
-func TestAPortRefusesLocalSourcesOnlyIfBothSettingsSaySo(t *testing.T) {
-	for _, c := range []struct {
-		holder, all, own string
-		want             bool
-	}{
-		{"eth0", "0", "0", true}, {"eth0.100", "0", "0", true},
-		{"eth0", "1", "0", false}, {"eth0", "0", "1", false}, {"eth0.100", "0", "1", false}, {"eth0", "", "", false},
-	} {
-		tree := sysfstest.New(t, withPorts(roce("a", "eth0")))
-		tree.Write("proc/net/route", c.holder+"\t0000010A\t00000000\t0001\t0\t0\t0\t0000FFFF")
-		tree.Write("proc/sys/net/ipv4/conf/all/accept_local", c.all)
-		tree.Write("proc/sys/net/ipv4/conf/eth0/accept_local", "0")
-		tree.Write("proc/sys/net/ipv4/conf/"+c.holder+"/accept_local", c.own)
-		if got := read(t, tree.Root).Node.Ports()[0].RefusesLocal; got != c.want {
-			t.Errorf("%+v: got %v", c, got)
-		}
-	}
-}
-
 func TestOneBrokenDeviceHidesNoOther(t *testing.T) {
 	tree := sysfstest.New(t, withPorts(infiniBand("a"), infiniBand("b")))
 	tree.Link("sys/class/infiniband/dangling", "sys/devices/gone")

@@ -122,6 +122,9 @@ func TestRepresentorsAreNoPorts(t *testing.T) {
 		tree.Write(dir+"/link_layer", "Ethernet")
 		tree.Write(dir+"/gids/0", "0000:0000:0000:0000:0000:0000:0000:0000")
 	}
+	for _, index := range []string{"0", "1"} {
+		tree.WritePort("a:1", "gids/"+index, "0000:0000:0000:0000:0000:0000:0000:0000")
+	}
 	wantEqual(t, "b:1", read(t, tree.Root).Node.PortList())
 	tree.WritePort("a:1", "gids/0", "fe80:0000:0000:0000:0202:c9ff:fe00:0001")
 	wantEqual(t, "a:1, b:1", read(t, tree.Root).Node.PortList())
@@ -168,8 +171,6 @@ func TestCardsWithoutAnRDMADevice(t *testing.T) {
 	tree.Write(bus+"84:00.0/class", "0x020000")
 	tree.Link(bus+"82:00.0/driver", "sys/bus/pci/drivers/vfio-pci")
 	tree.Link(bus+"83:00.1/physfn", function)
-	tree.Write("sys/class/infiniband/a/sys_image_guid", "0002:c903:0000:0001")
 	_, settings := readBothWays(t, tree)
 	wantEqual(t, []string{"0000:81:00.0"}, settings.Driverless)
-	wantEqual(t, map[string]string{"a": "0002:c903:0000:0001"}, settings.Adapters)
 }

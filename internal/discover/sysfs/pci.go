@@ -60,10 +60,11 @@ func (r pciReader) function(dir string) topology.Function {
 		return value
 	}
 	f := topology.Function{
-		PCI:     r.addressOf(dir),
-		Class:   uint16(id("class") >> 8),
-		Vendor:  uint16(id("vendor")),
-		Product: uint16(id("device")),
+		PCI:       r.addressOf(dir),
+		Class:     uint16(id("class") >> 8),
+		Vendor:    uint16(id("vendor")),
+		Product:   uint16(id("device")),
+		Subsystem: uint16(id("subsystem_device")),
 		// Where numa_node disagrees, it names one of several nodes on a shared I/O hub.
 		CPUs: r.set(dir+"/local_cpulist", dir+"/local_cpus"),
 	}
@@ -138,18 +139,19 @@ func laneGbps(gigatransfers float64) float64 {
 	}
 }
 
-func (r pciReader) displays() []topology.Display {
-	var displays []topology.Display
+// scanBus finds the devices that matter and are no RDMA devices: GPUs and Slingshot adapters.
+func (r pciReader) scanBus(inventory *topology.Inventory) {
 	addresses, _ := r.list(pciDir)
 	for _, address := range addresses {
-		if class, _ := r.number(pciDir + "/" + address + "/class"); topology.MayBeGPU(uint16(class >> 8)) {
-			dir := r.follow(pciDir + "/" + address)
-			names, _ := r.list(dir + "/drm")
-			for _, name := range names {
-				r.found(dir + "/drm/" + name)
-			}
-			displays = append(displays, topology.Display{Function: r.function(dir), Names: names})
+		dir := pciDir + "/" + address
+		switch class, _ := r.number(dir + "/class"); {
+		case topology.MayBeGPU(uint16(class >> 8)):
+			inventory.Displays = append(inventory.Displays, r.display(address))
+		case topology.MayBeSlingshot(uint16(class >> 8)):
+			vendor, _ := r.number(dir + "/vendor")
+			product, _ := r.number(dir + "/device")
+			inventory.Slingshot = inventory.Slingshot || topology.IsSlingshot(uint16(vendor), uint16(product))
 		}
 	}
-	return displays
+	r.nameKFDNodes(inventory.Displays)
 }

@@ -1,11 +1,11 @@
 package sysfs
 
 import (
-	"cmp"
 	"path"
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -22,31 +22,30 @@ const (
 	nodeUSNICUDP = 6
 )
 
-func portPath(deviceDir string, number int) string {
-	return deviceDir + "/ports/" + strconv.Itoa(number)
+// deviceNames leaves out unsafe names, which no launch line could carry.
+func (t *tree) deviceNames() []string {
+	names, _ := t.list(rdmaDir)
+	return lists.Where(names, func(name string) bool { return topology.ValidateDeviceName(name) == nil })
 }
 
 func (r pciReader) rdmaDevices() []topology.RDMADevice {
+	portsOf := map[string][]topology.PortFacts{}
+	for _, port := range r.ports() {
+		portsOf[port.device] = append(portsOf[port.device], port.PortFacts)
+	}
 	var devices []topology.RDMADevice
-	subnets := r.subnets()
-	names, _ := r.list(rdmaDir)
-	for _, name := range names {
-		// No launch line could carry an unsafe name.
-		if topology.ValidateDeviceName(name) != nil {
-			continue
-		}
-		if device, exists := r.rdmaDevice(name, subnets); exists {
+	for _, name := range r.deviceNames() {
+		if device, exists := r.rdmaDevice(name, portsOf[name]); exists {
 			devices = append(devices, device)
 		}
 	}
 	return devices
 }
 
-func (r pciReader) rdmaDevice(name string, subnets subnetFinder) (topology.RDMADevice, bool) {
-	device := topology.RDMADevice{Name: name}
+func (r pciReader) rdmaDevice(name string, ports []topology.PortFacts) (topology.RDMADevice, bool) {
+	device := topology.RDMADevice{Name: name, Ports: ports}
 	dir := r.follow(rdmaDir + "/" + name)
-	numbers := r.numbered(dir+"/ports", "")
-	if len(numbers) == 0 {
+	if len(ports) == 0 {
 		if _, exists := r.list(dir); !exists {
 			return device, false
 		}
@@ -62,19 +61,15 @@ func (r pciReader) rdmaDevice(name string, subnets subnetFinder) (topology.RDMAD
 
 	// Only a software device has a parent interface.
 	parent := r.netdevName(dir + "/parent")
-	for _, number := range numbers {
-		if number > 0 {
-			device.Ports = append(device.Ports, r.port(portPath(dir, number), number, parent, subnets))
-			parent = cmp.Or(parent, softwareParent(dir, device.Ports[0]))
-		}
+	if parent == "" && len(ports) > 0 && functionDir(dir) == "" {
+		parent = ports[0].Netdev
 	}
-	device.Emulated = parent != ""
 	if driver := r.target(r.follow(dir+"/device") + "/driver"); driver != "" {
 		device.Driver = path.Base(driver)
 	}
 	function := r.functionOf(dir)
 	if function == "" && parent != "" {
-		function = r.functionUnder(parent)
+		function, device.Emulated = r.functionUnder(parent), true
 	}
 	if function == "" {
 		return device, true
@@ -84,7 +79,7 @@ func (r pciReader) rdmaDevice(name string, subnets subnetFinder) (topology.RDMAD
 	if strings.Contains(dir, ".sf.") {
 		device.Physical = device.PCI
 	}
-	device.Netdevs = r.netdevs(function)
+	device.Netdevs, device.SystemImageGUID = r.netdevs(function), r.text(dir+"/sys_image_guid")
 	if device.Driver == "hfi1" && !strings.HasPrefix(name, "hfi1_") {
 		device.KernelName = r.hfiUnit(function)
 	}
@@ -105,13 +100,6 @@ func (t *tree) hfiUnit(function string) string {
 		}
 	}
 	return ""
-}
-
-func softwareParent(dir string, port topology.PortFacts) string {
-	if functionDir(dir) != "" {
-		return ""
-	}
-	return port.Netdev
 }
 
 // functionUnder returns the PCI function of an interface, or of the first one below a VLAN or bond.
@@ -163,53 +151,4 @@ func (t *tree) netdevs(function string) []topology.Netdev {
 		netdevs = append(netdevs, topology.Netdev{Name: name, Address: t.text(dir + "/address"), Port: port + 1})
 	}
 	return netdevs
-}
-
-// port reads no more than the port's state and kind call for, since a driver may ask the firmware for each file.
-func (t *tree) port(dir string, number int, netdev string, subnets subnetFinder) topology.PortFacts {
-	port := topology.PortFacts{Number: number, State: t.state(dir), GID: t.text(dir + "/gids/0")}
-	if layer := topology.LinkLayer(t.text(dir + "/link_layer")); layer == topology.LayerInfiniBand || layer == topology.LayerEthernet {
-		port.LinkLayer = layer
-	}
-	if port.LinkLayer == topology.LayerEthernet {
-		port.Netdev = cmp.Or(netdev, t.netdevName(dir+"/gid_attrs/ndevs/0"))
-		port.IPSubnet, port.RefusesLocal = subnets(port.Netdev)
-	} else {
-		lid, stated := t.number(dir + "/lid")
-		manager, _ := t.number(dir + "/sm_lid")
-		port.LID, port.LIDStated, port.ManagerLID = uint32(lid), stated, uint32(manager)
-	}
-	port.Rate = t.rate(dir, port.State, port.LinkLayer == topology.LayerEthernet, port.Netdev)
-	return port
-}
-
-// state reads "4: ACTIVE", or either half of it.
-func (t *tree) state(portDir string) topology.PortState {
-	if number, stated := t.number(portDir + "/state"); stated {
-		return topology.StateNumbered(number)
-	}
-	switch state := topology.PortState(strings.ToLower(t.text(portDir + "/state"))); state {
-	case topology.Active, topology.Down, topology.Init, topology.Armed:
-		return state
-	case topology.StateUnknown:
-	}
-	// A link that is asleep, polling, disabled or in training carries nothing, whereas one that is up may still wait.
-	const sleep, training = 1, 4
-	if physical, _ := t.number(portDir + "/phys_state"); physical >= sleep && physical <= training {
-		return topology.Down
-	}
-	return topology.StateUnknown
-}
-
-func (t *tree) rate(portDir string, state topology.PortState, ethernet bool, netdev string) topology.Speed {
-	// A down port shows a placeholder, such as 10 Gb/sec.
-	if state == topology.Down {
-		return topology.UnknownSpeed
-	}
-	rate := t.quantity(portDir + "/rate")
-	// The port of a bond made in hardware may show one member's rate, and the bond their sum in Mb/s.
-	if dir := netDir + "/" + netdev; ethernet && netdev != "" && t.text(dir+"/bonding/mode") != "" {
-		rate = max(rate, t.quantity(dir+"/speed")/1000)
-	}
-	return topology.Speed(rate)
 }

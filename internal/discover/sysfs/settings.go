@@ -25,8 +25,11 @@ type Settings struct {
 	Devices map[string]DeviceFile
 	// SingleLane marks, by device:number, the ports whose link is one lane wide.
 	SingleLane map[string]bool
-	// Adapters holds each device's system image GUID, if it has one. The halves of a socket-direct card share theirs.
-	Adapters map[string]string
+	// AnswersForOthers holds, by device:number, the ports that share an IPv4 subnet with another and whose ARP
+	// settings are known. It is true for a port that answers ARP requests for the other's address too.
+	AnswersForOthers map[string]bool
+	// DeadBondMembers holds, by device:number, the links of a port's bond that are down.
+	DeadBondMembers map[string][]string
 	// Driverless lists the addresses of InfiniBand and Omni-Path functions that have no RDMA device.
 	Driverless []string
 }
@@ -54,12 +57,13 @@ func ReadSettings(root string, node *topology.Node) (*Settings, error) {
 
 func (t *tree) settings(node *topology.Node) *Settings {
 	s := &Settings{
-		RAM:        t.memory(node),
-		PageSize:   kilobytes(t.text(mappingsFile), pageSizeLabel),
-		Devices:    map[string]DeviceFile{},
-		SingleLane: map[string]bool{},
-		Driverless: t.driverless(node),
-		Adapters:   map[string]string{},
+		RAM:              t.memory(node),
+		PageSize:         kilobytes(t.text(mappingsFile), pageSizeLabel),
+		Devices:          map[string]DeviceFile{},
+		SingleLane:       map[string]bool{},
+		Driverless:       t.driverless(node),
+		AnswersForOthers: map[string]bool{},
+		DeadBondMembers:  map[string][]string{},
 	}
 	const mlx4Dir = "sys/module/mlx4_core/parameters"
 	if _, loaded := t.list(mlx4Dir); loaded && slices.ContainsFunc(node.Ports(), mayBeMLX4) {
@@ -80,8 +84,16 @@ func (t *tree) settings(node *topology.Node) *Settings {
 	}
 	for _, port := range node.Ports() {
 		s.SingleLane[port.Name()] = strings.Contains(t.text(portPath(rdmaDir+"/"+port.Device, port.Number)+"/rate"), "(1X")
-		if guid := t.text(rdmaDir + "/" + port.Device + "/sys_image_guid"); strings.Trim(guid, "0:") != "" {
-			s.Adapters[port.Device] = guid
+	}
+	for _, port := range t.ports() {
+		if len(port.deadMembers) > 0 {
+			s.DeadBondMembers[port.name()] = port.deadMembers
+		}
+		ignore, ignoreKnown := t.ipv4Setting(port.sharesOn, "arp_ignore")
+		filter, filterKnown := t.ipv4Setting(port.sharesOn, "arp_filter")
+		if ignoreKnown && filterKnown {
+			// arp_ignore 1 and 2 answer only for the interface's own addresses, and 8 for none.
+			s.AnswersForOthers[port.name()] = filter == 0 && !slices.Contains([]int{1, 2, 8}, ignore)
 		}
 	}
 	return s

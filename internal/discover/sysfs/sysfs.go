@@ -31,7 +31,7 @@ func (t *tree) machine(root string) (*topology.Machine, error) {
 	}
 	pci := newPCIReader(t)
 	inventory.Devices = pci.rdmaDevices()
-	inventory.Displays = pci.displays()
+	pci.scanBus(&inventory)
 
 	noCPUs := inventory.CPUs.IsEmpty()
 	if noCPUs && len(inventory.Devices) == 0 {

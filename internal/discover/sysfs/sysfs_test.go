@@ -57,7 +57,7 @@ func unpack(t *testing.T, archive string) string {
 	if out, err := exec.Command(testenv.Program(t, "tar", "tar"), "-xf", archive, "-C", dir, "--exclude=memory[0-9]*").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	if inner, _ := filepath.Glob(dir + "/*/sys"); len(inner) == 1 {
+	if inner, _ := filepath.Glob(dir + "/*/sys"); len(inner) == 1 && filepath.Base(filepath.Dir(inner[0])) != "proc" {
 		return filepath.Dir(inner[0])
 	}
 	return dir

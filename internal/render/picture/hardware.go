@@ -3,6 +3,7 @@ package picture
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/render/report"
@@ -48,7 +49,7 @@ func (f *floor) draw(c *canvas, over overlay, now time.Time) {
 				}
 				drawCard(c, d)
 				for p := d.firstPort; p < d.firstPort+len(d.card.Ports); p++ {
-					c.hover(append(describePort(ports[p], now), over.portHover(p)...), func() { f.drawPort(c, ports[p], p, over) })
+					c.hover(append(describePort(f.node, ports[p], now), over.portHover(p)...), func() { f.drawPort(c, ports[p], p, over) })
 				}
 			}
 		}
@@ -96,7 +97,11 @@ func (f *floor) drawGPU(c *canvas, d *device, over overlay) {
 
 func drawCard(c *canvas, d *device) {
 	c.rect("box", cardX, d.y, cardWidth, d.height, 6)
-	c.text("faint", cardX+10, d.y+cardHeader/2+1, clip("Card "+d.PCI, 21))
+	name := "Card "
+	if slices.ContainsFunc(d.card.Ports, func(port topology.Port) bool { return port.Cable != 0 }) {
+		name = "½ card "
+	}
+	c.text("faint", cardX+10, d.y+cardHeader/2+1, clip(name+d.PCI, 21))
 	switch {
 	case len(d.NUMA) > 1:
 		c.text("faint end", statusRight, d.y+cardHeader/2+1, clip("NUMA "+phrase.Ranges(d.NUMA), 18))
@@ -114,6 +119,8 @@ func (f *floor) drawPort(c *canvas, port topology.PortRef, p int, over overlay) 
 		if port.State == topology.StateUnknown {
 			trouble = "✕ no LID"
 		}
+	case f.node.WhyUnfit(port) != "":
+		light, trouble = "held", "not for jobs"
 	case port.Drain != nil:
 		light, trouble = "held", "drained"
 	case port.ExcludedBy != "" || over.excludes(p):
@@ -131,12 +138,12 @@ func (f *floor) drawPort(c *canvas, port topology.PortRef, p int, over overlay) 
 	}
 }
 
-func describePort(port topology.PortRef, now time.Time) []string {
+func describePort(node *topology.Node, port topology.PortRef, now time.Time) []string {
 	lines := []string{
 		fmt.Sprintf("%s: state %s, %s, rate %v", port.Name(), port.State, port.Fabric, port.Rate),
 		fmt.Sprintf("card %s, PCIe link %v, NUMA node %s", cmp.Or(port.Card.PCI, "without a slot"), port.Card.Link, report.Locality(port.Card.Attachment)),
 	}
-	return append(lines, report.Remarks(port, now)...)
+	return slices.Concat(lines, report.Cabling(node, port), report.Remarks(port, now))
 }
 
 // legend adds a line of samples, and what each means.

@@ -36,7 +36,7 @@ func (f *floor) drawReach(c *canvas, r *row) {
 	var nearest []string
 	least := topology.UnknownDistance
 	for p, port := range f.node.Ports() {
-		if !port.Alive() {
+		if !port.Alive() || f.node.WhyUnfit(port) != "" {
 			continue
 		}
 		if slices.Contains(port.Card.NUMA, r.numa[0]) {
@@ -60,6 +60,9 @@ type nodeOverlay struct{ ports []topology.PortRef }
 
 func (o nodeOverlay) portStatus(c *canvas, p, y int) {
 	status := o.ports[p].Fabric.Network.Title()
+	if o.ports[p].BondMembers > 0 {
+		status += " bond"
+	}
 	if rate := o.ports[p].Rate; rate.Known() {
 		status += " " + rate.String()
 	}

@@ -26,6 +26,9 @@ func Node(page *Page, host *topology.Host, now time.Time) error {
 		page.Table(gpuTable(node))
 	}
 	page.Gap()
+	if node.Slingshot {
+		page.Textf("The node has Slingshot adapters, which railyard does not plan.")
+	}
 	if node.IOUnknown {
 		page.Textf("Ports: unknown.")
 		return page.Flush()
@@ -36,7 +39,7 @@ func Node(page *Page, host *topology.Host, now time.Time) error {
 	}
 	page.Table(portTable(node))
 	for _, port := range node.Ports() {
-		if remarks := Remarks(port, now); len(remarks) > 0 {
+		if remarks := append(Cabling(node, port), Remarks(port, now)...); len(remarks) > 0 {
 			page.Paragraph(Caution, "", port.Name()+": "+strings.Join(remarks, "; "))
 		}
 	}
@@ -50,6 +53,21 @@ func Node(page *Page, host *topology.Host, now time.Time) error {
 	page.Gap()
 	writeDistances(page, node)
 	return page.Flush()
+}
+
+// Cabling says if a port can carry no job, shares its cable, or is several links.
+func Cabling(node *topology.Node, port topology.PortRef) []string {
+	var remarks []string
+	if why := node.WhyUnfit(port); why != "" && port.Alive() {
+		remarks = append(remarks, "not for jobs, as it "+why.Description())
+	}
+	if half, shared := node.OtherHalf(port); shared {
+		remarks = append(remarks, "shares its cable with "+half.Name())
+	}
+	if port.BondMembers > 0 {
+		remarks = append(remarks, "a bond, whose rate is the sum of "+phrase.Count(port.BondMembers, "link"))
+	}
+	return remarks
 }
 
 func numaTable(node *topology.Node) Table {
@@ -111,7 +129,7 @@ func localityCell(device topology.Attachment) Cell {
 // writeFabrics says which live ports are on which fabric, where a network has several or the site named one.
 func writeFabrics(page *Page, node *topology.Node) {
 	var portsOn lists.Groups[topology.Fabric, string]
-	for _, port := range lists.Where(node.Ports(), topology.PortRef.Alive) {
+	for _, port := range lists.Where(node.Ports(), func(p topology.PortRef) bool { return p.Alive() && node.WhyUnfit(p) == "" }) {
 		fabric := port.Fabric
 		if fabric.Name != "" {
 			fabric = topology.Fabric{Network: fabric.Network, Name: fabric.Name}

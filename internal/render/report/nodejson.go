@@ -17,6 +17,7 @@ type nodeJSON struct {
 	AllowedCPUs        cpuset.Set   `json:"allowed_cpus"`
 	DistancesEstimated bool         `json:"distances_estimated"`
 	PortsKnown         bool         `json:"ports_known"`
+	Slingshot          bool         `json:"slingshot"`
 	NUMA               []numaJSON   `json:"numa"`
 	Ports              []portJSON   `json:"ports"`
 	GPUs               []gpuJSON    `json:"gpus"`
@@ -29,21 +30,25 @@ type numaJSON struct {
 }
 
 type portJSON struct {
-	Name        string             `json:"name"`
-	PCI         string             `json:"pci"`
-	Card        string             `json:"card"`
-	State       topology.PortState `json:"state"`
-	Network     topology.Network   `json:"network"`
-	Fabric      string             `json:"fabric"`
-	Rate        topology.Speed     `json:"rate_gbps"`
-	Link        topology.Speed     `json:"pcie_gbps"`
-	CapableLink topology.Speed     `json:"capable_pcie_gbps"`
-	Netdev      string             `json:"netdev"`
-	Virtual     bool               `json:"virtual"`
-	LID         *uint32            `json:"lid"`
-	GUID        string             `json:"guid"`
-	ExcludedBy  string             `json:"excluded_by"`
-	Drain       *drainJSON         `json:"drain"`
+	Name            string             `json:"name"`
+	PCI             string             `json:"pci"`
+	Card            string             `json:"card"`
+	State           topology.PortState `json:"state"`
+	Network         topology.Network   `json:"network"`
+	Fabric          string             `json:"fabric"`
+	Rate            topology.Speed     `json:"rate_gbps"`
+	Link            topology.Speed     `json:"pcie_gbps"`
+	CapableLink     topology.Speed     `json:"capable_pcie_gbps"`
+	Netdev          string             `json:"netdev"`
+	Virtual         bool               `json:"virtual"`
+	Driver          string             `json:"driver"`
+	Unfit           topology.Unfitness `json:"unfit"`
+	SharesCableWith string             `json:"shares_cable_with"`
+	BondMembers     *int               `json:"bond_members"`
+	LID             *uint32            `json:"lid"`
+	GUID            string             `json:"guid"`
+	ExcludedBy      string             `json:"excluded_by"`
+	Drain           *drainJSON         `json:"drain"`
 	localityJSON
 }
 
@@ -73,7 +78,7 @@ func NodeJSON(w io.Writer, host *topology.Host) error {
 	doc := nodeJSON{
 		Host: host.Name, ObservedAt: timeOrNull(host.ObservedAt), Stale: host.Stale,
 		Sockets: orEmpty(node.Sockets), Cores: len(node.Cores), AllowedCPUs: node.Allowed, DistancesEstimated: node.DistancesEstimated(),
-		PortsKnown: !node.IOUnknown, NUMA: []numaJSON{}, Ports: []portJSON{}, GPUs: []gpuJSON{},
+		PortsKnown: !node.IOUnknown, Slingshot: node.Slingshot, NUMA: []numaJSON{}, Ports: []portJSON{}, GPUs: []gpuJSON{},
 	}
 	for _, numa := range node.NUMA {
 		doc.NUMA = append(doc.NUMA, numaJSON{ID: numa.ID, CPUs: numa.CPUs, Sockets: orEmpty(numa.Sockets)})
@@ -85,7 +90,13 @@ func NodeJSON(w io.Writer, host *topology.Host) error {
 			Network: port.Fabric.Network, Fabric: port.Fabric.String(),
 			Rate: port.Rate, Link: port.Card.Link, CapableLink: port.Card.CapableLink,
 			Netdev: port.Netdev, Virtual: port.Virtual, GUID: address.GUID, ExcludedBy: port.ExcludedBy,
-			Drain: drainOf(port.Port), localityJSON: localityOf(node, port.Card.Attachment),
+			Driver: port.Driver, Unfit: node.WhyUnfit(port), Drain: drainOf(port.Port), localityJSON: localityOf(node, port.Card.Attachment),
+		}
+		if half, shared := node.OtherHalf(port); shared {
+			entry.SharesCableWith = half.Name()
+		}
+		if port.BondMembers > 0 {
+			entry.BondMembers = &port.BondMembers
 		}
 		if address.LID != 0 {
 			entry.LID = &address.LID

@@ -1,4 +1,7 @@
 // Package sysfstest writes the /sys and /proc of a made-up machine, for tests to read with --root.
+//
+// New writes a machine that is already modelled. Bare starts one that is then built device by device,
+// with facts that the model does not keep, and that can be written as hwloc XML too.
 package sysfstest
 
 import (
@@ -12,6 +15,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -21,6 +25,11 @@ type Tree struct {
 	// Root is the folder to read.
 	Root string
 	t    T
+
+	node *topology.Node
+	// functions is by PCI address. The counts number what is added next.
+	functions         map[string]*function
+	buses, nics, gpus int
 }
 
 // T is the part of a test that a Tree needs.
@@ -34,12 +43,24 @@ type T interface {
 // but for what no kernel keeps: Allowed, drains and site rules.
 func New(t T, machine *topology.Machine) *Tree {
 	t.Helper()
-	tree := &Tree{Root: t.TempDir(), t: t}
+	tree := &Tree{Root: t.TempDir(), t: t, node: machine.Node, functions: map[string]*function{}}
 	if machine.Hostname != "" {
 		tree.Write("proc/sys/kernel/hostname", machine.Hostname)
 	}
 	tree.writeCPUs(machine.Node)
 	tree.writeDevices(machine)
+	return tree
+}
+
+const bareHostname = "n1"
+
+// Bare writes a host without devices, with a NUMA node on each socket and the kernel's default settings.
+func Bare(t T, sockets, coresEach int) *Tree {
+	t.Helper()
+	tree := New(t, &topology.Machine{Hostname: bareHostname, Node: machines.New(sockets, 1, coresEach)})
+	for _, setting := range ipv4Settings {
+		tree.SetIPv4(setting, 0)
+	}
 	return tree
 }
 
@@ -70,6 +91,11 @@ func (tree *Tree) Write(name, value string) {
 	tree.must(os.Rename(next, file))
 }
 
+func (tree *Tree) appendLine(name, line string) {
+	before, _ := os.ReadFile(filepath.Join(tree.Root, name))
+	tree.Write(name, string(before)+line)
+}
+
 // Link makes name a relative link to target. Both are paths from the root.
 func (tree *Tree) Link(name, target string) {
 	tree.t.Helper()
@@ -98,13 +124,16 @@ func (tree *Tree) WritePort(port, name, value string) {
 // SetState changes a port's state.
 func (tree *Tree) SetState(port string, state topology.PortState) {
 	tree.t.Helper()
-	states := []topology.PortState{topology.StateUnknown, topology.Down, topology.Init, topology.Armed, topology.Active}
 	physical := "5: LinkUp"
 	if state == topology.Down {
 		physical = "2: Polling"
 	}
 	tree.WritePort(port, "phys_state", physical)
-	tree.WritePort(port, "state", fmt.Sprintf("%d: %s", slices.Index(states, state), strings.ToUpper(string(state))))
+	tree.WritePort(port, "state", fmt.Sprintf("%d: %s", stateNumber(state), strings.ToUpper(string(state))))
+}
+
+func stateNumber(state topology.PortState) int {
+	return slices.Index([]topology.PortState{topology.StateUnknown, topology.Down, topology.Init, topology.Armed, topology.Active}, state)
 }
 
 // SetRate changes a port's rate.
@@ -147,4 +176,11 @@ func (tree *Tree) writeCPUs(node *topology.Node) {
 			tree.Write(dir+"distance", strings.Trim(fmt.Sprint(node.Latency[i]), "[]"))
 		}
 	}
+}
+
+// For returns the same tree for use within a subtest or a fuzz target.
+func (tree *Tree) For(t T) *Tree {
+	view := *tree
+	view.t = t
+	return &view
 }
