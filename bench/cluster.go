@@ -53,7 +53,7 @@ func (b *bench) serveCluster() error {
 	}
 	var slowest time.Duration
 	for booted := false; !booted; time.Sleep(50 * time.Millisecond) {
-		took, err := timed(b.plan(smallJob, s.flags()...).run)
+		took, err := timed(func() error { return b.plan(smallJob, s.flags()...).expect("mlx4_0") })
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return fmt.Errorf("when %d of %d agents had reported: %w", reported.Load(), hosts, err)
 		}
