@@ -100,7 +100,7 @@ func withOwnAddresses(machine *topology.Machine, i int) *topology.Machine {
 // runAgent makes the calls of 'railyard agent', at its times. It reads no sysfs, which would cost only the node.
 func (b *bench) runAgent(ctx context.Context, c client.Client, name string, machine *topology.Machine, reported *atomic.Int32) {
 	defer c.Close()
-	for wait, first := agent.RandomStartDelay(b.heartbeat), true; ; {
+	for wait, first := agent.RandomStartDelay(b.heartbeat, true), true; ; {
 		select {
 		case <-ctx.Done():
 			return

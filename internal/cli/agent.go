@@ -57,7 +57,7 @@ It runs until it is signalled, and waits for a server that is away.`,
 			defer stop()
 			// Only one node can call on a unix socket.
 			if !strings.HasPrefix(server.address(), "unix://") {
-				a.StartDelay = agent.RandomStartDelay(a.Heartbeat)
+				a.StartDelay = agent.RandomStartDelay(a.Heartbeat, agent.JustBooted(a.Root))
 			}
 			time.AfterFunc(a.StartDelay, func() { node.Follow(ctx, c, a.Heartbeat, a.Log) })
 			return a.Run(ctx)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math/rand/v2"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -26,10 +25,6 @@ const (
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 2 * time.Second
 )
-
-// RandomStartDelay spreads the first reports of a cluster that boots over two heartbeats, since each
-// costs the server a TLS handshake. An agent that restarts is still heard before its node has missed three.
-func RandomStartDelay(heartbeat time.Duration) time.Duration { return rand.N(2 * heartbeat) }
 
 // Agent reports one node. Every field but StartDelay is needed.
 type Agent struct {

@@ -159,20 +159,23 @@ func TestAWrongSetupEndsTheAgent(t *testing.T) {
 }
 
 func TestAgentsThatStartTogetherReportApart(t *testing.T) {
-	root := sysfstest.Example(t, registrytest.DualRail).Root
-	synctest.Test(t, func(t *testing.T) {
-		const agents = 60
-		r := &recorder{}
-		for range agents {
-			a := newAgent(root, r)
-			// With so long a heartbeat, each reports once.
-			a.StartDelay, a.Heartbeat = agent.RandomStartDelay(agent.DefaultHeartbeat), time.Hour
-			go func() { _ = a.Run(t.Context()) }()
-		}
-		first, _ := r.during(agent.DefaultHeartbeat, nil)
-		second, _ := r.during(agent.DefaultHeartbeat, nil)
-		if len(first) == 0 || len(second) == 0 || len(first)+len(second) != agents {
-			t.Errorf("%d reported in the first heartbeat and %d in the second, of %d", len(first), len(second), agents)
-		}
-	})
+	tree := sysfstest.Example(t, registrytest.DualRail)
+	for uptime, spread := range map[string]time.Duration{"45.12 80.01": 40 * time.Second, "86400.00 5.00": 10 * time.Second, "": 10 * time.Second} {
+		tree.Write("proc/uptime", uptime)
+		synctest.Test(t, func(t *testing.T) {
+			const agents = 40
+			r := &recorder{}
+			for range agents {
+				a := newAgent(tree.Root, r)
+				// With so long a heartbeat, each reports once.
+				a.StartDelay, a.Heartbeat = agent.RandomStartDelay(agent.DefaultHeartbeat, agent.JustBooted(tree.Root)), time.Hour
+				go func() { _ = a.Run(t.Context()) }()
+			}
+			first, _ := r.during(spread/2, nil)
+			second, _ := r.during(spread/2, nil)
+			if len(first) == 0 || len(second) == 0 || len(first)+len(second) != agents {
+				t.Errorf("at an uptime of %q, %d and then %d of %d reported within %v", uptime, len(first), len(second), agents, spread)
+			}
+		})
+	}
 }
