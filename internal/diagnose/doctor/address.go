@@ -15,7 +15,8 @@ func roceAddress(s *Subject) Finding {
 		for _, port := range lists.Where(node.Ports(), func(p topology.PortRef) bool { return p.Alive() && p.InService() }) {
 			// A port is not missed beside a far faster one, or if another function of its card has the address.
 			missed := !slices.ContainsFunc(used, func(other topology.PortRef) bool {
-				return port.Rate.FarSlowerThan(other.Rate) || other.Card == port.Card && (other.Virtual || port.Virtual)
+				farSlower := port.Rate.FarSlowerThan(other.Rate) || !port.Rate.Known() && port.Card.Link.FarSlowerThan(other.Card.Link)
+				return farSlower || other.Card == port.Card && (other.Virtual || port.Virtual)
 			})
 			switch why := node.WhyUnfit(port); {
 			case why == topology.NoAddress && missed:

@@ -112,3 +112,35 @@ func BenchmarkParse(b *testing.B) {
 		}
 	}
 }
+
+// Wolf's two Omni-Path cards share a system image GUID, and Ulna's Ethernet ports share one of zero.
+func TestUnfitPortsAndSharedCablesOfRealMachines(t *testing.T) {
+	const lassen = "mlx5_0=1 mlx5_1=2 mlx5_2=1 mlx5_3=2"
+	want := map[string]string{
+		"aws-p6-v2.xml":         "ibp115s0f0=board-internal ibp116s0f0=board-internal",
+		"azure-hbv4-v2.xml":     "mlx5_an0=no-gid",
+		"daos-slingshot-v2.xml": "Slingshot",
+		"tioga-v2.xml":          "Slingshot",
+		"lassen-v1.xml":         lassen,
+		"lassen-v2.xml":         lassen,
+		"ulna-v1.xml":           "mlx5_0=1 mlx5_3=1",
+	}
+	for _, file := range realFiles(t) {
+		node := mustParse(t, readFile(t, file)).Node
+		var marks []string
+		if node.Slingshot {
+			marks = append(marks, "Slingshot")
+		}
+		for _, port := range node.Ports() {
+			if port.Unfit != "" {
+				marks = append(marks, port.Device+"="+string(port.Unfit))
+			}
+			if port.Cable != 0 {
+				marks = append(marks, fmt.Sprint(port.Device, "=", port.Cable))
+			}
+		}
+		if got, name := strings.Join(marks, " "), filepath.Base(file); got != want[name] {
+			t.Errorf("%s: got %q, want %q", name, got, want[name])
+		}
+	}
+}
