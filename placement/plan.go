@@ -33,6 +33,15 @@ type Plan struct {
 	// those that have stopped reporting. Whoever supplied the nodes sets both.
 	Oldest Observation
 	Stale  []string
+	// Labels holds the hosts that share a layout, but were drained for other reasons or
+	// changed by other rules than its Node says. Whoever supplied the nodes sets it.
+	Labels []HostLabels
+}
+
+// HostLabels is the labels of each port of one host.
+type HostLabels struct {
+	Host  string
+	Ports []topology.PortLabels
 }
 
 // Observation says when a host's port states were read. At is zero when unknown.

@@ -25,7 +25,7 @@ func (reg *Registry) Drain(ctx context.Context, host, port, reason, by string) e
 	if !utf8.ValidString(reason) || strings.ContainsFunc(reason, unicode.IsControl) {
 		return fault.Invalid.Errorf("the reason %q is not plain text; write it in UTF-8 without control characters", reason)
 	}
-	// The time is part of a host's topology, so a finer one would make hosts that are drained together all unlike.
+	// With a finer time, a list of hosts that were drained together would hold a topology for each.
 	drain := topology.Drain{Reason: reason, By: by, At: reg.now().Truncate(time.Second)}
 	return reg.changeDrains(ctx, host, func(record *Record) error {
 		names, err := portsNamed(record, port)

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -126,23 +125,6 @@ func (reg *Registry) unknownHosts(names []string) error {
 		return fault.NotFound.Errorf("%s not among the topologies; check the spelling, or add an export of each (lstopo HOST.xml)", subject)
 	}
 	return fault.NotFound.Errorf("%s not registered; check the spelling against 'railyard node list', or run 'railyard agent' or 'railyard node register' there", subject)
-}
-
-// corrected returns each record's topology as the planner sees it. Those that come out alike share a pointer.
-func (reg *Registry) corrected(ctx context.Context, records []*Record) ([]*topology.Node, error) {
-	topologies := make([]*topology.Node, len(records))
-	var like interner
-	for i, record := range records {
-		node, err := reg.correct(record)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
-		}
-		if node != record.Topology {
-			node = like.intern(node)
-		}
-		topologies[i] = node
-	}
-	return topologies, nil
 }
 
 // correct applies the site's rules and the drains, and returns record.Topology itself if there are none.

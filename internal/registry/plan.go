@@ -35,7 +35,7 @@ func (reg *Registry) Draft(ctx context.Context, job placement.Job) (*placement.P
 	if err != nil {
 		return nil, err
 	}
-	topologies, err := reg.corrected(ctx, records)
+	topologies, labels, err := reg.jobTopologies(ctx, records)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (reg *Registry) Draft(ctx context.Context, job placement.Job) (*placement.P
 	if err != nil {
 		return nil, err
 	}
-	plan.Owner = caller.From(ctx).ID()
+	plan.Owner, plan.Labels = caller.From(ctx).ID(), labels
 	setFreshness(plan, records, reg.now())
 	return plan, nil
 }

@@ -21,6 +21,8 @@ type Reach struct {
 	Fabrics []string
 	// Vouched is set when every host has an agent that keeps its port states true.
 	Vouched bool
+	// Miscabled names, by host, the ports that have the name of one of those fabrics but are not on it.
+	Miscabled map[string][]string
 }
 
 // Reach takes a list such as n[1-4],m7, and leaves out the hosts that are not registered.
@@ -38,20 +40,20 @@ func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
 	if records = slices.DeleteFunc(records, func(r *Record) bool { return r == nil }); len(records) == 0 {
 		return Reach{}, reg.unknownHosts(names)
 	}
-	topologies, err := reg.corrected(ctx, records)
+	topologies, _, err := reg.jobTopologies(ctx, records)
 	if err != nil {
 		return Reach{}, err
 	}
-	// One rank on one host of each kind decides as much as the whole job would.
-	var placed mapping.Placed
-	seen := map[*topology.Node]bool{}
+	// One rank on each host decides as much as the whole job would.
+	mapped, shapeOf := &mapping.Result{Spec: mapping.Spec{Ranks: len(records)}}, map[*topology.Node]int{}
 	for i, node := range topologies {
-		if !seen[node] {
-			placed.Add(records[i].Name, mapping.ShapeOf(node, node.Allowed, []cpuset.Set{node.Allowed}), mapping.Ranks{}.Append(len(seen)))
-			seen[node] = true
+		if _, seen := shapeOf[node]; !seen {
+			shapeOf[node] = len(mapped.Shapes)
+			mapped.Shapes = append(mapped.Shapes, mapping.ShapeOf(node, node.Allowed, []cpuset.Set{node.Allowed}))
 		}
+		mapped.Hosts = append(mapped.Hosts, mapping.Placement{Host: records[i].Name, Shape: shapeOf[node], Ranks: mapping.Ranks{}.Append(i)})
 	}
-	plan, err := placement.SolveMapped(ctx, placed.Result(), placement.Options{})
+	plan, err := placement.SolveMapped(ctx, mapped, placement.Options{})
 	if errors.Is(err, fault.Unsatisfiable) {
 		return Reach{Vouched: vouched}, nil
 	} else if err != nil {
@@ -63,5 +65,23 @@ func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
 			reach.Fabrics = append(reach.Fabrics, fabric.Name)
 		}
 	}
+	for _, host := range plan.Hosts {
+		layout := &plan.Layouts[host.Shape]
+		if !slices.ContainsFunc(layout.Unusable, isOtherFabric) {
+			continue
+		}
+		for p, port := range layout.Node.Ports() {
+			if isOtherFabric(layout.Unusable[p]) && slices.Contains(reach.Fabrics, port.Fabric.Name) {
+				if reach.Miscabled == nil {
+					reach.Miscabled = map[string][]string{}
+				}
+				reach.Miscabled[host.Host] = append(reach.Miscabled[host.Host], port.Name())
+			}
+		}
+	}
 	return reach, nil
+}
+
+func isOtherFabric(cause placement.Cause) bool {
+	return cause.Reason() == placement.OtherFabric && cause != placement.CauseOtherNetwork
 }

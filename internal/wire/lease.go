@@ -56,12 +56,23 @@ func DecodeLeases(list []*pb.Lease) ([]registry.Lease, error) {
 
 // EncodeReach converts how a job's hosts reach each other.
 func EncodeReach(reach registry.Reach) *pb.GetReachResponse {
-	return &pb.GetReachResponse{Network: networks.encode(reach.Network), Fabrics: reach.Fabrics, Vouched: reach.Vouched}
+	m := &pb.GetReachResponse{Network: networks.encode(reach.Network), Fabrics: reach.Fabrics, Vouched: reach.Vouched, Miscabled: map[string]*pb.PortNames{}}
+	for host, ports := range reach.Miscabled {
+		m.Miscabled[host] = &pb.PortNames{Ports: ports}
+	}
+	return m
 }
 
 // DecodeReach is the reverse of EncodeReach.
 func DecodeReach(m *pb.GetReachResponse) (registry.Reach, error) {
 	return decode(m, func(d *decoder, m *pb.GetReachResponse) registry.Reach {
-		return registry.Reach{Network: networks.decode(d, m.GetNetwork()), Fabrics: m.GetFabrics(), Vouched: m.GetVouched()}
+		reach := registry.Reach{Network: networks.decode(d, m.GetNetwork()), Fabrics: m.GetFabrics(), Vouched: m.GetVouched()}
+		if len(m.GetMiscabled()) > 0 {
+			reach.Miscabled = map[string][]string{}
+		}
+		for host, names := range m.GetMiscabled() {
+			reach.Miscabled[host] = names.GetPorts()
+		}
+		return reach
 	})
 }

@@ -26,6 +26,7 @@ func EncodePlan(plan *placement.Plan) *pb.Plan {
 		Topologies:   topologies.unsent,
 		Oldest:       &pb.Observation{Host: plan.Oldest.Host, At: EncodeTime(plan.Oldest.At)},
 		StaleHosts:   plan.Stale,
+		Labels:       each(plan.Labels, encodeLabels),
 	}
 }
 
@@ -58,7 +59,22 @@ func (d *decoder) plan(m *pb.Plan, topologies []*topology.Node) *placement.Plan 
 		Layouts:      each(m.GetLayouts(), func(layout *pb.Layout) placement.Layout { return d.layout(layout, topologies) }),
 		Oldest:       placement.Observation{Host: m.GetOldest().GetHost(), At: d.time(m.GetOldest().GetAt())},
 		Stale:        m.GetStaleHosts(),
+		Labels:       each(m.GetLabels(), d.labels),
 	}
+}
+
+func encodeLabels(host placement.HostLabels) *pb.HostLabels {
+	return &pb.HostLabels{Host: host.Host, Ports: each(host.Ports, func(l topology.PortLabels) *pb.PortLabels {
+		return &pb.PortLabels{Drain: encodeAnyDrain(l.Drain), ExcludedBy: l.ExcludedBy, RateSetBy: l.RateSetBy, FabricSetBy: l.FabricSetBy, LocalitySetBy: l.LocalitySetBy}
+	})}
+}
+
+func (d *decoder) labels(m *pb.HostLabels) placement.HostLabels {
+	return placement.HostLabels{Host: m.GetHost(), Ports: each(m.GetPorts(), func(l *pb.PortLabels) topology.PortLabels {
+		return topology.PortLabels{
+			Drain: d.anyDrain(l.GetDrain()), ExcludedBy: l.GetExcludedBy(), RateSetBy: l.GetRateSetBy(), FabricSetBy: l.GetFabricSetBy(), LocalitySetBy: l.GetLocalitySetBy(),
+		}
+	})}
 }
 
 func encodePlacement(host mapping.Placement) *pb.Placement {

@@ -151,7 +151,7 @@ func (d *decoder) card(m *pb.Card) topology.Card {
 }
 
 func encodePort(port topology.Port) *pb.Port {
-	m := &pb.Port{
+	return &pb.Port{
 		Device:          port.Device,
 		Number:          narrow(port.Number),
 		Pci:             port.PCI,
@@ -170,15 +170,12 @@ func encodePort(port topology.Port) *pb.Port {
 		RateSetBy:       port.RateSetBy,
 		FabricSetBy:     port.FabricSetBy,
 		ExcludedBy:      port.ExcludedBy,
+		Drain:           encodeAnyDrain(port.Drain),
 	}
-	if port.Drain != nil {
-		m.Drain = EncodeDrain(*port.Drain)
-	}
-	return m
 }
 
 func (d *decoder) port(m *pb.Port) topology.Port {
-	port := topology.Port{
+	return topology.Port{
 		Device:       m.GetDevice(),
 		Number:       widen(m.GetNumber()),
 		PCI:          m.GetPci(),
@@ -197,11 +194,22 @@ func (d *decoder) port(m *pb.Port) topology.Port {
 		RateSetBy:    m.GetRateSetBy(),
 		FabricSetBy:  m.GetFabricSetBy(),
 		ExcludedBy:   m.GetExcludedBy(),
+		Drain:        d.anyDrain(m.GetDrain()),
 	}
-	if m.GetDrain() != nil {
-		port.Drain = new(d.drain(m.GetDrain()))
+}
+
+func encodeAnyDrain(drain *topology.Drain) *pb.Drain {
+	if drain == nil {
+		return nil
 	}
-	return port
+	return EncodeDrain(*drain)
+}
+
+func (d *decoder) anyDrain(m *pb.Drain) *topology.Drain {
+	if m == nil {
+		return nil
+	}
+	return new(d.drain(m))
 }
 
 // EncodeDrain converts a drain.

@@ -90,9 +90,12 @@ type subject struct {
 }
 
 func (x Explainer) subject(rank placement.Rank) *subject {
-	node := rank.Layout.Node
+	node, labelled := rank.Layout.Node, rank.Layout.Node
+	if at := slices.IndexFunc(x.plan.Labels, func(l placement.HostLabels) bool { return l.Host == rank.Host }); at >= 0 {
+		labelled = node.WithLabels(x.plan.Labels[at].Ports)
+	}
 	return &subject{
-		Explainer: x, Rank: rank, node: node, ports: node.Ports(), loads: rank.Layout.Loads(),
+		Explainer: x, Rank: rank, node: node, ports: labelled.Ports(), loads: rank.Layout.Loads(),
 		views: placement.SurveyCards(node).From(rank.CPUs),
 	}
 }

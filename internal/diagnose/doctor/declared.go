@@ -3,12 +3,12 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -19,8 +19,11 @@ func fabricDeclared(s *Subject) Finding {
 	if len(s.withCards()) == 0 {
 		return s.noDevice()
 	}
-	rules, choice := s.proposeFabrics()
+	fabrics, groups := s.surveyFabrics()
+	rules, choice := s.proposeFabrics(fabrics, groups)
 	switch {
+	case len(fabrics.Miscabled) > 0:
+		return Skipped.because("No rules are proposed while like hosts are cabled differently; see rail-cabling.")
 	case !choice:
 		return OK.because("No host has two ports to choose between, so no fabric needs declaring.")
 	case rules == nil:
@@ -38,27 +41,27 @@ func fabricDeclared(s *Subject) Finding {
 }
 
 // proposeFabrics returns rules for the ports that have no fabric name, and whether any host has a choice of ports.
-func (s *Subject) proposeFabrics() (lines []string, choice bool) {
+func (s *Subject) proposeFabrics(fabrics *fabric.Map, groups []fabric.Hosts) (lines []string, choice bool) {
 	type rule struct{ fabric, ports string }
 	var hostsOf lists.Groups[rule, string]
 	names := fabricNames{taken: map[string]bool{}, of: map[topology.Fabric]string{}}
-	for node := range countNodes(s.Hosts) {
-		choice = choice || len(inUse(node)) > 1
-		for _, port := range node.Ports() {
+	for _, hosts := range groups {
+		for _, port := range hosts.Node.Ports() {
 			names.taken[port.Fabric.Name] = true
 		}
 	}
-	for _, host := range s.Hosts {
-		unnamed := lists.Where(inUse(host.Topology), func(p topology.PortRef) bool { return p.Fabric.Name == "" })
-		for len(unnamed) > 0 {
-			fabric := unnamed[0].Fabric
-			var selectors []string
-			for _, port := range lists.Where(unnamed, func(p topology.PortRef) bool { return p.Fabric == fabric }) {
+	for _, hosts := range groups {
+		ports := portsInUse(hosts)
+		choice = choice || len(ports) > 1
+		var selectorsOf lists.Groups[topology.Fabric, string]
+		for _, port := range ports {
+			if on, known := fabrics.Of(port.at); known && !fabrics.Proven(port.at) {
 				// Names differ between like hosts, and addresses do not.
-				selectors = append(selectors, strconv.Quote(fmt.Sprint(cmp.Or(port.PCI, port.Device), ":", port.Number)))
+				selectorsOf.Add(on, strconv.Quote(fmt.Sprint(cmp.Or(port.PCI, port.Device), ":", port.Number)))
 			}
-			unnamed = slices.DeleteFunc(unnamed, func(p topology.PortRef) bool { return p.Fabric == fabric })
-			hostsOf.Add(rule{names.name(fabric), strings.Join(selectors, ", ")}, host.Name)
+		}
+		for on, selectors := range selectorsOf.All() {
+			hostsOf.Add(rule{names.name(on), strings.Join(selectors, ", ")}, hosts.Names...)
 		}
 	}
 	for r, hosts := range hostsOf.All() {
@@ -77,11 +80,11 @@ type fabricNames struct {
 	of    map[topology.Fabric]string
 }
 
-func (n fabricNames) name(fabric topology.Fabric) string {
-	for i := 1; n.of[fabric] == ""; i++ {
-		if name := fmt.Sprintf("%s-%d", fabric.Network, i); !n.taken[name] {
-			n.taken[name], n.of[fabric] = true, name
+func (n fabricNames) name(on topology.Fabric) string {
+	for i := 1; on.Name == "" && n.of[on] == ""; i++ {
+		if name := fmt.Sprintf("%s-%d", on.Network, i); !n.taken[name] {
+			n.taken[name], n.of[on] = true, name
 		}
 	}
-	return n.of[fabric]
+	return cmp.Or(on.Name, n.of[on])
 }

@@ -33,6 +33,7 @@ func checks() []check {
 		{"roce-address", roceAddress},
 		{"arp-flux", arpFlux},
 		{"bond-members", bondMembers},
+		{"rail-cabling", railCabling},
 		{"fabric-declared", fabricDeclared},
 		{"site-rules", siteRules},
 		{"registered-memory", registeredMemory},

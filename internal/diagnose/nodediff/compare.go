@@ -159,7 +159,7 @@ func (c *comparison) ports(pci string, usual, odd port) {
 		c.add(Rate, name, "the rate of %s is %v, not %v", name, odd.rate, usual.rate)
 	}
 	if usual.fabric != odd.fabric {
-		c.add(Fabric, name, "%s is on %s, not %s", name, odd.fabric, usual.fabric)
+		c.add(Fabric, name, "%s is on %s, not %s", name, odd.fabric, cmp.Or(odd.usualFabric, usual.fabric))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -26,12 +27,16 @@ func (k *Kind) Names() []string {
 
 // Kinds groups hosts. The most common kind comes first and, of equally common ones, the healthiest.
 func Kinds(hosts []topology.Host) []*Kind {
+	miscabled := map[*topology.Node][]fabric.Miscabled{}
+	for _, odd := range fabric.Survey(fabric.GroupHosts(hosts)).Miscabled {
+		miscabled[odd.Node] = append(miscabled[odd.Node], odd)
+	}
 	var kinds []*Kind
 	byTopology, byProfile := map[*topology.Node]*Kind{}, map[string]*Kind{}
 	for _, host := range hosts {
 		kind := byTopology[host.Topology]
 		if kind == nil {
-			profile := profileOf(host.Topology)
+			profile := profileOf(host.Topology, miscabled[host.Topology])
 			key := fmt.Sprintf("%#v", profile)
 			if kind = byProfile[key]; kind == nil {
 				kind = &Kind{profile: profile}
@@ -53,21 +58,37 @@ type Oddity struct {
 	Differences []Difference
 }
 
-// Oddities compares each of the sorted kinds but the first with the most common
-// kind that is built like it, so that a faulty GPU node is set beside the other
-// GPU nodes. The most common kind of each build is compared with the first.
+// maxModels bounds the kinds that each is compared with, for a cluster whose hosts all differ.
+const maxModels = 32
+
+// Oddities compares each of the sorted kinds with the nearest model, so that a GPU node that has lost
+// a card is set beside the other GPU nodes. A model is the most common kind, or several hosts that
+// are built unlike every more common model. Models are not odd.
 func Oddities(kinds []*Kind) []Oddity {
 	var oddities []Oddity
-	usualOf := map[string]*Kind{}
-	for i, kind := range kinds {
-		build := kind.profile.build()
-		usual := usualOf[build]
-		if usual == nil {
-			usualOf[build], usual = kind, kinds[0]
+	var models []*Kind
+	for _, kind := range kinds {
+		var nearest Oddity
+		for _, model := range models {
+			if odd := (Oddity{kind, model, compare(model.profile, kind.profile)}); nearest.Usual == nil || odd.nearerThan(nearest) {
+				nearest = odd
+			}
 		}
-		if i > 0 {
-			oddities = append(oddities, Oddity{Kind: kind, Usual: usual, Differences: compare(usual.profile, kind.profile)})
+		isModel := nearest.Usual == nil || kind.profile.isOtherModel(nearest.Usual.profile) && len(models) < maxModels
+		if isModel {
+			models = append(models, kind)
+		}
+		// A lone host may be a model of its own, or have lost a socket.
+		if nearest.Usual != nil && (!isModel || len(kind.Hosts) == 1) {
+			oddities = append(oddities, nearest)
 		}
 	}
 	return oddities
+}
+
+func (o Oddity) nearerThan(other Oddity) bool {
+	if far, otherFar := o.Kind.profile.isOtherModel(o.Usual.profile), other.Kind.profile.isOtherModel(other.Usual.profile); far != otherFar {
+		return otherFar
+	}
+	return len(o.Differences) < len(other.Differences)
 }

@@ -98,16 +98,38 @@ func TestOfTwoHostsTheHealthyOneIsUsual(t *testing.T) {
 
 func TestAFaultyHostIsSetBesideItsOwnBuild(t *testing.T) {
 	gpus := func(n *topology.Node) { n.GPUs = make([]topology.GPU, 4) }
-	want := []string{"[n3 n4] [n0 n1 n2] GPUs: 4, not 0", "[n5] [n3 n4] mlx5_0:1 is down, not active"}
-	if diff := cmp.Diff(want, summary(hosts(node(), node(), node(), node(gpus), node(gpus), node(gpus, kill)))); diff != "" {
+	loseCard := func(n *topology.Node) { n.Cards = n.Cards[:1] }
+	want := []string{"[n5] [n3 n4] mlx5_0:1 is down, not active", "[n6] [n3 n4] no card at 0000:02:00.0 (NUMA 1), where mlx5_1 is usual"}
+	if diff := cmp.Diff(want, summary(hosts(node(), node(), node(), node(gpus), node(gpus), node(gpus, kill), node(gpus, loseCard)))); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAMiscabledPortIsNamedWhateverItsFabricIsCalled(t *testing.T) {
+	for _, name := range []string{"", "compute"} {
+		on := func(subnets ...byte) change {
+			return func(n *topology.Node) {
+				for p, port := range n.Ports() {
+					port.Fabric = topology.Fabric{Network: topology.RoCE, IPSubnet: netip.PrefixFrom(netip.AddrFrom4([4]byte{10, subnets[p]}), 16), Name: name}
+				}
+			}
+		}
+		want := []string{
+			"[n2] [n0 n1 n3] mlx5_0:1 is on RoCE subnet 10.1.0.0/16, not RoCE subnet 10.0.0.0/16",
+			"[n2] [n0 n1 n3] mlx5_0:2 is on RoCE subnet 10.0.0.0/16, not RoCE subnet 10.1.0.0/16",
+		}
+		// n3 is under other leaves, which is no fault.
+		if diff := cmp.Diff(want, summary(hosts(node(on(0, 1, 2, 3)), node(on(0, 1, 2, 3)), node(on(1, 0, 2, 3)), node(on(4, 5, 6, 7))))); diff != "" {
+			t.Errorf("named %q: %s", name, diff)
+		}
 	}
 }
 
 func TestHarmlessDifferencesMakeNoKind(t *testing.T) {
 	other := node(func(n *topology.Node) {
-		port := n.Ports()[0]
-		port.Netdev, port.Drain, port.Fabric.IPSubnet = "ib7", &topology.Drain{}, netip.MustParsePrefix("10.0.0.0/31")
+		for _, port := range n.Ports() {
+			port.Netdev, port.Drain, port.Fabric.ManagerLID = "ib7", &topology.Drain{}, 7
+		}
 	})
 	if kinds := nodediff.Kinds(hosts(node(), other)); len(kinds) != 1 {
 		t.Errorf("got %d kinds", len(kinds))

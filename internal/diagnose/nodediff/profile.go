@@ -3,16 +3,16 @@ package nodediff
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // profile is all that hosts are compared by. It leaves out what like hosts may
-// differ in with no harm, such as interface names, IP subnets and a cgroup's CPUs.
+// differ in with no harm, such as interface names, a leaf's IP subnets and a cgroup's CPUs.
 type profile struct {
 	size
 	latency   [][]int
@@ -36,9 +36,11 @@ type port struct {
 	alive  bool
 	rate   topology.Speed
 	fabric string
+	// usualFabric is set for a miscabled port: where like hosts have it.
+	usualFabric string
 }
 
-func profileOf(node *topology.Node) profile {
+func profileOf(node *topology.Node, miscabled []fabric.Miscabled) profile {
 	p := profile{
 		size:      size{sockets: len(node.Sockets), cores: len(node.Cores), cpus: node.CPUs().Len(), numaNodes: len(node.NUMA), gpus: len(node.GPUs)},
 		latency:   node.Latency,
@@ -49,9 +51,12 @@ func profileOf(node *topology.Node) profile {
 		for _, from := range source.Ports {
 			to := port{device: from.Device, number: from.Number, state: from.State, alive: from.Alive()}
 			if to.alive {
-				fabric := from.Fabric
-				fabric.IPSubnet = netip.Prefix{}
-				to.rate, to.fabric = from.Rate, fabric.String()
+				to.rate, to.fabric = from.Rate, describeFabric(from.Fabric)
+			}
+			for _, odd := range miscabled {
+				if node.Ports()[odd.Index].Name() == from.Name() {
+					to.fabric, to.usualFabric = odd.On.String(), odd.Usual.String()
+				}
 			}
 			c.ports = append(c.ports, to)
 		}
@@ -60,13 +65,20 @@ func profileOf(node *topology.Node) profile {
 	return p
 }
 
-// build is equal for hosts that have the same parts in the same slots.
-func (p profile) build() string {
-	slots := make([]string, len(p.cards))
-	for i, c := range p.cards {
-		slots[i] = c.pci
+// describeFabric leaves out the subnet manager, which may have moved between two hosts' readings.
+func describeFabric(f topology.Fabric) string {
+	text := topology.Fabric{Network: f.Network, SubnetPrefix: f.SubnetPrefix}.String()
+	if f.Name != "" {
+		text += fmt.Sprintf(" (%q)", f.Name)
 	}
-	return fmt.Sprint(p.size, slots)
+	return text
+}
+
+// isOtherModel reports whether two profiles differ by more than a fault would explain.
+func (p profile) isOtherModel(other profile) bool {
+	farApart := func(a, b int) bool { return max(a, b) > 2*min(a, b) && max(a, b) > 1 }
+	return p.sockets != other.sockets || p.cores != other.cores || (p.gpus == 0) != (other.gpus == 0) ||
+		farApart(p.gpus, other.gpus) || farApart(len(p.cards), len(other.cards))
 }
 
 type health struct {

@@ -475,7 +475,9 @@ type GetReachResponse struct {
 	// The site's names for that plan's fabrics.
 	Fabrics []string `protobuf:"bytes,2,rep,name=fabrics,proto3" json:"fabrics,omitempty"`
 	// Set when every host has an agent that keeps its port states true.
-	Vouched       bool `protobuf:"varint,3,opt,name=vouched,proto3" json:"vouched,omitempty"`
+	Vouched bool `protobuf:"varint,3,opt,name=vouched,proto3" json:"vouched,omitempty"`
+	// By host, the ports that have the name of one of those fabrics but are not on it.
+	Miscabled     map[string]*PortNames `protobuf:"bytes,4,rep,name=miscabled,proto3" json:"miscabled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -531,6 +533,59 @@ func (x *GetReachResponse) GetVouched() bool {
 	return false
 }
 
+func (x *GetReachResponse) GetMiscabled() map[string]*PortNames {
+	if x != nil {
+		return x.Miscabled
+	}
+	return nil
+}
+
+// Some ports of one host.
+type PortNames struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is device:number.
+	Ports         []string `protobuf:"bytes,1,rep,name=ports,proto3" json:"ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PortNames) Reset() {
+	*x = PortNames{}
+	mi := &file_railyard_v1_lease_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PortNames) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PortNames) ProtoMessage() {}
+
+func (x *PortNames) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_lease_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PortNames.ProtoReflect.Descriptor instead.
+func (*PortNames) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_lease_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PortNames) GetPorts() []string {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
 var File_railyard_v1_lease_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_lease_proto_rawDesc = "" +
@@ -563,11 +618,17 @@ const file_railyard_v1_lease_proto_rawDesc = "" +
 	"\x12ListLeasesResponse\x12(\n" +
 	"\x05lease\x18\x01 \x01(\v2\x12.railyard.v1.LeaseR\x05lease\"'\n" +
 	"\x0fGetReachRequest\x12\x14\n" +
-	"\x05hosts\x18\x01 \x01(\tR\x05hosts\"v\n" +
+	"\x05hosts\x18\x01 \x01(\tR\x05hosts\"\x98\x02\n" +
 	"\x10GetReachResponse\x12.\n" +
 	"\anetwork\x18\x01 \x01(\x0e2\x14.railyard.v1.NetworkR\anetwork\x12\x18\n" +
 	"\afabrics\x18\x02 \x03(\tR\afabrics\x12\x18\n" +
-	"\avouched\x18\x03 \x01(\bR\avouched*\x85\x01\n" +
+	"\avouched\x18\x03 \x01(\bR\avouched\x12J\n" +
+	"\tmiscabled\x18\x04 \x03(\v2,.railyard.v1.GetReachResponse.MiscabledEntryR\tmiscabled\x1aT\n" +
+	"\x0eMiscabledEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.railyard.v1.PortNamesR\x05value:\x028\x01\"!\n" +
+	"\tPortNames\x12\x14\n" +
+	"\x05ports\x18\x01 \x03(\tR\x05ports*\x85\x01\n" +
 	"\n" +
 	"LeaseState\x12\x1b\n" +
 	"\x17LEASE_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
@@ -589,7 +650,7 @@ func file_railyard_v1_lease_proto_rawDescGZIP() []byte {
 }
 
 var file_railyard_v1_lease_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_railyard_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_railyard_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_railyard_v1_lease_proto_goTypes = []any{
 	(LeaseState)(0),               // 0: railyard.v1.LeaseState
 	(*Lease)(nil),                 // 1: railyard.v1.Lease
@@ -599,22 +660,26 @@ var file_railyard_v1_lease_proto_goTypes = []any{
 	(*ListLeasesResponse)(nil),    // 5: railyard.v1.ListLeasesResponse
 	(*GetReachRequest)(nil),       // 6: railyard.v1.GetReachRequest
 	(*GetReachResponse)(nil),      // 7: railyard.v1.GetReachResponse
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(Network)(0),                  // 9: railyard.v1.Network
+	(*PortNames)(nil),             // 8: railyard.v1.PortNames
+	nil,                           // 9: railyard.v1.GetReachResponse.MiscabledEntry
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(Network)(0),                  // 11: railyard.v1.Network
 }
 var file_railyard_v1_lease_proto_depIdxs = []int32{
-	0, // 0: railyard.v1.Lease.state:type_name -> railyard.v1.LeaseState
-	8, // 1: railyard.v1.Lease.granted_at:type_name -> google.protobuf.Timestamp
-	8, // 2: railyard.v1.Lease.ended_at:type_name -> google.protobuf.Timestamp
-	1, // 3: railyard.v1.ReportLeasesRequest.leases:type_name -> railyard.v1.Lease
-	8, // 4: railyard.v1.ListLeasesRequest.since:type_name -> google.protobuf.Timestamp
-	1, // 5: railyard.v1.ListLeasesResponse.lease:type_name -> railyard.v1.Lease
-	9, // 6: railyard.v1.GetReachResponse.network:type_name -> railyard.v1.Network
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	0,  // 0: railyard.v1.Lease.state:type_name -> railyard.v1.LeaseState
+	10, // 1: railyard.v1.Lease.granted_at:type_name -> google.protobuf.Timestamp
+	10, // 2: railyard.v1.Lease.ended_at:type_name -> google.protobuf.Timestamp
+	1,  // 3: railyard.v1.ReportLeasesRequest.leases:type_name -> railyard.v1.Lease
+	10, // 4: railyard.v1.ListLeasesRequest.since:type_name -> google.protobuf.Timestamp
+	1,  // 5: railyard.v1.ListLeasesResponse.lease:type_name -> railyard.v1.Lease
+	11, // 6: railyard.v1.GetReachResponse.network:type_name -> railyard.v1.Network
+	9,  // 7: railyard.v1.GetReachResponse.miscabled:type_name -> railyard.v1.GetReachResponse.MiscabledEntry
+	8,  // 8: railyard.v1.GetReachResponse.MiscabledEntry.value:type_name -> railyard.v1.PortNames
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_lease_proto_init() }
@@ -630,7 +695,7 @@ func file_railyard_v1_lease_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_lease_proto_rawDesc), len(file_railyard_v1_lease_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

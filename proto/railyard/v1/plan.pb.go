@@ -277,7 +277,9 @@ type Plan struct {
 	// The hosts whose agents have gone quiet.
 	StaleHosts []string `protobuf:"bytes,11,rep,name=stale_hosts,json=staleHosts,proto3" json:"stale_hosts,omitempty"`
 	// Who asked for it, such as "uid:1000". Only they and admins may read it.
-	Owner         string `protobuf:"bytes,12,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner string `protobuf:"bytes,12,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The hosts that share a layout, but were drained for other reasons or changed by other rules than its topology says.
+	Labels        []*HostLabels `protobuf:"bytes,13,rep,name=labels,proto3" json:"labels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,6 +398,144 @@ func (x *Plan) GetOwner() string {
 	return ""
 }
 
+func (x *Plan) GetLabels() []*HostLabels {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// Who changed the ports of one host, and why.
+type HostLabels struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// One for each of the topology's ports.
+	Ports         []*PortLabels `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostLabels) Reset() {
+	*x = HostLabels{}
+	mi := &file_railyard_v1_plan_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostLabels) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostLabels) ProtoMessage() {}
+
+func (x *HostLabels) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_plan_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostLabels.ProtoReflect.Descriptor instead.
+func (*HostLabels) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HostLabels) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *HostLabels) GetPorts() []*PortLabels {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+// These stand in for the fields of the same names in Port and Card.
+type PortLabels struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Drain         *Drain                 `protobuf:"bytes,1,opt,name=drain,proto3" json:"drain,omitempty"`
+	ExcludedBy    string                 `protobuf:"bytes,2,opt,name=excluded_by,json=excludedBy,proto3" json:"excluded_by,omitempty"`
+	RateSetBy     string                 `protobuf:"bytes,3,opt,name=rate_set_by,json=rateSetBy,proto3" json:"rate_set_by,omitempty"`
+	FabricSetBy   string                 `protobuf:"bytes,4,opt,name=fabric_set_by,json=fabricSetBy,proto3" json:"fabric_set_by,omitempty"`
+	LocalitySetBy string                 `protobuf:"bytes,5,opt,name=locality_set_by,json=localitySetBy,proto3" json:"locality_set_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PortLabels) Reset() {
+	*x = PortLabels{}
+	mi := &file_railyard_v1_plan_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PortLabels) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PortLabels) ProtoMessage() {}
+
+func (x *PortLabels) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_plan_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PortLabels.ProtoReflect.Descriptor instead.
+func (*PortLabels) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PortLabels) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+func (x *PortLabels) GetExcludedBy() string {
+	if x != nil {
+		return x.ExcludedBy
+	}
+	return ""
+}
+
+func (x *PortLabels) GetRateSetBy() string {
+	if x != nil {
+		return x.RateSetBy
+	}
+	return ""
+}
+
+func (x *PortLabels) GetFabricSetBy() string {
+	if x != nil {
+		return x.FabricSetBy
+	}
+	return ""
+}
+
+func (x *PortLabels) GetLocalitySetBy() string {
+	if x != nil {
+		return x.LocalitySetBy
+	}
+	return ""
+}
+
 // When a host's port states were read.
 type Observation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -408,7 +548,7 @@ type Observation struct {
 
 func (x *Observation) Reset() {
 	*x = Observation{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[1]
+	mi := &file_railyard_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +560,7 @@ func (x *Observation) String() string {
 func (*Observation) ProtoMessage() {}
 
 func (x *Observation) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[1]
+	mi := &file_railyard_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +573,7 @@ func (x *Observation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Observation.ProtoReflect.Descriptor instead.
 func (*Observation) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{1}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Observation) GetHost() string {
@@ -464,7 +604,7 @@ type Placement struct {
 
 func (x *Placement) Reset() {
 	*x = Placement{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[2]
+	mi := &file_railyard_v1_plan_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +616,7 @@ func (x *Placement) String() string {
 func (*Placement) ProtoMessage() {}
 
 func (x *Placement) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[2]
+	mi := &file_railyard_v1_plan_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +629,7 @@ func (x *Placement) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Placement.ProtoReflect.Descriptor instead.
 func (*Placement) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{2}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Placement) GetHost() string {
@@ -525,7 +665,7 @@ type RankRun struct {
 
 func (x *RankRun) Reset() {
 	*x = RankRun{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[3]
+	mi := &file_railyard_v1_plan_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +677,7 @@ func (x *RankRun) String() string {
 func (*RankRun) ProtoMessage() {}
 
 func (x *RankRun) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[3]
+	mi := &file_railyard_v1_plan_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +690,7 @@ func (x *RankRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RankRun.ProtoReflect.Descriptor instead.
 func (*RankRun) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RankRun) GetFirst() int32 {
@@ -594,7 +734,7 @@ type Layout struct {
 
 func (x *Layout) Reset() {
 	*x = Layout{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[4]
+	mi := &file_railyard_v1_plan_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +746,7 @@ func (x *Layout) String() string {
 func (*Layout) ProtoMessage() {}
 
 func (x *Layout) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[4]
+	mi := &file_railyard_v1_plan_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +759,7 @@ func (x *Layout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layout.ProtoReflect.Descriptor instead.
 func (*Layout) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{4}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Layout) GetTopology() int32 {
@@ -684,7 +824,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[5]
+	mi := &file_railyard_v1_plan_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +836,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[5]
+	mi := &file_railyard_v1_plan_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +849,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{5}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Seat) GetCpus() string {
@@ -764,7 +904,7 @@ type VerdictRow struct {
 
 func (x *VerdictRow) Reset() {
 	*x = VerdictRow{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[6]
+	mi := &file_railyard_v1_plan_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +916,7 @@ func (x *VerdictRow) String() string {
 func (*VerdictRow) ProtoMessage() {}
 
 func (x *VerdictRow) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[6]
+	mi := &file_railyard_v1_plan_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +929,7 @@ func (x *VerdictRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerdictRow.ProtoReflect.Descriptor instead.
 func (*VerdictRow) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{6}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *VerdictRow) GetVerdicts() []*Verdict {
@@ -811,7 +951,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[7]
+	mi := &file_railyard_v1_plan_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +963,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[7]
+	mi := &file_railyard_v1_plan_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +976,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{7}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Verdict) GetCause() Cause {
@@ -870,7 +1010,7 @@ type Prediction struct {
 
 func (x *Prediction) Reset() {
 	*x = Prediction{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[8]
+	mi := &file_railyard_v1_plan_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +1022,7 @@ func (x *Prediction) String() string {
 func (*Prediction) ProtoMessage() {}
 
 func (x *Prediction) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[8]
+	mi := &file_railyard_v1_plan_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +1035,7 @@ func (x *Prediction) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Prediction.ProtoReflect.Descriptor instead.
 func (*Prediction) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{8}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Prediction) GetWorstShareGbps() float64 {
@@ -949,7 +1089,7 @@ type Rank struct {
 
 func (x *Rank) Reset() {
 	*x = Rank{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[9]
+	mi := &file_railyard_v1_plan_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +1101,7 @@ func (x *Rank) String() string {
 func (*Rank) ProtoMessage() {}
 
 func (x *Rank) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[9]
+	mi := &file_railyard_v1_plan_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +1114,7 @@ func (x *Rank) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rank.ProtoReflect.Descriptor instead.
 func (*Rank) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{9}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Rank) GetRank() int32 {
@@ -1052,7 +1192,7 @@ type Note struct {
 
 func (x *Note) Reset() {
 	*x = Note{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[10]
+	mi := &file_railyard_v1_plan_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1204,7 @@ func (x *Note) String() string {
 func (*Note) ProtoMessage() {}
 
 func (x *Note) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[10]
+	mi := &file_railyard_v1_plan_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1217,7 @@ func (x *Note) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Note.ProtoReflect.Descriptor instead.
 func (*Note) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{10}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Note) GetWarning() bool {
@@ -1111,7 +1251,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[11]
+	mi := &file_railyard_v1_plan_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1263,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[11]
+	mi := &file_railyard_v1_plan_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1276,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{11}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Explanation) GetRank() int32 {
@@ -1197,7 +1337,7 @@ type PortExplanation struct {
 
 func (x *PortExplanation) Reset() {
 	*x = PortExplanation{}
-	mi := &file_railyard_v1_plan_proto_msgTypes[12]
+	mi := &file_railyard_v1_plan_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1349,7 @@ func (x *PortExplanation) String() string {
 func (*PortExplanation) ProtoMessage() {}
 
 func (x *PortExplanation) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_plan_proto_msgTypes[12]
+	mi := &file_railyard_v1_plan_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1362,7 @@ func (x *PortExplanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PortExplanation.ProtoReflect.Descriptor instead.
 func (*PortExplanation) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{12}
+	return file_railyard_v1_plan_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PortExplanation) GetName() string {
@@ -1271,7 +1411,7 @@ var File_railyard_v1_plan_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x16railyard/v1/plan.proto\x12\vrailyard.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15railyard/v1/job.proto\x1a\x1arailyard/v1/topology.proto\"\xf8\x03\n" +
+	"\x16railyard/v1/plan.proto\x12\vrailyard.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15railyard/v1/job.proto\x1a\x1arailyard/v1/topology.proto\"\xa9\x04\n" +
 	"\x04Plan\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\amapping\x18\x02 \x01(\v2\x14.railyard.v1.MappingR\amapping\x12.\n" +
@@ -1288,7 +1428,20 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	" \x01(\v2\x18.railyard.v1.ObservationR\x06oldest\x12\x1f\n" +
 	"\vstale_hosts\x18\v \x03(\tR\n" +
 	"staleHosts\x12\x14\n" +
-	"\x05owner\x18\f \x01(\tR\x05owner\"M\n" +
+	"\x05owner\x18\f \x01(\tR\x05owner\x12/\n" +
+	"\x06labels\x18\r \x03(\v2\x17.railyard.v1.HostLabelsR\x06labels\"O\n" +
+	"\n" +
+	"HostLabels\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12-\n" +
+	"\x05ports\x18\x02 \x03(\v2\x17.railyard.v1.PortLabelsR\x05ports\"\xc3\x01\n" +
+	"\n" +
+	"PortLabels\x12(\n" +
+	"\x05drain\x18\x01 \x01(\v2\x12.railyard.v1.DrainR\x05drain\x12\x1f\n" +
+	"\vexcluded_by\x18\x02 \x01(\tR\n" +
+	"excludedBy\x12\x1e\n" +
+	"\vrate_set_by\x18\x03 \x01(\tR\trateSetBy\x12\"\n" +
+	"\rfabric_set_by\x18\x04 \x01(\tR\vfabricSetBy\x12&\n" +
+	"\x0flocality_set_by\x18\x05 \x01(\tR\rlocalitySetBy\"M\n" +
 	"\vObservation\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12*\n" +
 	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"c\n" +
@@ -1420,58 +1573,64 @@ func file_railyard_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_railyard_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_railyard_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_railyard_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_railyard_v1_plan_proto_goTypes = []any{
 	(Cause)(0),                    // 0: railyard.v1.Cause
 	(Limit)(0),                    // 1: railyard.v1.Limit
 	(Reason)(0),                   // 2: railyard.v1.Reason
 	(*Plan)(nil),                  // 3: railyard.v1.Plan
-	(*Observation)(nil),           // 4: railyard.v1.Observation
-	(*Placement)(nil),             // 5: railyard.v1.Placement
-	(*RankRun)(nil),               // 6: railyard.v1.RankRun
-	(*Layout)(nil),                // 7: railyard.v1.Layout
-	(*Seat)(nil),                  // 8: railyard.v1.Seat
-	(*VerdictRow)(nil),            // 9: railyard.v1.VerdictRow
-	(*Verdict)(nil),               // 10: railyard.v1.Verdict
-	(*Prediction)(nil),            // 11: railyard.v1.Prediction
-	(*Rank)(nil),                  // 12: railyard.v1.Rank
-	(*Note)(nil),                  // 13: railyard.v1.Note
-	(*Explanation)(nil),           // 14: railyard.v1.Explanation
-	(*PortExplanation)(nil),       // 15: railyard.v1.PortExplanation
-	(*Mapping)(nil),               // 16: railyard.v1.Mapping
-	(*Options)(nil),               // 17: railyard.v1.Options
-	(Network)(0),                  // 18: railyard.v1.Network
-	(*Fabric)(nil),                // 19: railyard.v1.Fabric
-	(*Topology)(nil),              // 20: railyard.v1.Topology
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*Gpu)(nil),                   // 22: railyard.v1.Gpu
+	(*HostLabels)(nil),            // 4: railyard.v1.HostLabels
+	(*PortLabels)(nil),            // 5: railyard.v1.PortLabels
+	(*Observation)(nil),           // 6: railyard.v1.Observation
+	(*Placement)(nil),             // 7: railyard.v1.Placement
+	(*RankRun)(nil),               // 8: railyard.v1.RankRun
+	(*Layout)(nil),                // 9: railyard.v1.Layout
+	(*Seat)(nil),                  // 10: railyard.v1.Seat
+	(*VerdictRow)(nil),            // 11: railyard.v1.VerdictRow
+	(*Verdict)(nil),               // 12: railyard.v1.Verdict
+	(*Prediction)(nil),            // 13: railyard.v1.Prediction
+	(*Rank)(nil),                  // 14: railyard.v1.Rank
+	(*Note)(nil),                  // 15: railyard.v1.Note
+	(*Explanation)(nil),           // 16: railyard.v1.Explanation
+	(*PortExplanation)(nil),       // 17: railyard.v1.PortExplanation
+	(*Mapping)(nil),               // 18: railyard.v1.Mapping
+	(*Options)(nil),               // 19: railyard.v1.Options
+	(Network)(0),                  // 20: railyard.v1.Network
+	(*Fabric)(nil),                // 21: railyard.v1.Fabric
+	(*Topology)(nil),              // 22: railyard.v1.Topology
+	(*Drain)(nil),                 // 23: railyard.v1.Drain
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Gpu)(nil),                   // 25: railyard.v1.Gpu
 }
 var file_railyard_v1_plan_proto_depIdxs = []int32{
-	16, // 0: railyard.v1.Plan.mapping:type_name -> railyard.v1.Mapping
-	17, // 1: railyard.v1.Plan.options:type_name -> railyard.v1.Options
-	18, // 2: railyard.v1.Plan.network:type_name -> railyard.v1.Network
-	19, // 3: railyard.v1.Plan.fabrics:type_name -> railyard.v1.Fabric
-	5,  // 4: railyard.v1.Plan.hosts:type_name -> railyard.v1.Placement
-	7,  // 5: railyard.v1.Plan.layouts:type_name -> railyard.v1.Layout
-	20, // 6: railyard.v1.Plan.topologies:type_name -> railyard.v1.Topology
-	4,  // 7: railyard.v1.Plan.oldest:type_name -> railyard.v1.Observation
-	21, // 8: railyard.v1.Observation.at:type_name -> google.protobuf.Timestamp
-	6,  // 9: railyard.v1.Placement.ranks:type_name -> railyard.v1.RankRun
-	0,  // 10: railyard.v1.Layout.unusable:type_name -> railyard.v1.Cause
-	8,  // 11: railyard.v1.Layout.seats:type_name -> railyard.v1.Seat
-	9,  // 12: railyard.v1.Layout.verdict_rows:type_name -> railyard.v1.VerdictRow
-	11, // 13: railyard.v1.Layout.prediction:type_name -> railyard.v1.Prediction
-	10, // 14: railyard.v1.VerdictRow.verdicts:type_name -> railyard.v1.Verdict
-	0,  // 15: railyard.v1.Verdict.cause:type_name -> railyard.v1.Cause
-	1,  // 16: railyard.v1.Prediction.limit:type_name -> railyard.v1.Limit
-	22, // 17: railyard.v1.Rank.gpus:type_name -> railyard.v1.Gpu
-	15, // 18: railyard.v1.Explanation.ports:type_name -> railyard.v1.PortExplanation
-	2,  // 19: railyard.v1.PortExplanation.reason:type_name -> railyard.v1.Reason
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	18, // 0: railyard.v1.Plan.mapping:type_name -> railyard.v1.Mapping
+	19, // 1: railyard.v1.Plan.options:type_name -> railyard.v1.Options
+	20, // 2: railyard.v1.Plan.network:type_name -> railyard.v1.Network
+	21, // 3: railyard.v1.Plan.fabrics:type_name -> railyard.v1.Fabric
+	7,  // 4: railyard.v1.Plan.hosts:type_name -> railyard.v1.Placement
+	9,  // 5: railyard.v1.Plan.layouts:type_name -> railyard.v1.Layout
+	22, // 6: railyard.v1.Plan.topologies:type_name -> railyard.v1.Topology
+	6,  // 7: railyard.v1.Plan.oldest:type_name -> railyard.v1.Observation
+	4,  // 8: railyard.v1.Plan.labels:type_name -> railyard.v1.HostLabels
+	5,  // 9: railyard.v1.HostLabels.ports:type_name -> railyard.v1.PortLabels
+	23, // 10: railyard.v1.PortLabels.drain:type_name -> railyard.v1.Drain
+	24, // 11: railyard.v1.Observation.at:type_name -> google.protobuf.Timestamp
+	8,  // 12: railyard.v1.Placement.ranks:type_name -> railyard.v1.RankRun
+	0,  // 13: railyard.v1.Layout.unusable:type_name -> railyard.v1.Cause
+	10, // 14: railyard.v1.Layout.seats:type_name -> railyard.v1.Seat
+	11, // 15: railyard.v1.Layout.verdict_rows:type_name -> railyard.v1.VerdictRow
+	13, // 16: railyard.v1.Layout.prediction:type_name -> railyard.v1.Prediction
+	12, // 17: railyard.v1.VerdictRow.verdicts:type_name -> railyard.v1.Verdict
+	0,  // 18: railyard.v1.Verdict.cause:type_name -> railyard.v1.Cause
+	1,  // 19: railyard.v1.Prediction.limit:type_name -> railyard.v1.Limit
+	25, // 20: railyard.v1.Rank.gpus:type_name -> railyard.v1.Gpu
+	17, // 21: railyard.v1.Explanation.ports:type_name -> railyard.v1.PortExplanation
+	2,  // 22: railyard.v1.PortExplanation.reason:type_name -> railyard.v1.Reason
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_plan_proto_init() }
@@ -1481,17 +1640,17 @@ func file_railyard_v1_plan_proto_init() {
 	}
 	file_railyard_v1_job_proto_init()
 	file_railyard_v1_topology_proto_init()
-	file_railyard_v1_plan_proto_msgTypes[7].OneofWrappers = []any{}
-	file_railyard_v1_plan_proto_msgTypes[8].OneofWrappers = []any{}
 	file_railyard_v1_plan_proto_msgTypes[9].OneofWrappers = []any{}
-	file_railyard_v1_plan_proto_msgTypes[12].OneofWrappers = []any{}
+	file_railyard_v1_plan_proto_msgTypes[10].OneofWrappers = []any{}
+	file_railyard_v1_plan_proto_msgTypes[11].OneofWrappers = []any{}
+	file_railyard_v1_plan_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_plan_proto_rawDesc), len(file_railyard_v1_plan_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
