@@ -63,7 +63,8 @@ func (hg *hostGroup) measure(inPlay []int) {
 		speed := float64(topology.Speed(s.cards[port.CardIndex]).Narrower(port.Rate))
 		s.ports[p] = assign.Port{Card: port.CardIndex, Speed: speed, Cable: p, CableSpeed: speed}
 	}
-	for _, p := range inPlay {
+	for order, p := range inPlay {
+		s.ports[p].Order = order
 		if ways := hg.onCableOf(p, inPlay); len(ways) > 1 {
 			s.ports[p].Cable, s.ports[p].CableSpeed = ways[0], hg.cableSpeed(s, ways)
 		}

@@ -149,7 +149,7 @@ func whyApart(a, b *surveyedPort) string {
 		}
 		return fmt.Sprintf("%s has no route beyond %s, which %s is not on", a.Name(), x.IPSubnet, b.Name())
 	}
-	return fmt.Sprintf("one host sees the subnet manager of %s at LID %d and that of %s at LID %d", a.Name(), x.ManagerLID, b.Name(), y.ManagerLID)
+	return fmt.Sprintf("%s has its subnet manager at LID %d and %s at LID %d, and one host sees both at once", a.Name(), x.ManagerLID, b.Name(), y.ManagerLID)
 }
 
 // LookAlike reports whether an MPI library takes two ports for one fabric, whether or not they are.

@@ -20,8 +20,12 @@ type subnet struct {
 
 // sighting is ports that show the same signs, and so go to one subnet.
 type sighting struct {
-	subnet
-	members []*surveyedPort
+	signs       topology.Fabric
+	members     []*surveyedPort
+	ports       int
+	portsOnRail map[int]int
+	// shownTo holds the hosts that see these signs, on any rail.
+	shownTo map[*surveyedHosts]bool
 }
 
 // identifies reports whether the signs tell a subnet from all others. hwloc's never do.
@@ -42,10 +46,10 @@ func (m *Map) findSubnets() {
 			}
 		}
 		if best == nil {
-			best, subnets = &seen.subnet, append(subnets, &seen.subnet)
-		} else {
-			best.add(seen)
+			best = &subnet{signs: seen.signs, portsOnRail: map[int]int{}, shownTo: map[*surveyedHosts]topology.Fabric{}}
+			subnets = append(subnets, best)
 		}
+		best.add(seen)
 		for _, port := range seen.members {
 			port.subnet = best
 		}
@@ -60,7 +64,7 @@ func (m *Map) sightings() []*sighting {
 		rail  int
 	}
 	var identified, others []*sighting
-	byKey := map[key]*sighting{}
+	byKey, shownTo := map[key]*sighting{}, map[topology.Fabric]map[*surveyedHosts]bool{}
 	for _, h := range m.hosts {
 		for p := range h.ports {
 			port := &h.ports[p]
@@ -73,10 +77,13 @@ func (m *Map) sightings() []*sighting {
 			}
 			seen := byKey[k]
 			if seen == nil {
-				seen = &sighting{subnet: subnet{signs: port.signs, portsOnRail: map[int]int{}, shownTo: map[*surveyedHosts]topology.Fabric{}}}
+				if shownTo[port.signs] == nil {
+					shownTo[port.signs] = map[*surveyedHosts]bool{}
+				}
+				seen = &sighting{signs: port.signs, portsOnRail: map[int]int{}, shownTo: shownTo[port.signs]}
 				byKey[k], *list = seen, append(*list, seen)
 			}
-			seen.members, seen.shownTo[h] = append(seen.members, port), port.signs
+			seen.members, seen.shownTo[h] = append(seen.members, port), true
 			seen.ports += h.count()
 			seen.portsOnRail[port.rail] += h.count()
 		}
@@ -112,9 +119,9 @@ func (s *subnet) add(seen *sighting) {
 	for rail, count := range seen.portsOnRail {
 		s.portsOnRail[rail] += count
 	}
-	for h, signs := range seen.shownTo {
+	for h := range seen.shownTo {
 		if _, has := s.shownTo[h]; !has {
-			s.shownTo[h] = signs
+			s.shownTo[h] = seen.signs
 		}
 	}
 }

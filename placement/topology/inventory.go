@@ -50,6 +50,9 @@ func (inv Inventory) Assemble() (*Machine, error) {
 	}
 	locate := node.locator()
 	node.Cards, machine.Addresses = assembleCards(inv.Devices, locate)
+	alone := []Host{{Topology: node, Addresses: machine.Addresses}}
+	MarkRepeatedLIDs(alone)
+	node.Cards = alone[0].Topology.Cards
 	node.GPUs = assembleGPUs(inv.Displays, locate)
 	if err := machine.Validate(); err != nil {
 		return nil, err

@@ -1,5 +1,7 @@
 package topology
 
+import "fmt"
+
 // MaxMarkedRails is how many rails Fabric.SameLIDAs has room for.
 const MaxMarkedRails = 64
 
@@ -16,10 +18,11 @@ func Rails(ports []PortRef) []int {
 // MarkRepeatedLIDs looks for two ports that have the same LID although nothing else sets them
 // apart, which proves that they are on separate fabrics. If it finds any, it gives the hosts
 // new topologies with Fabric.SameLIDAs set. Like hosts still share one.
-func MarkRepeatedLIDs(hosts []Host) {
-	clashes := repeatedLIDs(hosts)
+// It returns the first such pair in words, or "".
+func MarkRepeatedLIDs(hosts []Host) (example string) {
+	clashes, example := repeatedLIDs(hosts)
 	if len(clashes) == 0 {
-		return
+		return ""
 	}
 	marked := map[*Node]*Node{}
 	for h := range hosts {
@@ -33,6 +36,7 @@ func MarkRepeatedLIDs(hosts []Host) {
 		}
 		hosts[h].Topology = marked[node]
 	}
+	return example
 }
 
 type rail struct {
@@ -43,19 +47,19 @@ type rail struct {
 // railWithLID is a port that should have a LID of its own.
 type railWithLID struct {
 	rail
+	name string
 	// subnet numbers the Fabric values, to keep the table of all hosts' LIDs small.
 	subnet uint32
 	cable  int
 }
 
 // repeatedLIDs returns, for each rail, a bit for each rail that it shares a LID with.
-func repeatedLIDs(hosts []Host) map[rail]uint64 {
+func repeatedLIDs(hosts []Host) (clashes map[rail]uint64, example string) {
 	type holder struct {
 		port *railWithLID
 		host int
 		guid string
 	}
-	var clashes map[rail]uint64
 	holders, portsOf, subnets := map[[2]uint32]holder{}, map[*Node]map[string]*railWithLID{}, map[Fabric]uint32{}
 	for h, host := range hosts {
 		// A quiet host's LIDs may have gone to others since.
@@ -84,13 +88,14 @@ func repeatedLIDs(hosts []Host) map[rail]uint64 {
 			default:
 				if clashes == nil {
 					clashes = map[rail]uint64{}
+					example = fmt.Sprintf("%s of %s and %s of %s both have LID %d", other.port.name, hosts[other.host].Name, port.name, host.Name, address.LID)
 				}
 				clashes[port.rail] |= 1 << other.port.number
 				clashes[other.port.rail] |= 1 << port.number
 			}
 		}
 	}
-	return clashes
+	return clashes, example
 }
 
 func railsWithLIDs(node *Node, subnets map[Fabric]uint32) map[string]*railWithLID {
@@ -103,7 +108,7 @@ func railsWithLIDs(node *Node, subnets map[Fabric]uint32) map[string]*railWithLI
 			if subnets[signs] == 0 {
 				subnets[signs] = uint32(len(subnets) + 1)
 			}
-			byName[port.Name()] = &railWithLID{rail{signs.Network, number}, subnets[signs], port.Cable}
+			byName[port.Name()] = &railWithLID{rail{signs.Network, number}, port.Name(), subnets[signs], port.Cable}
 		}
 	}
 	return byName

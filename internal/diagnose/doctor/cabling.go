@@ -8,22 +8,31 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// surveyFabrics returns the map that a plan for all the hosts would go by, and the hosts as it knows them.
-func (s *Subject) surveyFabrics() (*fabric.Map, []fabric.Hosts) {
+// fabricSurvey is the map that a plan for all the hosts would go by.
+type fabricSurvey struct {
+	*fabric.Map
+	groups []fabric.Hosts
+	// repeatedLID names two ports with the same LID, if there are such.
+	repeatedLID string
+}
+
+func (s *Subject) surveyFabrics() fabricSurvey {
 	hosts := slices.Clone(s.Hosts)
-	topology.MarkRepeatedLIDs(hosts)
+	repeatedLID := topology.MarkRepeatedLIDs(hosts)
 	groups := fabric.GroupHosts(hosts)
-	return fabric.Survey(groups), groups
+	return fabricSurvey{fabric.Survey(groups), groups, repeatedLID}
 }
 
 // railCabling finds ports that are on another subnet than the same port of like hosts.
 func railCabling(s *Subject) Finding {
-	if len(s.withCards()) < 2 {
+	switch len(s.withCards()) {
+	case 0:
+		return s.noDevice()
+	case 1:
 		return Skipped.because("It takes several hosts to compare their cables; give --hosts, with a server or a folder of exports.")
 	}
-	fabrics, _ := s.surveyFabrics()
 	findings := []Finding{OK.because("Like hosts have each rail on the same subnet.")}
-	for _, odd := range fabrics.Miscabled {
+	for _, odd := range s.surveyFabrics().Miscabled {
 		findings = append(findings, Warn.because("%s: %s.", report.Hosts(odd.Hosts), odd.Detail()).
 			fixedBy("Check where the port's cable goes and, on RoCE, which address its interface has."))
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
-	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -19,8 +18,8 @@ func fabricDeclared(s *Subject) Finding {
 	if len(s.withCards()) == 0 {
 		return s.noDevice()
 	}
-	fabrics, groups := s.surveyFabrics()
-	rules, choice := s.proposeFabrics(fabrics, groups)
+	fabrics := s.surveyFabrics()
+	rules, choice := s.proposeFabrics(fabrics)
 	switch {
 	case len(fabrics.Miscabled) > 0:
 		return Skipped.because("No rules are proposed while like hosts are cabled differently; see rail-cabling.")
@@ -41,16 +40,16 @@ func fabricDeclared(s *Subject) Finding {
 }
 
 // proposeFabrics returns rules for the ports that have no fabric name, and whether any host has a choice of ports.
-func (s *Subject) proposeFabrics(fabrics *fabric.Map, groups []fabric.Hosts) (lines []string, choice bool) {
+func (s *Subject) proposeFabrics(fabrics fabricSurvey) (lines []string, choice bool) {
 	type rule struct{ fabric, ports string }
 	var hostsOf lists.Groups[rule, string]
 	names := fabricNames{taken: map[string]bool{}, of: map[topology.Fabric]string{}}
-	for _, hosts := range groups {
+	for _, hosts := range fabrics.groups {
 		for _, port := range hosts.Node.Ports() {
 			names.taken[port.Fabric.Name] = true
 		}
 	}
-	for _, hosts := range groups {
+	for _, hosts := range fabrics.groups {
 		ports := portsInUse(hosts)
 		choice = choice || len(ports) > 1
 		var selectorsOf lists.Groups[topology.Fabric, string]

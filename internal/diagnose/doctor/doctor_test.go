@@ -147,7 +147,8 @@ func runScenarios(t *testing.T, id string, scenarios []scenario) {
 
 func TestHealthyNodePassesEveryCheck(t *testing.T) {
 	for _, result := range Examine(healthy()).Checks {
-		if result.Status != OK || result.Detail == "" {
+		// One host's cables can be compared with no other's.
+		if result.Status != OK && result.ID != "rail-cabling" || result.Detail == "" {
 			t.Errorf("%+v", result)
 		}
 	}

@@ -179,11 +179,38 @@ func TestSubnetPrefix(t *testing.T) {
 		{"two managers, two prefixes", func(s *Subject) {
 			s.port(2).Fabric.ManagerLID, s.port(2).Fabric.SubnetPrefix = 7, "fe80:0000:0000:0001"
 		}, OK, ""},
-		{"two managers on two hosts", func(s *Subject) { s.cluster(2); s.port(0).Fabric.ManagerLID = 7 }, Warn, "mlx5_0:1 of n2 at LID 7"},
+		{"two managers on one of two hosts", func(s *Subject) { s.cluster(2); s.port(0).Fabric.ManagerLID = 7 }, Warn, "at LID 7, and one host sees both at once (mlx5_0:1 of n2)"},
+		{"a manager that has moved", func(s *Subject) {
+			s.cluster(2)
+			for p := range 4 {
+				s.port(p).Fabric.ManagerLID = 7
+			}
+		}, OK, ""},
 		{"one LID twice", sameLID("b"), Warn, "both have LID 5"},
 		{"one export copied for two hosts", sameLID("a"), OK, ""},
 		{"split by the site file", func(s *Subject) { s.port(0).Fabric.Name, s.port(2).Fabric.Name = "a", "b" }, Warn, "the site file puts"},
 		{"managers unknown", func(s *Subject) { s.port(2).Fabric.ManagerLID = 0 }, Skipped, "subnet managers"},
+	})
+}
+
+func TestRailCabling(t *testing.T) {
+	miscabled := func(name string) func(*Subject) {
+		return func(s *Subject) {
+			s.cluster(3)
+			s.port(1).Fabric.SubnetPrefix = "fe80:0000:0000:0001"
+			for _, host := range s.Hosts {
+				for _, port := range host.Topology.Ports() {
+					port.Fabric.Name = name
+				}
+			}
+		}
+	}
+	const says = "n3: mlx5_0:2 is on InfiniBand subnet fe80:0000:0000:0001"
+	runScenarios(t, "rail-cabling", []scenario{
+		{"one host", func(*Subject) {}, Skipped, "several hosts"},
+		{"like hosts", func(s *Subject) { s.cluster(3) }, OK, ""},
+		{"one port on another subnet", miscabled(""), Warn, says},
+		{"under one name", miscabled("compute"), Warn, says},
 	})
 }
 
@@ -192,14 +219,18 @@ func TestFabricDeclared(t *testing.T) {
 		{"without hooks", func(*Subject) {}, OK, `fabric = "infiniband-1"`},
 		{"with hooks", func(s *Subject) { s.System.SlurmHooks = true }, Warn, `fabric = "infiniband-1"`},
 		{"with hooks and one port", func(s *Subject) { s.System.SlurmHooks = true; s.setStates(topology.Down, 1, 2, 3) }, OK, "no fabric needs"},
-		{"a name that is taken", func(s *Subject) { s.port(0).Fabric.Name = "infiniband-1" }, OK, `fabric = "infiniband-2"`},
+		{"a name for some of its ports", func(s *Subject) { s.port(0).Fabric.Name = "compute" }, OK, `fabric = "compute"`},
+		{"a name that is taken", func(s *Subject) { s.port(0).Fabric.Name, s.port(0).Fabric.ManagerLID = "infiniband-1", 7 }, OK, `fabric = "infiniband-2"`},
+		{"a wrong cable", func(s *Subject) { s.cluster(3); s.port(1).Fabric.ManagerLID = 7 }, Skipped, "see rail-cabling"},
 	})
 }
 
 func TestProposedRulesDeclareEachFabric(t *testing.T) {
 	s := healthy()
 	s.cluster(3)
-	s.port(1).Fabric.ManagerLID = 7
+	for _, host := range s.Hosts {
+		host.Topology.Ports()[1].Fabric.ManagerLID = 7
+	}
 	_, rules, _ := strings.Cut(finding(t, s, "fabric-declared").Fix, "\n")
 	declared, err := site.Parse("site.toml", []byte(rules))
 	if err != nil {
@@ -213,7 +244,7 @@ func TestProposedRulesDeclareEachFabric(t *testing.T) {
 	if got := finding(t, s, "fabric-declared"); got.Fix != "" {
 		t.Errorf("after\n%s\nit still proposes %s", rules, got.Fix)
 	}
-	if first := s.Hosts[0].Topology.Ports()[1].Fabric.Name; s.port(0).Fabric.Name != first || s.port(1).Fabric.Name == first {
+	if first := s.Hosts[0].Topology.Ports()[0].Fabric.Name; s.port(0).Fabric.Name != first || s.port(1).Fabric.Name == first {
 		t.Errorf("these rules join or split the wrong ports:\n%s", rules)
 	}
 }

@@ -36,9 +36,9 @@ func (s *Subject) name(p surveyedPort) string {
 
 // subnetPrefix finds separate fabrics with one prefix, which UCX and Open MPI take for one fabric.
 func subnetPrefix(s *Subject) Finding {
-	fabrics, groups := s.surveyFabrics()
+	fabrics := s.surveyFabrics()
 	var portsOf lists.Groups[string, surveyedPort]
-	for _, hosts := range groups {
+	for _, hosts := range fabrics.groups {
 		for _, port := range portsInUse(hosts) {
 			if port.Fabric.Network == topology.InfiniBand && !port.Virtual {
 				portsOf.Add(port.Fabric.SubnetPrefix, port)
@@ -55,7 +55,7 @@ func subnetPrefix(s *Subject) Finding {
 	return gravest(findings...)
 }
 
-func (s *Subject) onePrefix(fabrics *fabric.Map, prefix string, ports []surveyedPort) Finding {
+func (s *Subject) onePrefix(fabrics fabricSurvey, prefix string, ports []surveyedPort) Finding {
 	if prefix == "" {
 		return Skipped.because("The source gives no subnet prefix for %s.", s.name(ports[0]))
 	}
@@ -66,6 +66,12 @@ func (s *Subject) onePrefix(fabrics *fabric.Map, prefix string, ports []surveyed
 	for _, port := range ports {
 		count += len(port.hosts)
 		if relation, evidence := fabrics.Between(ports[0].at, port.at); relation == fabric.Apart {
+			switch {
+			case port.Fabric.SameLIDAs|ports[0].Fabric.SameLIDAs != 0 && fabrics.repeatedLID != "":
+				evidence = fabrics.repeatedLID
+			case len(s.Hosts) > 1:
+				evidence += " (" + s.name(port) + ")"
+			}
 			return Warn.because("Separate fabrics both have the %s: %s. UCX and Open MPI take them for one, and hang or abort when they pair ports "+
 				"that cannot reach each other, so plans keep to one of them.", named, evidence).
 				fixedBy("Give each fabric a prefix of its own in its subnet manager, and restart that while no job runs. In opensm.conf of the second fabric:%s",

@@ -2,6 +2,7 @@ package report
 
 import (
 	"io"
+	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/diagnose/nodediff"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
@@ -17,8 +18,13 @@ func Oddities(page *Page, kinds []*nodediff.Kind) error {
 		page.Textf("No differences among %s: %s", phrase.Count(len(kinds[0].Hosts), "host"), Hosts(kinds[0].Names()))
 		return page.Flush()
 	}
-	page.Paragraph(Plain, "Usual: ", Hosts(kinds[0].Names())+" ("+Hardware(kinds[0].Hosts[0].Topology)+")")
-	for _, oddity := range nodediff.Oddities(kinds) {
+	oddities := nodediff.Oddities(kinds)
+	for _, kind := range kinds {
+		if !slices.ContainsFunc(oddities, func(o nodediff.Oddity) bool { return o.Kind == kind }) {
+			page.Paragraph(Plain, "Usual: ", Hosts(kind.Names())+" ("+Hardware(kind.Hosts[0].Topology)+")")
+		}
+	}
+	for _, oddity := range oddities {
 		title := Hosts(oddity.Kind.Names())
 		if oddity.Usual != kinds[0] {
 			title += ", beside " + Hosts(oddity.Usual.Names())

@@ -56,7 +56,7 @@ func (p *Problem) network() *network {
 		for _, port := range class.Choices[0] {
 			net.edges = append(net.edges, edge{from: 1 + c, to: firstPort + port, capacity: class.Ranks, fixed: price{
 				distance: int64(math.Round(class.Distance[port] * distanceUnit)),
-				order:    int64((len(p.Classes) - c) * port),
+				order:    int64((len(p.Classes) - c) * p.Ports[port].Order),
 			}})
 		}
 	}

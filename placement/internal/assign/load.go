@@ -65,7 +65,7 @@ func (l *load) add(class int, ports []int, ranks int) {
 		l.tieBreak.distance += bytes * c.Distance[port]
 		l.tieBreak.cards += ranks * (2*l.ranks[card] + ranks)
 		l.tieBreak.ports += ranks * (2*l.ranks[own] + ranks)
-		l.tieBreak.lateness += ranks * port
+		l.tieBreak.lateness += ranks * l.Ports[port].Order
 		l.ranks[card] += ranks
 		l.ranks[own] += ranks
 	}

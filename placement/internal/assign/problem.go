@@ -28,6 +28,8 @@ type Port struct {
 	// Cable is the position of the first port on the same cable, which is usually the port itself.
 	Cable      int
 	CableSpeed float64
+	// Order is its position among the ports in play. Ties go by it, so that the other ports change nothing.
+	Order int
 	// Busy is the traffic of other jobs on the port, counted in ranks.
 	Busy float64
 }
