@@ -162,7 +162,7 @@ func (m Matrix) over(nodes []NUMANode) [][]int {
 }
 
 // locator returns the function that turns what firmware claims into a device's
-// attachment. Firmware that knows nothing claims the whole machine.
+// attachment. Firmware that does not know a device's place calls the whole machine local.
 func (n *Node) locator() func(Function) Attachment {
 	var all, places []int
 	withCPUs := 0

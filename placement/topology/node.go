@@ -89,7 +89,7 @@ func (n *Node) Homes() []cpuset.Set {
 	return homes
 }
 
-// NUMAOf returns the IDs of the NUMA nodes that are home to any of the CPUs.
+// NUMAOf returns the IDs of the NUMA nodes that the CPUs are in, each CPU counted as in Homes.
 func (n *Node) NUMAOf(cpus cpuset.Set) []int {
 	ids := []int{}
 	for _, numa := range n.NUMA {

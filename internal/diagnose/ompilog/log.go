@@ -41,7 +41,7 @@ type process struct {
 	measuring string
 }
 
-// said is equal for processes that said the same. It is empty for none.
+// said returns a key that is equal for processes that logged the same. It is empty for nil.
 func (p *process) said() string {
 	if p == nil {
 		return ""

@@ -35,7 +35,7 @@ type rankPlace struct {
 	byPID bool
 }
 
-// places places every rank: as the log says, and otherwise as the job's flags do.
+// places finds where every rank ran: as the log says, and otherwise as the job's flags do.
 func (l *Log) places(ctx context.Context, job placement.Job, nodes Nodes) ([]rankPlace, error) {
 	size := max(job.Mapping.Ranks, len(job.Mapping.Rankfile))
 	if size == 0 {
@@ -161,8 +161,8 @@ func (s *rankPlace) bind(number int, b binding, nodes Nodes) error {
 
 const giveTopology = "name the machine that ran the job with --topology, --root or --server"
 
-// placeUnranked gives a host's nameless processes to its silent ranks, if they are
-// as many. A launcher starts a host's ranks in order, so their process IDs rise.
+// placeUnranked pairs a host's processes that never logged a rank with its ranks that have no
+// process yet, if there are as many of each. A launcher starts ranks in order, so their process IDs rise.
 func (l *Log) placeUnranked(places []rankPlace, hostNamed map[string]string) {
 	silent, unranked := map[string][]int{}, map[string][]*process{}
 	for number, s := range places {

@@ -18,9 +18,9 @@ type gidTable struct {
 	ipv4, ipv6 []string
 }
 
-// maxGIDGap is how many empty entries after a GID end the search. A table has 255 or more,
-// and the kernel fills the lowest free one, so only a table without any GID is read whole.
-const maxGIDGap = 16
+// A table has 255 entries or more, and the kernel fills the lowest free one. So the search ends after
+// this many empty entries, which is sooner once it has an address. Only an empty table is read whole.
+const gapAfterGID, gapAfterAddress = 16, 4
 
 func (t *tree) gidTable(portDir string) gidTable {
 	indexes, _ := t.list(portDir + "/gids")
@@ -30,17 +30,21 @@ func (t *tree) gidTable(portDir string) gidTable {
 	for _, index := range indexes {
 		gid := t.text(portDir + "/gids/" + index)
 		if !topology.GIDIsSet(gid) {
-			if gap++; gap >= maxGIDGap && table.first != "" {
+			if gap++; gap >= gapAfterGID && table.first != "" || gap >= gapAfterAddress && table.ipv4 != nil {
 				break
 			}
 			continue
 		}
 		gap = 0
+		address := topology.IPOfGID(gid)
+		if table.first != "" && !address.IsValid() {
+			continue
+		}
 		netdev := t.netdevName(portDir + "/gid_attrs/ndevs/" + index)
 		if table.first == "" {
 			table.first, table.netdev = gid, netdev
 		}
-		if address := topology.IPOfGID(gid); address.Is4() {
+		if address.Is4() {
 			table.ipv4 = append(table.ipv4, netdev)
 		} else if address.Is6() {
 			table.ipv6 = append(table.ipv6, netdev)

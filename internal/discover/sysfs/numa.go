@@ -92,7 +92,7 @@ func (t *tree) lendCPUs(nodes []topology.NUMANode, matrix topology.Matrix) {
 		if len(served) == 0 && matrix.Values != nil {
 			served = nearestNodes(matrix, i)
 		}
-		// A CPU's home is the first node that has it, so only later nodes may borrow.
+		// A CPU counts as being in the first node that lists it, so only a later node may list it too.
 		for _, other := range own[:i] {
 			if slices.Contains(served, other.ID) {
 				nodes[i].CPUs = cpuset.Union(nodes[i].CPUs, other.CPUs)

@@ -51,7 +51,7 @@ func (t *tree) machine(root string) (*topology.Machine, error) {
 		}
 	}
 	machine, err := inventory.Assemble()
-	// No card is local to a NUMA node that merely stands in for those that the copy left out.
+	// A copy without the NUMA nodes gets one made-up node, and no card is known to be local to that.
 	if err == nil && nodesHidden {
 		for i := range machine.Node.Cards {
 			machine.Node.Cards[i].NUMA = nil
