@@ -15,7 +15,9 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/placement/topology"
+	"github.com/railyard-hpc/railyard/server"
 )
 
 // These tests run the commands on made-up machines of the kinds that public bug reports describe.
@@ -313,4 +315,17 @@ func TestMachineWithAStorageFabric(t *testing.T) {
 		tree.AddNIC(tree.Slot(socket, sysfstest.Gen5x16), nic{Name: name, ManagerLID: 7, SubnetPrefix: "fe80:0000:0000:0001"})
 	}
 	wantRankPorts(t, "--root "+tree.Root+gpuJob, firstPorts(rails)...)
+}
+
+func TestMachineWithSwappedRails(t *testing.T) {
+	address, _ := servertest.Start(t, server.Options{})
+	for host := 1; host <= 3; host++ {
+		rails := roceRails(4, fmt.Sprintf("10.200.%%d.%d/24", host), false)
+		if host == 3 {
+			rails[0].IP, rails[1].IP = rails[1].IP, rails[0].IP
+		}
+		output(t, "node", "register", "--server", address, "--root", gpuNode(t, 1, rails).Root, "--name", fmt.Sprint("n", host))
+	}
+	type diff struct{ Odd []struct{ Hosts any } }
+	wantToSay(t, fmt.Sprint(decoded[diff](t, "node diff --server "+address).Odd, complaints(t, "--hosts n[1-3] --server "+address)), "n3")
 }
