@@ -104,6 +104,12 @@ func wantAFabricInCommon(t tester, plan *placement.Plan) {
 	}
 }
 
+func TestASlowPortsAddressDoesNotRuleOutRailsWithoutOne(t *testing.T) {
+	node := onFabrics(topology.Fabric{Network: topology.RoCE}, topology.Fabric{Network: topology.RoCE}, flat(90))
+	node.Cards[2].Link = machines.Gen3x4
+	wantPorts(t, solve(t, twoPerHost(placement.Options{}), node, node), "mlx5_0:1 mlx5_1:1 mlx5_0:1 mlx5_1:1")
+}
+
 func TestPlanesThatShareAPrefixAreNotGivenToOneRank(t *testing.T) {
 	managed := func(lid uint32) topology.Fabric {
 		f := subnet("0")

@@ -1,7 +1,5 @@
 package topology
 
-import "slices"
-
 // Unfitness is why a port that may well be active can carry no job.
 type Unfitness string
 
@@ -40,11 +38,14 @@ func (n *Node) WhyUnfit(port PortRef) Unfitness {
 	if port.Unfit != "" || port.Fabric.Network != RoCE || port.Fabric.HasAddress() {
 		return port.Unfit
 	}
-	addressedRail := func(other Port) bool {
-		return other.Fabric.Network == RoCE && other.Fabric.HasAddress() && other.Alive() && other.ExcludedBy == "" && !other.Rate.FarSlowerThan(port.Rate)
-	}
-	if slices.ContainsFunc(n.Cards, func(card Card) bool { return slices.ContainsFunc(card.Ports, addressedRail) }) {
-		return NoAddress
+	speed := port.Rate.Narrower(port.Card.Link)
+	for _, card := range n.Cards {
+		for _, other := range card.Ports {
+			couldBeRail := other.Alive() && other.ExcludedBy == "" && !other.Rate.Narrower(card.Link).FarSlowerThan(speed)
+			if other.Fabric.Network == RoCE && other.Fabric.HasAddress() && couldBeRail {
+				return NoAddress
+			}
+		}
 	}
 	return ""
 }
