@@ -51,7 +51,7 @@ func (l *launch) writeAppfile(out *bufio.Writer) error {
 			return fault.TooLarge.Errorf("the appfile needs lines of up to %d bytes, and %s reads %d; %s", size, l.Library, limit, useALine)
 		}
 	}
-	// The lines of a host start alike, but for the job's first.
+	// All lines of a host start alike, except the job's first line, which may have an extra option.
 	var host string
 	var start []byte
 	for rank, program := range l.ranks() {

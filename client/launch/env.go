@@ -12,7 +12,7 @@ func (l *launch) writeEnv(out *bufio.Writer) {
 	seat := perSeat(func(rank placement.Rank) string {
 		text := " RAILYARD_CPUS=" + rank.CPUs.String()
 		for _, variable := range l.variables(rank.Layout, rank.Seat) {
-			text += " " + variable.Assignment()
+			text += " " + variable.assignment()
 		}
 		return text + "\n"
 	})

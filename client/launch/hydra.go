@@ -20,7 +20,7 @@ func (l *launch) hydraLine() (line, error) {
 	}
 	var hosts strings.Builder
 	for run := range l.hostRuns() {
-		// Past this the line is refused anyway.
+		// A longer list would be refused, so there is no need to build it.
 		if hosts.WriteString(when(hosts.Len() > 0, ",") + run); hosts.Len() > maxLine {
 			break
 		}

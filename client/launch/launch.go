@@ -152,7 +152,7 @@ func (l *launch) variables(layout *placement.Layout, seat *placement.Seat) []Var
 		// It would bind the rank anew in MPI_Init.
 		variables = append(variables, set(mvapichPrefix(l.Library)+"ENABLE_AFFINITY", "0"))
 	case !l.Library.UsesHydra() && len(layout.Seats) > layout.CPUs.Len():
-		// Told of a slot for each rank, Open MPI would let them all spin.
+		// The line claims a slot for each rank, so Open MPI cannot see that they share CPUs, and would let them spin.
 		variables = append(variables, set("OMPI_MCA_mpi_yield_when_idle", "1"))
 	}
 	given := func(name string) bool { return setsParameter(l.Options, name) }

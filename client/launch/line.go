@@ -27,7 +27,7 @@ type line struct {
 func (l *launch) contexts(form line, forShell bool) iter.Seq[[]string] {
 	assign, spell := Variable.String, slices.Clone[[]string]
 	if forShell {
-		assign, spell = Variable.Assignment, func(words []string) []string { return []string{Join(words)} }
+		assign, spell = Variable.assignment, func(words []string) []string { return []string{Join(words)} }
 	}
 	wrapper := perSeat(func(rank placement.Rank) []string {
 		return l.wrapper(rank, !form.launcherBinds && confined(rank.Layout, rank.Seat), assign)

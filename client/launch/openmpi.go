@@ -39,7 +39,7 @@ func (l *launch) openMPILine() (line, error) {
 func (l *launch) appendHostSlots(text []byte, rank placement.Rank) []byte {
 	text, slots := append(text, rank.Host...), len(rank.Layout.Seats)
 	if l.Library.Before(2, 1) {
-		// These count a slot for each time that a host is named.
+		// These versions lack host:N, and count a slot each time a host is named.
 		return append(text, strings.Repeat(","+rank.Host, slots-1)...)
 	}
 	return strconv.AppendInt(append(text, ':'), int64(slots), 10)

@@ -28,7 +28,7 @@ type Packed struct {
 	Layouts   [][]Task
 	// hosts holds varints. For each run of a host's ranks: the layout, the first
 	// local rank, the first rank less that of the run before, the count and the
-	// stride. Like hosts so repeat the same bytes.
+	// stride. Identical hosts thus repeat the same bytes, which compress well.
 	hosts []byte
 }
 

@@ -81,7 +81,7 @@ func (l *launch) ranks() iter.Seq2[placement.Rank, int] {
 }
 
 // launcherReads reports whether mpirun acts on a word even among a program's
-// arguments: a colon starts the next program, --mca and its kin set parameters
+// arguments: a colon starts the next program, --mca, --prtemca and the like set parameters
 // for the whole job, and Open MPI 5 respells a few options wherever they stand.
 func launcherReads(word string) bool {
 	name, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")

@@ -30,7 +30,7 @@ func (l *launch) writeRanks(out *bufio.Writer, slots func(placement.Rank) string
 	}
 }
 
-// countsThreads reports whether some rank has part of a core, which a number of a core cannot say.
+// countsThreads reports whether some rank has part of a core, which core numbers cannot express.
 func (l *launch) countsThreads() bool {
 	numbering := numberings()
 	return l.anySeat(func(rank placement.Rank) bool { return numbering(rank.Layout).NeedsThreads(rank.CPUs) })

@@ -13,7 +13,7 @@ func Quote(word string) string {
 	if quoted, err := syntax.Quote(word, syntax.LangPOSIX); err == nil {
 		return quoted
 	}
-	// The library wants escapes for what is not printable, and sh has none.
+	// syntax.Quote refuses what is not printable, which single quotes carry as it is.
 	return singleQuote(word)
 }
 
@@ -30,8 +30,8 @@ func joinQuoted(words []string, quote func(string) string) string {
 	return strings.Join(quoted, " ")
 }
 
-// Assignment returns NAME=value for sh.
-func (v Variable) Assignment() string { return v.Name + "=" + Quote(v.Value) }
+// assignment returns NAME=value for sh.
+func (v Variable) assignment() string { return v.Name + "=" + Quote(v.Value) }
 
 // Split splits text into words and removes their quotes, as sh does. It expands nothing.
 func Split(text string) ([]string, error) {

@@ -88,7 +88,7 @@ func srunQuote(word string) string {
 	return word
 }
 
-// srunArguments starts the job through --multi-prog, or through wrapper when that cannot carry it.
+// srunArguments starts the job through --multi-prog, or through railyard exec when that cannot carry it.
 func (l *launch) srunArguments(start Start) ([]string, error) {
 	global, err := l.srunPlacing(start.Save)
 	if err != nil {

@@ -35,27 +35,16 @@ var repeats = flag.Int("repeats", 3, "how often BenchmarkRails runs each round")
 type job struct {
 	ranks int
 	mapBy mapping.Object
-	// asIfFast plans as for fast cards, with a cost of crossing sockets that the emulator does not have.
-	asIfFast bool
 }
 
 func onSocket0(ranks int) job    { return job{ranks: ranks, mapBy: mapping.Core} }
 func onAllSockets(ranks int) job { return job{ranks: ranks, mapBy: mapping.Socket} }
 
-func asIfFast(j job) job {
-	j.asIfFast = true
-	return j
-}
-
 func (j job) String() string {
-	text := fmt.Sprintf("%d on socket 0", j.ranks)
 	if j.mapBy == mapping.Socket {
-		text = fmt.Sprintf("%d over the sockets", j.ranks)
+		return fmt.Sprintf("%d over the sockets", j.ranks)
 	}
-	if j.asIfFast {
-		text += ", as if fast"
-	}
-	return text
+	return fmt.Sprintf("%d on socket 0", j.ranks)
 }
 
 // flags are the same for mpirun and railyard.
@@ -89,7 +78,6 @@ func BenchmarkRails(b *testing.B) {
 	}{
 		{"2", []string{"RAILS=0 1", "CORES=5"}, []job{
 			onSocket0(1), onSocket0(2), onSocket0(3), onSocket0(4), onSocket0(5), onAllSockets(3), onAllSockets(4),
-			asIfFast(onSocket0(3)), asIfFast(onAllSockets(3)),
 		}},
 		{"4", []string{"RAILS=0 1 2 3", "CORES=4"}, []job{onSocket0(4), onAllSockets(4)}},
 		{"2 planes", []string{"RAILS=0 1", "CORES=4", "PLANES=1"}, []job{onSocket0(2)}},
@@ -113,12 +101,8 @@ func BenchmarkRails(b *testing.B) {
 func (g *guests) compare(b *testing.B, table io.Writer, machine string, node *topology.Node, j job, l library) {
 	program := j.program(len(node.Ports()))
 	run := fmt.Sprintf("railyard run %s --launcher-args '%s'", j.flags(), l.options)
-	emulated := j.plan(b, node, 0)
-	plan := emulated
-	if j.asIfFast {
-		run += fmt.Sprint(" --remote-factor ", placement.DefaultRemoteFactor)
-		plan = j.plan(b, node, placement.DefaultRemoteFactor)
-	}
+	// The job runs on the default plan, and is predicted for the emulator, where crossing sockets is free.
+	plan, emulated := j.plan(b, node, 0), j.plan(b, node, 1)
 	byDefault := g.measure(b, fmt.Sprintf("mpirun %s %s %s", j.flags(), l.options, program))
 	planned := g.measure(b, run+" -- "+program)
 	fmt.Fprintf(table, "| %s | %s | %s |", machine, j, l.name)

@@ -50,10 +50,7 @@ func boot(t testing.TB, settings ...string) *guests {
 		testenv.Missing(t, "the testbed needs root")
 	}
 	share := t.TempDir()
-	compile := exec.Command(testenv.Program(t, "mpicc", "libopenmpi-dev"), "-O2", "-o", filepath.Join(share, "exchange"), "rdma/exchange.c")
-	if output, err := compile.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", compile, err, output)
-	}
+	compileExchange(t, testenv.Program(t, "mpicc", "libopenmpi-dev"), share)
 	railyard := launch.Quote(testenv.Railyard(t))
 
 	var complaints bytes.Buffer
@@ -73,6 +70,15 @@ func boot(t testing.TB, settings ...string) *guests {
 	t.Cleanup(func() { g.halt() })
 	g.onBoth(t, "cp /share/exchange "+railyard+" /usr/local/bin")
 	return g
+}
+
+func compileExchange(t testing.TB, mpicc, folder string) {
+	t.Helper()
+	compile := exec.Command(mpicc, "-O2", "-o", filepath.Join(folder, "exchange"), "rdma/exchange.c")
+	compile.Env = append(os.Environ(), "OMPI_CC=gcc") // conda's mpicc would look for conda's compiler
+	if output, err := compile.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", compile, err, output)
+	}
 }
 
 // try runs a script on node0, and returns both its outputs as one, and its exit status.

@@ -14,6 +14,8 @@ set_up_host() {
 
 set_up_mpi() {
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_plm_rsh_agent=on UCX_WARN_UNUSED_ENV_VARS=n
+  # Open MPI 5 reads other names, and not Debian's file.
+  export PRTE_MCA_plm_ssh_agent=on PRTE_MCA_prte_if_include=eth0 OMPI_MCA_btl_tcp_if_include=eth0 OMPI_MCA_mpi_yield_when_idle=1
   # Soft-RoCE's datagrams fail this check.
   export UCX_UD_VERBS_ETH_DGID_CHECK=n
   # A packet waits seconds in the queue of a slow rail, and must not be sent again meanwhile.
@@ -21,8 +23,6 @@ set_up_mpi() {
   cp /run/ctl/mca_btl_openib.so "$plugins"
   cat >>/etc/openmpi/openmpi-mca-params.conf <<END
 oob_tcp_if_include = eth0
-btl_tcp_if_include = eth0
-mpi_yield_when_idle = 1
 btl_openib_cpc_include = rdmacm
 btl_openib_receive_queues = P,65536,64
 btl_openib_warn_no_device_params_found = 0

@@ -35,7 +35,7 @@ func ParseCommand(words []string, isHydra func(launcher string) bool) (*Command,
 			c.addParts(words[i+1:])
 			return c, c.expandFile()
 		}
-		// Past any other program, as past ssh, the launcher would not run here.
+		// Any other wrapper, such as ssh, may start the launcher somewhere else.
 		if !listed("env time timeout nice nohup stdbuf", filepath.Base(word)) {
 			break
 		}

@@ -13,7 +13,7 @@ const (
 	wireUpPerRank = 2 << 10
 	// loopbackPerRank bounds what a launcher tells each rank of its own host. Open MPI 5 takes some 200 KiB.
 	loopbackPerRank = 1 << 20
-	// A port is idle below one idleRatio-th of its host's busiest, and an unplanned one counts from one busyRatio-th.
+	// A port is idle below 1/50 of its host's busiest, and an unplanned port is a finding from 1/10.
 	idleRatio, busyRatio = 50, 10
 )
 
@@ -27,8 +27,8 @@ const (
 	Unknown Use = "unknown"
 )
 
-// judge holds what only the whole job shows. The job's own bytes are sent by one of
-// its hosts and received by another, so bytes that do not add up went elsewhere, as to a file server.
+// judge holds the sums over all hosts. The job's own bytes are sent by one of its hosts and
+// received by another, so where sent and received differ, the rest went elsewhere, as to a file server.
 type judge struct {
 	Run
 	all                       []Host
@@ -60,7 +60,7 @@ func Judge(run Run) *Report {
 
 func (j *judge) success() reason {
 	switch {
-	case j.alone():
+	case j.oneHost():
 		return sharedMemory
 	case j.AsIs:
 		return allRailsUsed
@@ -68,7 +68,7 @@ func (j *judge) success() reason {
 	return followed
 }
 
-func (j *judge) alone() bool { return len(j.all) == 1 && !j.Partial }
+func (j *judge) oneHost() bool { return len(j.all) == 1 && !j.Partial }
 
 func (j *judge) count(host *Host) {
 	if !host.Read {
@@ -102,35 +102,37 @@ func (j *judge) count(host *Host) {
 // wants reports whether the job should use the port. Without a plan, any might do.
 func (j *judge) wants(port Port) bool { return port.Ranks > 0 || j.Plan == nil && port.Active }
 
+// balanced reports whether sent and received are within a quarter of each other.
 func balanced(t Traffic) bool { return 4*max(t.Sent, t.Received) <= 5*min(t.Sent, t.Received) }
 
-// lopsided reports whether the other end of those RDMA bytes is not among the ports that were counted.
+// lopsided reports whether those ports sent much more than they received, or the reverse,
+// and no other port of the job's hosts makes up the difference.
 func (j *judge) lopsided(part Traffic) bool {
 	return part.total() >= leastTraffic && !balanced(part) && !balanced(j.planned.plus(j.unplanned))
 }
 
-// unplannedLeft reports whether the unplanned ports' bytes are known to have had their other end outside the job.
-func (j *judge) unplannedLeft() bool { return !j.uncounted && j.lopsided(j.unplanned) }
+// unplannedWentOutside reports whether the unplanned ports are known to have talked to something outside the job.
+func (j *judge) unplannedWentOutside() bool { return !j.uncounted && j.lopsided(j.unplanned) }
 
-// plannedLeft reports whether the planned ports' bytes are known to have had their other end outside the plan.
-func (j *judge) plannedLeft() bool { return !j.plannedUncounted && j.lopsided(j.planned) }
+// plannedWentOutside reports whether the planned ports are known to have talked to something outside the plan.
+func (j *judge) plannedWentOutside() bool { return !j.plannedUncounted && j.lopsided(j.planned) }
 
 // muchIP reports whether the hosts moved more by IP than starting the job explains.
 func (j *judge) muchIP() bool {
 	return j.other.total() >= uint64(len(j.all)*(leastTraffic+wireUpPerRank*j.ranks()))
 }
 
-// talkedByIP reports whether that can only have been the ranks talking to each other.
+// talkedByIP reports whether the IP traffic can only have been messages between ranks, and not files or output.
 func (j *judge) talkedByIP() bool {
 	mayBeOutput := j.toLauncher >= j.other.Received/10*9
 	rdma := j.planned.plus(j.unplanned)
 	return j.muchIP() && balanced(j.other) && !mayBeOutput && !j.Partial && busyRatio*j.other.Sent >= min(rdma.Sent, rdma.Received)
 }
 
-// yardstick returns the most that the job itself is known to have moved through one port of the host, or by IP.
-func (j *judge) yardstick(host *Host) (most uint64) {
+// busiest returns the most that the job itself is known to have moved through one port of the host, or by IP.
+func (j *judge) busiest(host *Host) (most uint64) {
 	for _, port := range host.Ports {
-		if port.Doubt != Shared && (j.wants(port) || !j.unplannedLeft()) {
+		if port.Doubt != Shared && (j.wants(port) || !j.unplannedWentOutside()) {
 			most = max(most, port.total())
 		}
 	}
@@ -143,7 +145,7 @@ func (j *judge) yardstick(host *Host) (most uint64) {
 }
 
 func (j *judge) judgeHost(host *Host) {
-	most := j.yardstick(host)
+	most := j.busiest(host)
 	for i := range host.Ports {
 		port := &host.Ports[i]
 		port.Use = useOf(*port, most)
@@ -154,8 +156,8 @@ func (j *judge) judgeHost(host *Host) {
 	switch {
 	case !host.Read:
 		j.findings.add(unread, host.Name, "")
-	case j.alone():
-		j.judgeAlone(host)
+	case j.oneHost():
+		j.judgeOneHost(host)
 	default:
 		j.judgePorts(host, most)
 	}
@@ -172,7 +174,7 @@ func useOf(port Port, most uint64) Use {
 	return Unknown
 }
 
-func (j *judge) judgeAlone(host *Host) {
+func (j *judge) judgeOneHost(host *Host) {
 	if j.Status != 0 {
 		j.findings.add(failedAlone, host.Name, "")
 	}
@@ -203,7 +205,7 @@ func (j *judge) usedAsMany(host *Host) bool {
 		if port.Ranks > 0 {
 			plannedCards[ref.CardIndex], lacking = true, lacking+1
 		}
-		if port.Use == Busy && (port.Ranks > 0 || !j.unplannedLeft()) {
+		if port.Use == Busy && (port.Ranks > 0 || !j.unplannedWentOutside()) {
 			usedCards[ref.CardIndex], lacking = true, lacking-1
 		}
 	}
@@ -224,7 +226,7 @@ func (j *judge) judgePorts(host *Host, most uint64) {
 			j.findings.add(extraPortIdle, host.Name, port.Name)
 		case wants && (port.Use == Idle || most < leastTraffic):
 			j.findings.add(j.idleReason(most), host.Name, port.Name)
-		case wants && j.plannedLeft():
+		case wants && j.plannedWentOutside():
 			j.findings.add(foreign, host.Name, port.Name)
 		case wants && j.talkedByIP() && j.other.total() > j.planned.plus(j.unplanned).total() && !j.plannedUncounted:
 			j.findings.add(mostlyIP, host.Name, port.Name)
@@ -247,7 +249,7 @@ func (j *judge) idleReason(most uint64) reason {
 		return overTCP
 	case j.Status != 0:
 		return endedEarly
-	case j.plannedLeft():
+	case j.plannedWentOutside():
 		return foreign
 	case j.Plan == nil:
 		return idleWithoutPlan
@@ -257,10 +259,10 @@ func (j *judge) idleReason(most uint64) reason {
 	return idleRail
 }
 
-// judgeUnplanned lets bytes pass that left the job: a file system is free to use any port.
+// judgeUnplanned finds no fault with traffic to the outside: a file system is free to use any port.
 func (j *judge) judgeUnplanned(host *Host, port Port) {
 	switch {
-	case j.unplannedLeft():
+	case j.unplannedWentOutside():
 	case j.uncounted && !balanced(j.unplanned):
 		j.findings.add(foreign, host.Name, port.Name)
 	default:

@@ -18,7 +18,7 @@ import (
 const probeTimeout = 5 * time.Minute
 
 // Take runs a command that starts the probe. With an error, it still returns the hosts that answered.
-// It tries twice, as launchers now and then trip over a job as short as this one.
+// It tries twice, as launchers sometimes fail on a job as short as this one.
 func Take(ctx context.Context, command []string) (Reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()

@@ -51,7 +51,7 @@ type tie string
 const (
 	// tieSoftware: the interface counts all the bytes, and the port none.
 	tieSoftware tie = "software"
-	// tieEthernet: the interface may count the port's bytes too, as its driver pleases.
+	// tieEthernet: with some drivers the interface counts the port's bytes too.
 	tieEthernet tie = "ethernet"
 	// tieIPoIB: the port counts the interfaces' bytes too.
 	tieIPoIB tie = "ipoib"

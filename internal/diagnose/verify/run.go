@@ -86,8 +86,8 @@ func (h *Host) expect(layout *placement.Layout, environment *launch.Environment)
 	}
 }
 
-// mayNotNeed reports whether each rank on an idle port has another that was busy, and not surely
-// with large messages. Libraries spread only those over a rank's ports.
+// mayNotNeed reports whether small messages could explain an idle port: each of its ranks has
+// another port that was busy, perhaps with small ones. Libraries stripe only large messages.
 func (h *Host) mayNotNeed(idle string) bool {
 	if h.layout == nil {
 		return false

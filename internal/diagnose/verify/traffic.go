@@ -109,7 +109,7 @@ func (c counts) since(earlier counts) (Traffic, Doubt) {
 	return moved, ""
 }
 
-// observe returns what a host moved between two answers, of which the job took the time between.
+// observe returns what a host moved between the probe before the job and the one after it.
 func observe(before, after *Answer, took time.Duration) Host {
 	host := between(&before.samples[1], &after.samples[0])
 	for _, answer := range []*Answer{before, after} {
@@ -131,8 +131,8 @@ func observe(before, after *Answer, took time.Duration) Host {
 	return host
 }
 
-// explains reports whether the traffic of one pause, kept up for as long as the
-// job took, is a good part of what was counted for the job.
+// explains reports whether others' traffic, if it went on during the job at the rate
+// seen in the probe's pause, would be a quarter or more of what was counted for the job.
 func explains(inPause, counted Traffic, took time.Duration) bool {
 	const probesOwn = 64 << 10
 	return inPause.total() >= probesOwn && 4*float64(inPause.total())*float64(max(took, pause))/float64(pause) >= float64(counted.total())
@@ -153,7 +153,7 @@ func between(earlier, later *sample) Host {
 			host.addPort(earlier.ports[i], port)
 		}
 	}
-	// What TCP cannot have sent is RDMA that some driver counts as its interface's.
+	// Some drivers count RDMA as their interface's traffic, so cap that at what TCP's segments can hold.
 	if segments, doubt := later.segments.since(earlier.segments); doubt == "" {
 		for i, nic := range host.Interfaces {
 			if !nic.IPoIB {
@@ -165,7 +165,7 @@ func between(earlier, later *sample) Host {
 	return host
 }
 
-// addPort parts the port's RDMA bytes from the IP bytes on its wire, which are in h already.
+// addPort separates the port's RDMA bytes from the IP bytes on its wire. h must have its interfaces already.
 func (h *Host) addPort(earlier, later portSample) {
 	port := Port{Name: later.name, Active: earlier.active, Errors: map[string]uint64{}}
 	port.Traffic, port.Doubt = later.bytes.since(earlier.bytes)
@@ -194,7 +194,8 @@ func (h *Host) addPort(earlier, later portSample) {
 	h.Ports = append(h.Ports, port)
 }
 
-// nearlyFull leaves room for acknowledgements. On a link of smaller packets it is never true.
+// nearlyFull reports whether the mean packet is 4/5 of the largest, which leaves room for
+// acknowledgements. With an MTU under 4096 it is never true.
 func nearlyFull(bytes, packets uint64) bool {
 	return packets > 0 && bytes/packets >= largestRoCEPacket*4/5
 }
