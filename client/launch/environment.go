@@ -68,7 +68,7 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 			}
 		}
 	}
-	e := &Environment{rows: networkStacks(), jobWide: append(transport, uctVariables(hosts, len(plan.Hosts))...), layouts: map[*placement.Layout]devices{}}
+	e := &Environment{rows: networkStacks(), jobWide: append(transport, uctVariables(plan, hosts)...), layouts: map[*placement.Layout]devices{}}
 	for i, host := range hosts {
 		host.anyBarred = anyBarred
 		e.layouts[&plan.Layouts[i]] = host

@@ -172,7 +172,7 @@ func TestAPackedPlanGivesEachRankWhatTheEnvFormatDoes(t *testing.T) {
 			task, err := packed.Task(rank)
 			got := []string{"RAILYARD_CPUS=" + task.CPUs.String()}
 			for _, variable := range task.Variables {
-				got = append(got, variable.Assignment())
+				got = append(got, variable.Name+"="+launch.Quote(variable.Value))
 			}
 			if want := strings.Fields(line)[2:]; err != nil || !slices.Equal(got, want) {
 				rt.Fatalf("rank %d: got %v, %v; want %v", rank, got, err, want)

@@ -96,6 +96,12 @@ func TestOb1StaysWhereItWasAskedFor(t *testing.T) {
 	expectValues(t, kept, map[string]string{priority: ""})
 }
 
+func TestAPlanOfOneDeviceKeepsOb1(t *testing.T) {
+	host := drained(onDriver(dualRail(), "virtio-pci"), 0)
+	variables := variablesOf(t, solve(t, onePerSocket(), placement.Options{}, host, host), library(t, "openmpi-5"), 0)
+	expectValues(t, variables, map[string]string{"OMPI_MCA_pml_ob1_priority": "", "OMPI_MCA_btl_uct_memory_domains": "mlx5_1"})
+}
+
 func TestUCXIsNotNarrowedWhereItNeedsTCP(t *testing.T) {
 	plan := solve(t, onePerSocket(), placement.Options{}, dualRail())
 	for transports, needsTCP := range map[string]bool{

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -35,11 +36,11 @@ func choicesOfOb1() []string { return []string{ob1Priority, uctDevices, "OMPI_MC
 // uctVariables returns what all ranks get where Open MPI 5 would send through btl/uct.
 //
 // That BTL opens only devices of certain names, and connects a device only to the one of the
-// same name, so it cannot follow a plan. Open MPI falls back to it on drivers other than mlx,
+// same name, so ranks cannot differ. Open MPI falls back to it on drivers other than mlx,
 // for which it ranks libfabric at 25, ob1 at 20 and UCX at 19. With ob1 at 18, the same UCX
 // transports are driven by the UCX PML, which follows the plan. A job that would have run on
 // libfabric still does, and ob1 stays for where UCX finds no RDMA device.
-func uctVariables(hosts []devices, hostCount int) (variables []Variable) {
+func uctVariables(plan *placement.Plan, hosts []devices) (variables []Variable) {
 	if len(hosts) == 0 || !hosts[0].openMPI() || !hosts[0].Library.From(5) || hosts[0].Transport.Forced() {
 		return nil
 	}
@@ -59,14 +60,29 @@ func uctVariables(hosts []devices, hostCount int) (variables []Variable) {
 		})
 		opensBarred = opensBarred || slices.ContainsFunc(host.barred, opened)
 	}
-	if fallsBack && !UCXNeedsTCP(hosts[0].UCXTransports) {
+	// Only a plan that sees all the hosts can name a device that they have in common. A rank that plans alone sees one.
+	common, seesAll := commonDevice(hosts), len(plan.Hosts) > 1
+	switch {
+	case fallsBack && seesAll && usesOnly(plan, common):
+		// btl/uct can follow this plan, and has less overhead than the PML.
+		return []Variable{set(uctDevices, common)}
+	case fallsBack && !UCXNeedsTCP(hosts[0].UCXTransports):
 		variables = append(variables, set(ob1Priority, "18"))
 	}
-	// A job that asks for ob1 can still be kept off a barred device, but only by a plan that sees all its hosts.
-	if opensBarred && hostCount > 1 {
-		variables = append(variables, set(uctDevices, commonDevice(hosts)))
+	if opensBarred && seesAll {
+		// This is for a job that asks for ob1.
+		variables = append(variables, set(uctDevices, common))
 	}
 	return variables
+}
+
+// usesOnly reports whether every rank has just the first port of that device.
+func usesOnly(plan *placement.Plan, device string) bool {
+	return !slices.ContainsFunc(plan.Layouts, func(layout placement.Layout) bool {
+		return slices.ContainsFunc(layout.Seats, func(seat placement.Seat) bool {
+			return len(seat.Ports) != 1 || layout.HomeName(&seat) != device+":1"
+		})
+	})
 }
 
 // commonDevice names a device that the job may use on every host, or "none".
