@@ -202,6 +202,13 @@ func TestWithoutPorts(t *testing.T) {
 	expectValues(t, variables, map[string]string{"HFI_UNIT": "0"})
 }
 
+func TestWithoutPortsBringsInNoPortThatCannotCarryTheJob(t *testing.T) {
+	n := eachPort(listsNode(), func(_ int, port *topology.Port) { port.Rate = 400 })
+	n.Ports()[0].Unfit, n.Ports()[2].Rate = topology.ManagementOnly, 10
+	variables, _ := withoutSecond(n, "UCX_NET_DEVICES=mlx5_1:1")
+	expectValues(t, variables, map[string]string{"UCX_NET_DEVICES": "mlx5_10:1"})
+}
+
 // Whatever a list held, it needs no second mending.
 func FuzzWithoutPorts(f *testing.F) {
 	names := launch.PortVariables()

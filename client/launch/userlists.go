@@ -21,17 +21,20 @@ func WithoutPorts(getenv func(string) string, node *topology.Node, forbidden []t
 	var names, removed []string
 	for _, row := range networkStacks() {
 		barred := lists.Where(forbidden, row.drives)
-		others := lists.Where(node.Ports(), func(port topology.PortRef) bool { return row.drives(port) && port.Alive() && !among(barred, port) })
+		others := lists.Where(node.Ports(), func(port topology.PortRef) bool {
+			return row.drives(port) && port.Alive() && node.WhyUnfit(port) == "" && !among(barred, port)
+		})
 		for _, name := range row.choices {
 			value := getenv(name)
 			admitted := func(port topology.PortRef) bool { return value != "" && admits(name, value, node, port) }
 			dropped, kept := lists.Where(barred, admitted), lists.Where(others, admitted)
-			if len(dropped) == 0 {
+			// In place of "all", UCX would get a list without the interfaces that TCP needs.
+			if len(dropped) == 0 || name == ucxDevices && value == "all" && UCXNeedsTCP(getenv("UCX_TLS")) {
 				continue
 			}
 			if len(kept) == 0 {
 				kept = lists.Where(others, func(port topology.PortRef) bool {
-					return port.InService() && node.WhyUnfit(port) == "" && port.Fabric.Network == dropped[0].Fabric.Network
+					return port.InService() && port.Fabric.Network == dropped[0].Fabric.Network && !port.Rate.FarSlowerThan(dropped[0].Rate)
 				})
 			}
 			if len(kept) == 0 {

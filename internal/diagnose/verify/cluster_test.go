@@ -132,7 +132,7 @@ func (c *cluster) read(t *testing.T, inPause string) Reading {
 	for rank, host := range c.hosts {
 		output.WriteString(host.probe(rank, inPause))
 	}
-	reading, err := Read(strings.NewReader(output.String()))
+	reading, err := parseReading(strings.NewReader(output.String()))
 	testenv.Must(t, err)
 	for rank, answer := range reading {
 		answer.Host = fmt.Sprint("n", rank+1)

@@ -1,7 +1,7 @@
 // Package verify tells from the hosts' counters whether a job used the ports that it should have.
 //
 // A small shell script, the probe, is started on every host by the job's own
-// launcher before the job and after it. Read parses what it prints, and Judge
+// launcher before the job and after it. Take parses what it prints, and Judge
 // turns two readings into each port's traffic and names the cause.
 package verify
 

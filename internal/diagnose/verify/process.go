@@ -40,8 +40,8 @@ func takeOnce(ctx context.Context, command []string) (Reading, error) {
 	// A launcher that is killed leaves its daemons behind.
 	probe.Cancel = func() error { return probe.Process.Signal(syscall.SIGTERM) }
 	go func() { writer.CloseWithError(probe.Run()) }()
-	reading, err := Read(output)
-	// If Read gave up early, the probe has still to end.
+	reading, err := parseReading(output)
+	// If the parser gave up early, the probe has still to end.
 	_, _ = io.Copy(io.Discard, output)
 	if err != nil {
 		return reading, fmt.Errorf("%w\n%.600s", err, bytes.Trim(complaints.Bytes(), "-\n"))

@@ -71,8 +71,8 @@ type counts struct {
 	full bool
 }
 
-// Read parses the output of Probe, among whatever else the launcher printed.
-func Read(output io.Reader) (Reading, error) {
+// parseReading parses the output of Probe, among whatever else the launcher printed.
+func parseReading(output io.Reader) (Reading, error) {
 	whole, unfinished := Reading{}, Reading{}
 	errorCounters := sysfs.ErrorCounters()
 	lines := bufio.NewScanner(output)

@@ -20,7 +20,7 @@ func TestOutputThatIsCutAndMixedReadsTheSame(t *testing.T) {
 	c := newCluster(t, 2)
 	c.hosts[1].rdma(far, 123456, 654320)
 	outputs := []string{c.hosts[0].probe(0, ""), c.hosts[1].probe(1, "")}
-	want, err := Read(strings.NewReader(outputs[0] + outputs[1]))
+	want, err := parseReading(strings.NewReader(outputs[0] + outputs[1]))
 	if err != nil || len(want) != 2 {
 		t.Fatal(want, err)
 	}
@@ -31,7 +31,7 @@ func TestOutputThatIsCutAndMixedReadsTheSame(t *testing.T) {
 			size := min(len(left[i]), rapid.IntRange(512, 4096).Draw(t, "piece"))
 			mixed, left[i] = mixed+left[i][:size], left[i][size:]
 		}
-		if got, err := Read(strings.NewReader(mixed)); err != nil || !reflect.DeepEqual(got[0].CPUs, want[0].CPUs) ||
+		if got, err := parseReading(strings.NewReader(mixed)); err != nil || !reflect.DeepEqual(got[0].CPUs, want[0].CPUs) ||
 			!reflect.DeepEqual(between(&want[0].samples[0], &got[1].samples[1]), between(&want[0].samples[0], &want[1].samples[1])) {
 			t.Fatalf("%v from\n%s", err, mixed)
 		}
@@ -41,7 +41,7 @@ func TestOutputThatIsCutAndMixedReadsTheSame(t *testing.T) {
 func TestAnAnswerWithAGapIsNoAnswer(t *testing.T) {
 	lines := strings.SplitAfter(newFakeHost(t).probe(0, ""), "\n")
 	for gap := 0; gap+2 < len(lines); gap += 2 {
-		if got, _ := Read(strings.NewReader(strings.Join(lines[:gap], "") + strings.Join(lines[gap+2:], ""))); len(got) != 0 {
+		if got, _ := parseReading(strings.NewReader(strings.Join(lines[:gap], "") + strings.Join(lines[gap+2:], ""))); len(got) != 0 {
 			t.Errorf("read without %s", lines[gap])
 		}
 	}
@@ -70,7 +70,7 @@ func TestMappedFollowsTheRanks(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add("{railyard 0 1 rank n1 0-3 0}{railyard 0 2 port 1 a:1 state=4 software=e counters/port_xmit_data=4 0}\n{railyard 0 3 net 0 e type=1 0}{railyard 0 4 end 0}")
 	f.Fuzz(func(t *testing.T, output string) {
-		reading, _ := Read(strings.NewReader(output))
+		reading, _ := parseReading(strings.NewReader(output))
 		result := Judge(Run{AsIs: true, Before: reading, After: reading})
 		if err := result.Print(&strings.Builder{}); err != nil || result.Verdict().Blames() {
 			t.Fatalf("one reading twice gives %s, %v", result.Verdict(), err)
@@ -102,7 +102,7 @@ func TestEachDriverCountsInItsOwnUnits(t *testing.T) {
 	for name, value := range map[string]string{"ip4OutOctets": "700", "ip6OutOctets": "70", "ip4InOctets": "500", "ip6InOctets": "50"} {
 		h.WritePort(far, "hw_counters/"+name, value)
 	}
-	reading, err := Read(strings.NewReader(h.probe(0, "")))
+	reading, err := parseReading(strings.NewReader(h.probe(0, "")))
 	if err != nil || reading[0] == nil {
 		t.Fatal(reading, err)
 	}
