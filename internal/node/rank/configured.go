@@ -46,7 +46,12 @@ func Configured(getenv func(string) string, root string) func(string) string {
 	}
 	read("", under("HOME", "ucx.conf"), under("UCX_CONFIG_DIR", "ucx.conf"), "ucx.conf")
 	read("", filepath.Join(root, "etc/nccl.conf"), cmp.Or(getenv("NCCL_CONF_FILE"), under("HOME", ".nccl.conf")))
-	read("OMPI_MCA_", filepath.Join(root, "etc/openmpi/openmpi-mca-params.conf"),
+	openMPI := filepath.Join(root, "etc/openmpi/openmpi-mca-params.conf")
+	// Open MPI 5's mpirun says where it is installed. Only the system's own reads /etc.
+	if lib := getenv("OMPI_LIBDIR_LOC"); lib != "" && !strings.HasPrefix(lib, "/usr/lib") {
+		openMPI = filepath.Join(lib, "../etc/openmpi-mca-params.conf")
+	}
+	read("OMPI_MCA_", openMPI,
 		under("MPI_HOME", "etc/openmpi-mca-params.conf"), under("OPAL_PREFIX", "etc/openmpi-mca-params.conf"), under("HOME", ".openmpi/mca-params.conf"))
 	return func(name string) string { return cmp.Or(getenv(name), settings[name]) }
 }

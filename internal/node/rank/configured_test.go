@@ -40,3 +40,17 @@ func TestOnlySectionsForThisMachineApply(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOpenMPIOfItsOwnIgnoresTheSystemsFile(t *testing.T) {
+	root := t.TempDir()
+	for name, text := range map[string]string{"etc/openmpi/openmpi-mca-params.conf": "btl = ^uct", "opt/etc/openmpi-mca-params.conf": "btl = ^tcp"} {
+		testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o700))
+		testenv.Must(t, os.WriteFile(filepath.Join(root, name), []byte(text), 0o600))
+	}
+	for lib, want := range map[string]string{"": "^uct", "/usr/lib/x86_64-linux-gnu": "^uct", root + "/opt/lib": "^tcp"} {
+		getenv := rank.Configured(func(name string) string { return map[string]string{"OMPI_LIBDIR_LOC": lib}[name] }, root)
+		if got := getenv("OMPI_MCA_btl"); got != want {
+			t.Errorf("installed in %q: btl is %q, want %q", lib, got, want)
+		}
+	}
+}
