@@ -22,7 +22,7 @@ func Backup(ctx context.Context, c Client, w io.Writer) error {
 	}
 	// A backup is too large to hold, so it goes to another server only while none of it is written.
 	var writeErr error
-	err := server.link.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+	err := server.servers.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		stream, err := pb.NewRailyardServiceClient(conn).Backup(ctx, &pb.BackupRequest{})

@@ -1,6 +1,9 @@
 // Package client is railyard's Go client. One interface is backed either by a
 // server (Dial) or by the planner in this process (InProcess).
 //
+// Register nodes, or let their agents do it, and then Plan a job on them by their names. The plan
+// is kept under an ID, so that its ranks can be explained later. Package launch writes it as launcher text.
+//
 // Errors have a kind from package fault, whichever backs the client.
 package client
 

@@ -41,7 +41,7 @@ func Dial(addresses string, options DialOptions) (Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{}
+	l := &serverList{}
 	for _, address := range parsed {
 		s, err := newServer(address, options)
 		if err != nil {
@@ -49,7 +49,7 @@ func Dial(addresses string, options DialOptions) (Client, error) {
 		}
 		l.servers = append(l.servers, s)
 	}
-	return &remote{api: pb.NewRailyardServiceClient(l), link: l}, nil
+	return &remote{api: pb.NewRailyardServiceClient(l), servers: l}, nil
 }
 
 // server connects to one address and words its failures.

@@ -26,18 +26,18 @@ const (
 	firstPause, lastPause = 25 * time.Millisecond, 400 * time.Millisecond
 )
 
-// link carries each call to the first of its servers that answers, and returns errors with their kinds.
+// serverList carries each call to the first of its servers that answers, and returns errors with their kinds.
 //
 // Every RPC is safe to repeat. A change sets a state rather than adding to one, and a
 // repeated plan leaves only a spare that expires. RemoveNode alone would answer differently.
-type link struct {
+type serverList struct {
 	servers []*server
 	// preferred is the position of the server that answered last.
 	preferred atomic.Int32
 }
 
 // Invoke implements grpc.ClientConnInterface.
-func (l *link) Invoke(ctx context.Context, method string, request, response any, _ ...grpc.CallOption) error {
+func (l *serverList) Invoke(ctx context.Context, method string, request, response any, _ ...grpc.CallOption) error {
 	mayBeDone := false
 	return l.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
 		var reached peer.Peer
@@ -51,8 +51,8 @@ func (l *link) Invoke(ctx context.Context, method string, request, response any,
 }
 
 // NewStream implements grpc.ClientConnInterface, for a call with one request.
-func (l *link) NewStream(ctx context.Context, kind *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
-	return &wholeStream{link: l, ctx: ctx, kind: kind, method: method}, nil
+func (l *serverList) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, _ ...grpc.CallOption) (grpc.ClientStream, error) {
+	return &wholeStream{servers: l, ctx: ctx, desc: desc, method: method}, nil
 }
 
 // attempt makes a call on one server.
@@ -60,7 +60,7 @@ type attempt func(context.Context, *grpc.ClientConn) error
 
 // call goes round several servers for most of a second, since gRPC fails a call at
 // once while it waits to reconnect, though the server may be back.
-func (l *link) call(ctx context.Context, try attempt) error {
+func (l *serverList) call(ctx context.Context, try attempt) error {
 	for pause := firstPause; ; pause *= 2 {
 		// After the first round, a server that is slow is better than none.
 		answered, err := l.round(ctx, try, len(l.servers) > 1 && pause == firstPause)
@@ -79,7 +79,7 @@ func (l *link) call(ctx context.Context, try attempt) error {
 }
 
 // round tries each server once, from the preferred one on. Unless one answered, the error says what became of each.
-func (l *link) round(ctx context.Context, try attempt, watched bool) (answered bool, _ error) {
+func (l *serverList) round(ctx context.Context, try attempt, watched bool) (answered bool, _ error) {
 	count, first := len(l.servers), int(l.preferred.Load())
 	failures := make([]error, count)
 	for turn := range count {
@@ -97,7 +97,7 @@ func (l *link) round(ctx context.Context, try attempt, watched bool) (answered b
 	return false, errors.Join(slices.CompactFunc(failures, func(a, b error) bool { return a.Error() == b.Error() })...)
 }
 
-func (l *link) close() (err error) {
+func (l *serverList) close() (err error) {
 	for _, s := range l.servers {
 		err = errors.Join(err, s.conn.Close())
 	}
@@ -150,9 +150,9 @@ func (s *server) alive(ctx context.Context, patience time.Duration) bool {
 // which breaks off can be asked for again elsewhere.
 type wholeStream struct {
 	grpc.ClientStream // nil: only the methods below are used
-	link              *link
+	servers           *serverList
 	ctx               context.Context
-	kind              *grpc.StreamDesc
+	desc              *grpc.StreamDesc
 	method            string
 	request           any
 	received          bool
@@ -169,7 +169,7 @@ func (*wholeStream) CloseSend() error { return nil }
 func (w *wholeStream) RecvMsg(into any) error {
 	part := into.(proto.Message)
 	if !w.received {
-		if err := w.link.call(w.ctx, func(ctx context.Context, conn *grpc.ClientConn) error { return w.receive(ctx, conn, part) }); err != nil {
+		if err := w.servers.call(w.ctx, func(ctx context.Context, conn *grpc.ClientConn) error { return w.receive(ctx, conn, part) }); err != nil {
 			return err
 		}
 		w.received = true
@@ -184,7 +184,7 @@ func (w *wholeStream) RecvMsg(into any) error {
 
 func (w *wholeStream) receive(ctx context.Context, conn *grpc.ClientConn, like proto.Message) error {
 	w.parts = nil
-	stream, err := conn.NewStream(ctx, w.kind, w.method)
+	stream, err := conn.NewStream(ctx, w.desc, w.method)
 	if err != nil {
 		return err
 	}

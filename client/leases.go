@@ -5,18 +5,19 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
 type (
-	// Lease is a scheduler's job on one host, and its right to a share of that host's ports.
-	Lease = registry.Lease
+	// Lease is the record of a scheduler's job on one host.
+	Lease = cluster.Lease
 	// LeaseQuery picks leases: one Job's, with or without their Journals, or else all that are held.
-	LeaseQuery = registry.LeaseQuery
+	LeaseQuery = cluster.LeaseQuery
 	// LeaseState is "held", "idle", "ended" or "unknown".
-	LeaseState = registry.LeaseState
+	LeaseState = cluster.LeaseState
 	// JobID is a scheduler's number for a job.
-	JobID = registry.JobID
+	JobID = cluster.JobID
 	// Reach names the Network and the Fabrics that the hosts of a job share.
 	Reach = registry.Reach
 )

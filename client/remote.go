@@ -20,8 +20,8 @@ import (
 
 // remote is the Client that calls one server, or the first of several that answers.
 type remote struct {
-	api  pb.RailyardServiceClient
-	link *link
+	api     pb.RailyardServiceClient
+	servers *serverList
 }
 
 func (c *remote) RegisterXML(ctx context.Context, name string, xml []byte, options ...RegisterOption) (*Node, error) {
@@ -143,4 +143,4 @@ func (c *remote) Explain(ctx context.Context, planID string, rank int, device st
 	return wire.DecodeExplanation(response.GetExplanation())
 }
 
-func (c *remote) Close() error { return c.link.close() }
+func (c *remote) Close() error { return c.servers.close() }

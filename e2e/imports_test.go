@@ -1,7 +1,13 @@
 package e2e
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,4 +55,44 @@ func TestTheCommandDoesNotLinkTheServer(t *testing.T) {
 			t.Errorf("railyard, which starts once per task, links %s", heavy)
 		}
 	}
+}
+
+func TestNoPublicAPINamesAnInternalType(t *testing.T) {
+	t.Parallel()
+	for _, pattern := range []string{"client/*.go", "client/launch/*.go", "server/*.go", "placement/*.go", "placement/*/*.go"} {
+		paths, _ := filepath.Glob(filepath.Join(testenv.Root(), pattern))
+		for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+			for _, name := range internalNamesInAPI(t, path) {
+				// client.Reach is still an alias of it.
+				if name != "registry.Reach" {
+					t.Errorf("%s exports something that names %s", path, name)
+				}
+			}
+		}
+	}
+}
+
+func internalNamesInAPI(t *testing.T, path string) (names []string) {
+	file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.SkipObjectResolution)
+	testenv.Must(t, err)
+	internal := map[string]bool{}
+	for _, spec := range file.Imports {
+		imported := strings.Trim(spec.Path.Value, `"`)
+		internal[filepath.Base(imported)] = strings.Contains(imported, "/internal/")
+	}
+	ast.FileExports(file)
+	ast.Inspect(file, func(node ast.Node) bool {
+		switch node := node.(type) {
+		case *ast.BlockStmt, *ast.ValueSpec:
+			return false
+		case *ast.FuncDecl:
+			return node.Recv == nil || token.IsExported(strings.TrimPrefix(types.ExprString(node.Recv.List[0].Type), "*"))
+		case *ast.SelectorExpr:
+			if internal[types.ExprString(node.X)] {
+				names = append(names, types.ExprString(node))
+			}
+		}
+		return true
+	})
+	return names
 }

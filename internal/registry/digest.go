@@ -17,7 +17,7 @@ import (
 type Digest [sha256.Size]byte
 
 // DigestOf returns the digest of a topology or a whole machine. It reflects on
-// them, so that no field added later can be missed and two kinds of node be taken for one.
+// them, so that no field added later can be missed and two unlike nodes be taken for one.
 func DigestOf[T topology.Node | topology.Machine](value *T) Digest {
 	return sha256.Sum256(appendValue(make([]byte, 0, 4096), reflect.ValueOf(value)))
 }

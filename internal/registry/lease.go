@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -22,38 +23,20 @@ const (
 	MaxNoteBytes       = 1024
 )
 
-// JobID is a scheduler's number for a job. No job has 0.
-type JobID uint32
+// Package cluster defines these, as clients need them too.
+type (
+	JobID      = cluster.JobID
+	Lease      = cluster.Lease
+	LeaseState = cluster.LeaseState
+	LeaseQuery = cluster.LeaseQuery
+)
 
-// Lease is the record of a scheduler's job on one host.
-type Lease struct {
-	Job        JobID
-	Host, User string
-	// UID is the user's number, or nil when unknown.
-	UID *uint32
-	// CPUs counts the job's on this host, and is 0 when unknown. Restarts says how often the job had been requeued.
-	CPUs, Restarts int
-	State          LeaseState
-	// EndedAt is when the lease stopped being held, and zero while it is.
-	GrantedAt, EndedAt time.Time
-	// Note says what went wrong in the prolog, or how the lease ended if not by the epilog.
-	Note string
-	// Claim holds the ports that the job's tasks took, and Journal what each did.
-	// The job's user wrote both, so root and the service pass them on unread.
-	Claim, Journal []byte
-}
-
-// LeaseState says whether a lease is in force.
-type LeaseState string
-
-// The states.
+// The states of a lease.
 const (
-	Held LeaseState = "held"
-	// Idle means that the job has no process on the host. Another step would take the lease up again.
-	Idle  LeaseState = "idle"
-	Ended LeaseState = "ended"
-	// Unknown stands in lists for Held, when the host has gone quiet or been removed.
-	Unknown LeaseState = "unknown"
+	Held    = cluster.Held
+	Idle    = cluster.Idle
+	Ended   = cluster.Ended
+	Unknown = cluster.Unknown
 )
 
 // CompareLeases orders leases by job, then host.
@@ -73,15 +56,6 @@ type LeaseStore interface {
 	EndedJobs(ctx context.Context, since time.Time) ([]JobID, error)
 	// DropLeases forgets the leases that stopped being held before a time. It is cheap when there are none.
 	DropLeases(ctx context.Context, before time.Time) error
-}
-
-// LeaseQuery picks leases. The zero value asks for all that are held.
-type LeaseQuery struct {
-	// Job asks for one job's leases, ended or not, and Journals for their journals too.
-	Job      JobID
-	Journals bool
-	// Since, without a Job, adds the leases that have stopped being held since then.
-	Since time.Time
 }
 
 // ReportLeases takes a host's word on its leases: all that it holds, and those

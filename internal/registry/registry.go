@@ -1,6 +1,11 @@
-// Package registry keeps a cluster's nodes, applies the site's rules and the drains
-// to them, and plans jobs on them. The server and the in-process client are both
-// thin shells round it.
+// Package registry keeps a cluster's nodes and plans jobs on them. The server and the
+// in-process client are both thin shells round it.
+//
+// A host is kept as a Record: its topology as it was read, its drains, and when its agent was
+// last heard. The site's rules and the drains are applied each time that a record is used, so a
+// changed site file holds for every host at once. Like hosts share one topology, found by its
+// Digest, which lets the planner solve them once. All state is in a Store: Memory for a client
+// in process, or one of package store's for a server.
 package registry
 
 import (

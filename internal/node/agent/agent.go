@@ -64,7 +64,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		wait := a.Poll
 		if changed, err := node.look(); err != nil {
-			// Silence makes the node stale, where a heartbeat would vouch for old facts.
+			// No heartbeat is sent, so the node goes stale rather than look current with old facts.
 			r.complain("cannot read the node", err)
 		} else {
 			if err := r.reportIfDue(ctx, node.machine, changed); err != nil {
@@ -76,7 +76,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 }
 
-// reporter decides when to report, and logs each turn of events once.
+// reporter decides when to report, and logs a failure or a recovery only once.
 type reporter struct {
 	*Agent
 	due   time.Time

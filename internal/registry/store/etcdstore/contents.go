@@ -107,7 +107,8 @@ func (c *contents) removeHost(name string) {
 	delete(c.hostRevisions, name)
 }
 
-// putHeartbeats need not know which agent was heard: a later agent's registration is itself later than the heartbeat.
+// putHeartbeats credits each heartbeat to the host's current agent. One from an earlier agent does no
+// harm, as it is older than the current agent's registration and so changes nothing.
 func (c *contents) putHeartbeats(_ string, value []byte) error {
 	c.batches++
 	beats, err := stored.DecodeHeartbeats(value)

@@ -16,10 +16,10 @@ import (
 )
 
 type etcdStore struct {
-	keys      *keyspace
-	mirror    *mirror
-	hostLocks hostLocks
-	heard     *heard
+	keys       *keyspace
+	mirror     *mirror
+	hostLocks  hostLocks
+	heartbeats *pendingHeartbeats
 	// evicting keeps this server's writers from all deleting the same plans.
 	evicting sync.Mutex
 	close    func() error
@@ -90,7 +90,7 @@ func start(ctx context.Context, keys *keyspace, retention store.Retention, upkee
 		keys.client.Close()
 		return nil, err
 	}
-	s := &etcdStore{keys: keys, mirror: m, hostLocks: newHostLocks(), heard: newHeard()}
+	s := &etcdStore{keys: keys, mirror: m, hostLocks: newHostLocks(), heartbeats: newPendingHeartbeats()}
 	// It outlives ctx, as a server finishes its calls after it is told to stop.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup

@@ -18,17 +18,17 @@ const (
 	maxBatches = 32
 )
 
-// heard is the heartbeats that this server has yet to pass on.
-type heard struct {
+// pendingHeartbeats are those that this server has received, and not yet written to etcd for the other servers.
+type pendingHeartbeats struct {
 	mu    sync.Mutex
 	beats stored.Heartbeats
 	due   time.Time
 	timer *time.Timer
 }
 
-func newHeard() *heard { return &heard{timer: time.NewTimer(0)} }
+func newPendingHeartbeats() *pendingHeartbeats { return &pendingHeartbeats{timer: time.NewTimer(0)} }
 
-func (h *heard) add(name string, at time.Time, within time.Duration) {
+func (h *pendingHeartbeats) add(name string, at time.Time, within time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if due := time.Now().Add(within); h.beats == nil || due.Before(h.due) {
@@ -43,7 +43,7 @@ func (h *heard) add(name string, at time.Time, within time.Duration) {
 	}
 }
 
-func (h *heard) take() (beats stored.Heartbeats) {
+func (h *pendingHeartbeats) take() (beats stored.Heartbeats) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	beats, h.beats = h.beats, nil
@@ -60,7 +60,7 @@ func (s *etcdStore) Confirm(ctx context.Context, name string, agent registry.Age
 		err = s.mirror.current(ctx, hear)
 	}
 	if known {
-		s.heard.add(name, at, min(max(agent.Heartbeat/2, minPassOn), maxPassOn))
+		s.heartbeats.add(name, at, min(max(agent.Heartbeat/2, minPassOn), maxPassOn))
 	}
 	return known, err
 }
@@ -69,10 +69,10 @@ func (s *etcdStore) Confirm(ctx context.Context, name string, agent registry.Age
 func (s *etcdStore) passOnHeartbeats(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {
-		case <-s.heard.timer.C:
+		case <-s.heartbeats.timer.C:
 		case <-ctx.Done():
 		}
-		if beats := s.heard.take(); beats != nil {
+		if beats := s.heartbeats.take(); beats != nil {
 			// The last batch is written after ctx has ended.
 			writing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*firstAttempt)
 			// Those that are lost are soon followed by others.

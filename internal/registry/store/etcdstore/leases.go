@@ -65,7 +65,7 @@ func (s *etcdStore) JobLeases(ctx context.Context, job registry.JobID) ([]regist
 	})
 }
 
-// DropLeases gives way when one of them is written meanwhile, and leaves the rest to the next call.
+// DropLeases stops if one of the expired leases is written meanwhile, and leaves the rest to the next call.
 func (s *etcdStore) DropLeases(ctx context.Context, before time.Time) error {
 	var surplus []string
 	var revision int64

@@ -88,7 +88,8 @@ func (s *etcdStore) putRecord(ctx context.Context, t *transaction, name string, 
 	if err != nil {
 		return fault.BadInput.Errorf("%s cannot be stored: %w; correct its topology", name, err)
 	}
-	// The guard fails if the topology has just been dropped as unused, and the mark keeps it from being dropped next.
+	// Another server may be dropping this topology as unused. If it comes first, the guard fails and this
+	// write starts over. If it comes second, the write to usedKey makes its own guard fail.
 	if kept {
 		t.ifExists(keyOf(store.Topologies, digest))
 	} else if err := t.put(ctx, keyOf(store.Topologies, digest), topology); err != nil {

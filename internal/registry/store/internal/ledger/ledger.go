@@ -138,7 +138,7 @@ func (l *Ledger) remove(id string) {
 	delete(l.plans, id)
 	a := l.accounts[plan.Owner]
 	a.bytes -= cost(*plan)
-	// It is nearly always among the oldest, so the older ones move up.
+	// A removed plan is nearly always among the oldest, so it is cheaper to shift those before it than those after.
 	at, _ := slices.BinarySearchFunc(a.sorted(), plan, byAge)
 	copy(a.plans[1:], a.plans[:at])
 	if a.plans = a.plans[1:]; len(a.plans) == 0 {
@@ -185,14 +185,14 @@ func (l *Ledger) Surplus(keptSince time.Time) (ids []string) {
 		left, total = append(left, a), total+a.bytes
 	}
 	for over(total, l.TotalBytes) {
-		total -= dropOldest(slices.MaxFunc(left, byClaim))
+		total -= dropOldest(slices.MaxFunc(left, byWhoGivesWay))
 	}
 	return ids
 }
 
-// byClaim puts last the account that should give up a plan. An owner's only
+// byWhoGivesWay puts last the account that should give up a plan. An owner's only
 // plan, which may have just been made, is spared while another owner has several.
-func byClaim(a, b *account) int {
+func byWhoGivesWay(a, b *account) int {
 	several := cmp.Compare(min(len(a.plans), 2), min(len(b.plans), 2))
 	switch {
 	case several != 0 || len(a.plans) == 0:
