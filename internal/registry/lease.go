@@ -23,7 +23,9 @@ const (
 	MaxNoteBytes       = 1024
 )
 
-// Package cluster defines these, as clients need them too.
+// The lease types are defined in package cluster, as clients need them too.
+//
+//nolint:revive // Each is described there.
 type (
 	JobID      = cluster.JobID
 	Lease      = cluster.Lease
