@@ -11,15 +11,67 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// mapRanks maps a job, towards its cards or GPUs if it maps by rail or has GPUs
-// and leaves the mapping open. Which hosts share the job, and so which ports it
-// can use, is known only once the ranks are mapped; if that changes the targets, they are mapped again.
-func mapRanks(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Result, error) {
-	mapBy := &job.Mapping.MapBy
-	if job.GPUsPerRank > 0 && mapBy.Object == mapping.Default && job.Mapping.Rankfile == nil {
-		mapBy.Object = mapping.GPU
+// mapJob maps a job. Ranks that are to have cores of their own get them only once they have
+// their GPUs, so until then they are bound no more narrowly than the user mapped them.
+func mapJob(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Result, error) {
+	spec := &job.Mapping
+	if job.GPUsPerRank == 0 || spec.Rankfile != nil {
+		return mapRanks(ctx, job, nodes)
 	}
-	if mapBy.Object != mapping.Rail && mapBy.Object != mapping.GPU {
+	spec.MapBy.Object = cmp.Or(spec.MapBy.Object, mapping.GPU)
+	if err := spec.Validate(); err != nil {
+		return nil, err
+	}
+	if err := fitSlotsToGPUs(&job, nodes); err != nil {
+		return nil, err
+	}
+	open := spec.MapBy.CoresPerRank == 0 && (spec.BindTo.Object == mapping.Default || spec.BindTo.Object == mapping.GPU)
+	switch by := spec.MapBy.Object; {
+	case !open || by == mapping.Core || by == mapping.HWThread || by == mapping.Rail:
+		return mapRanks(ctx, job, nodes)
+	case by == mapping.GPU || by == mapping.Node || by == mapping.Slot:
+		spec.BindTo = mapping.BindTo{Object: mapping.None}
+	default:
+		spec.BindTo = mapping.BindTo{Object: by, OverloadAllowed: true}
+	}
+	mapped, err := mapRanks(ctx, job, nodes)
+	if err == nil {
+		mapped.Spec.BindTo = mapping.BindTo{Object: mapping.GPU}
+	}
+	return mapped, err
+}
+
+// fitSlotsToGPUs gives each host a slot for each rank that it has GPUs for, or keeps the fewer that it has.
+// Where ranks may share GPUs, only --map-by gpu does so, and slots given along with the job's size stand.
+func fitSlotsToGPUs(job *Job, nodes []*topology.Node) error {
+	spec, share := job.Mapping, sharesGPUs(job.Mapping)
+	job.Hosts = slices.Clone(job.Hosts)
+	groups, room := map[*topology.Node]int{}, 0
+	for i, node := range nodes {
+		if groups[node] == 0 {
+			groups[node] = len(gpuGroups(node, job.GPUsPerRank))
+		}
+		host := &job.Hosts[i]
+		switch stated := cmp.Or(host.Slots, host.MaxSlots); {
+		case groups[node] == 0:
+			return fault.Unsatisfiable.Errorf("%s has %d GPUs, and each rank needs %d; ask for fewer or leave the host out", host.Name, len(node.GPUs), job.GPUsPerRank)
+		case spec.MapBy.PerObject > 0, share && (spec.MapBy.Object != mapping.GPU || stated > 0 && spec.Ranks > 0):
+		default:
+			host.Slots = min(cmp.Or(stated, groups[node]), groups[node])
+			room += host.Slots
+		}
+	}
+	if room > 0 && spec.Ranks > room && !share {
+		return fault.Unsatisfiable.Errorf("the hosts have GPUs and slots for %d ranks, not %d; %s", room, spec.Ranks, fewerRanksOrShare)
+	}
+	return nil
+}
+
+// mapRanks maps a job, towards its cards or GPUs if it maps by those. That needs the usable ports, and
+// they depend on which hosts get ranks: one that is only on fabric B keeps the others off fabric A.
+// So it maps as if each host were alone, and again if the hosts together have other ports.
+func mapRanks(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Result, error) {
+	if by := job.Mapping.MapBy.Object; by != mapping.Rail && by != mapping.GPU {
 		return mapping.Map(ctx, job.Mapping, job.Hosts, nodes, nil)
 	}
 	known := map[*topology.Node]*hostGroup{}
@@ -48,8 +100,8 @@ func mapRanks(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Re
 	return mapped, nil
 }
 
-// narrowToFabric takes ports out of play as a job on just those hosts would.
-// Where they share no fabric, planning the job itself says so.
+// narrowToFabric marks the ports that a job on just those hosts could not use.
+// It drops the error for hosts that share no fabric, which solve reports later.
 func narrowToFabric(hostGroups []*hostGroup, options Options) {
 	_ = (&jobPlanner{Plan: &Plan{Options: options}, hostGroups: hostGroups}).chooseFabrics()
 }
@@ -58,7 +110,7 @@ func mapBesideDevices(ctx context.Context, job Job, nodes []*topology.Node, grou
 	targets := mapping.Targets(func(node *topology.Node) []cpuset.Set { return railTargets(groupOf(node)) })
 	if job.Mapping.MapBy.Object == mapping.GPU {
 		var err error
-		if targets, err = gpuTargets(ctx, &job, nodes, groupOf); err != nil {
+		if targets, err = gpuTargets(ctx, job, nodes, groupOf); err != nil {
 			return nil, err
 		}
 	}
@@ -95,45 +147,27 @@ func railTargets(hg *hostGroup) []cpuset.Set {
 	return cpus
 }
 
-// gpuTargets returns the CPUs beside each group of GPUs, and gives each host a slot for each group.
-func gpuTargets(ctx context.Context, job *Job, nodes []*topology.Node, groupOf func(*topology.Node) *hostGroup) (mapping.Targets, error) {
-	groups, wanted := map[*topology.Node][][]int{}, map[*topology.Node]int{}
-	job.Hosts = slices.Clone(job.Hosts)
-	room := 0
+// gpuTargets returns the CPUs beside each group of GPUs that the job will use.
+func gpuTargets(ctx context.Context, job Job, nodes []*topology.Node, groupOf func(*topology.Node) *hostGroup) (mapping.Targets, error) {
+	ranks := map[*topology.Node]int{}
 	for i, node := range nodes {
-		if groups[node] == nil {
-			groups[node] = gpuGroups(node, job.GPUsPerRank)
+		most := mapping.MaxRanks
+		if job.Mapping.MapBy.PerObject == 0 {
+			most = min(cmp.Or(job.Hosts[i].Slots, most), cmp.Or(job.Mapping.Ranks, most))
 		}
-		host, slots := &job.Hosts[i], len(groups[node])
-		switch {
-		case slots == 0:
-			return nil, fault.Unsatisfiable.Errorf("%s has %d GPUs, and each rank needs %d; ask for fewer or leave the host out", host.Name, len(node.GPUs), job.GPUsPerRank)
-		case job.Mapping.MapBy.PerObject > 0:
-			wanted[node] = slots
-			continue
-		case host.Slots == 0 || host.Slots > slots && !sharesGPUs(job.Mapping):
-			host.Slots = slots
-		}
-		room += host.Slots
-		wanted[node] = max(wanted[node], min(host.Slots, slots, cmp.Or(job.Mapping.Ranks, slots)))
-	}
-	if room > 0 && job.Mapping.Ranks > room && !sharesGPUs(job.Mapping) {
-		return nil, fault.Unsatisfiable.Errorf("the hosts have GPUs and slots for %d ranks, not %d; %s", room, job.Mapping.Ranks, fewerRanksOrShare)
+		ranks[node] = max(ranks[node], most)
 	}
 	targets := map[*topology.Node][]cpuset.Set{}
-	for node, count := range wanted {
+	for node, count := range ranks {
 		// A job that leaves GPUs idle takes those that share the fewest cards.
-		anywhere := slices.Repeat([][]float64{make([]float64, len(groups[node]))}, count)
-		chosen, err := groupOf(node).matchGPUs(ctx, groups[node], anywhere)
+		groups := gpuGroups(node, job.GPUsPerRank)
+		anywhere := slices.Repeat([][]float64{make([]float64, len(groups))}, min(count, len(groups)))
+		chosen, err := groupOf(node).matchGPUs(ctx, groups, anywhere)
 		if err != nil {
 			return nil, err
 		}
 		for _, group := range chosen {
-			var cpus cpuset.Set
-			for _, g := range group {
-				cpus = cpuset.Union(cpus, node.CPUsBeside(node.GPUs[g].Attachment))
-			}
-			targets[node] = append(targets[node], cpus)
+			targets[node] = append(targets[node], cpusBeside(node, group))
 		}
 	}
 	return func(node *topology.Node) []cpuset.Set { return targets[node] }, nil

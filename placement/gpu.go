@@ -6,11 +6,58 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
+
+// withGivenGPUs returns each host's node as the job's ranks see it. Like hosts with the same GPUs still share one.
+func withGivenGPUs(hosts []mapping.Host, nodes []*topology.Node) (_ []*topology.Node, err error) {
+	type likeness struct {
+		node       *topology.Node
+		numbers    string
+		renumbered bool
+	}
+	seen, nodes := map[likeness]*topology.Node{}, slices.Clone(nodes)
+	for i, host := range hosts {
+		key := likeness{nodes[i], host.GPUs.Numbers.String(), host.GPUs.Renumbered}
+		if seen[key] == nil {
+			if seen[key], err = host.GPUs.On(nodes[i]); err != nil {
+				return nil, fmt.Errorf("host %s: %w", host.Name, err)
+			}
+		}
+		nodes[i] = seen[key]
+	}
+	return nodes, nil
+}
+
+// cpusBeside returns the CPUs of the GPUs' NUMA nodes; none if their place is unknown.
+func cpusBeside(node *topology.Node, gpus []int) (cpus cpuset.Set) {
+	for _, g := range gpus {
+		cpus = cpuset.Union(cpus, node.LocalCPUs(node.GPUs[g].Attachment))
+	}
+	return cpus
+}
+
+// withOwnCores divides the host's cores among its ranks, each beside its GPUs. A rank that the user
+// mapped to a socket or NUMA node stays there. With more ranks than cores, nothing changes.
+func withOwnCores(shape mapping.Shape, gpus [][]int) mapping.Shape {
+	beside := make([]cpuset.Set, len(gpus))
+	for rank, binding := range shape.Bindings {
+		beside[rank] = cpusBeside(shape.Node, gpus[rank])
+		if !binding.CPUs.Equal(shape.CPUs) {
+			if beside[rank] = beside[rank].Intersect(binding.CPUs); beside[rank].IsEmpty() {
+				beside[rank] = binding.CPUs
+			}
+		}
+	}
+	if own := shape.Divide(beside); own != nil {
+		shape.Bindings = own
+	}
+	return shape
+}
 
 // gpuGroups cuts the node's compute GPUs into groups of that size, neighbours together.
 func gpuGroups(node *topology.Node, size int) [][]int {
@@ -56,9 +103,9 @@ func assignGPUs(ctx context.Context, hg *hostGroup, bindings []mapping.Binding, 
 	return hg.matchGPUs(ctx, groups, distances)
 }
 
-// matchGPUs gives a group to each rank, for the least total distance and then
-// so that as few as possible share their nearest cards. That is the problem of
-// ranks and ports again, with groups for ports.
+// matchGPUs gives a group of GPUs to each rank, so that as few ranks as possible share their nearest
+// cards, and then for the least total distance. It borrows the solver for ports: each group
+// stands for a port, and groups that have the same nearest cards for the ports of one card.
 func (hg *hostGroup) matchGPUs(ctx context.Context, groups [][]int, distances [][]float64) ([][]int, error) {
 	var problem assign.Problem
 	var all []int

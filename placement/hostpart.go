@@ -18,6 +18,8 @@ type HostPart struct {
 	Bindings []cpuset.Set
 	// GPUs holds each rank's positions in Node.GPUs, if a scheduler has given them out.
 	GPUs [][]int
+	// OwnCores is set when all ranks have the same CPUs, and the plan is to divide those among them, each beside its GPUs.
+	OwnCores bool
 	// Incomplete is set when the host has further ranks whose bindings are unknown. The ranks
 	// then get ports that are safe wherever those run, and only their homes go by Load.
 	Incomplete bool
@@ -44,6 +46,9 @@ func SolveHost(ctx context.Context, part HostPart, options Options) (*Plan, erro
 		Spec:   mapping.Spec{Ranks: ranks},
 		Shapes: []mapping.Shape{mapping.ShapeOf(part.Node, allowed, part.Bindings)},
 		Hosts:  []mapping.Placement{{Host: part.Host, Ranks: mapping.Ranks{{Count: ranks, Stride: 1}}}},
+	}
+	if part.OwnCores {
+		mapped.Spec.BindTo.Object, mapped.Shapes[0].CPUs = mapping.GPU, part.Bindings[0]
 	}
 	return solve(ctx, mapped, options, part)
 }

@@ -2,7 +2,7 @@
 // ports and says why. It does no I/O, and the same input gives the same plan.
 //
 // A job is planned in five steps:
-//  1. Its ranks are mapped to hosts and CPUs (package mapping, devicemap.go).
+//  1. Its ranks are mapped to hosts and CPUs, and given their GPUs (package mapping, devicemap.go, gpu.go).
 //  2. Ports that cannot carry it are left out (usable.go).
 //  3. It takes one network, and the fabric or planes that all its hosts are on (network.go, planes.go).
 //  4. A few candidates are scored, and the best gives each rank its ports (objective.go).
@@ -35,7 +35,12 @@ func Solve(ctx context.Context, job Job, nodes []*topology.Node) (*Plan, error) 
 		return nil, err
 	}
 	job.Options = options
-	mapped, err := mapRanks(ctx, job, nodes)
+	if job.GPUsPerRank > 0 {
+		if nodes, err = withGivenGPUs(job.Hosts, nodes); err != nil {
+			return nil, err
+		}
+	}
+	mapped, err := mapJob(ctx, job, nodes)
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +87,9 @@ func solve(ctx context.Context, mapped *mapping.Result, options Options, part Ho
 			if gpus, err = assignGPUs(ctx, hg, shape.Bindings, options.GPUsPerRank, sharesGPUs(mapped.Spec)); err != nil {
 				return nil, err
 			}
+		}
+		if gpus != nil && mapped.Spec.BindTo.Object == mapping.GPU {
+			shape = withOwnCores(shape, gpus)
 		}
 		if hosts[i] = newHostProblem(hg, shape, gpus, options); !hg.speeds.known {
 			hosts[i].scale = fastest

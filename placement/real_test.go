@@ -56,7 +56,11 @@ func TestDefaultPlansOnRealMachines(t *testing.T) {
 			solve(t, placement.Job{Mapping: mapping.Spec{Ranks: 1}}, node)
 			solve(t, placement.Job{Mapping: mapping.Spec{MapBy: mapping.MapBy{Object: mapping.Rail}}}, node)
 			if len(node.GPUs) > 0 {
-				checkGPUsStayOnTheirSocket(t, solve(t, placement.Job{Options: placement.Options{GPUsPerRank: 1}}, node))
+				plan = solve(t, placement.Job{Options: placement.Options{GPUsPerRank: 1}}, node)
+				checkGPUsStayOnTheirSocket(t, plan)
+				if len(node.Cores) >= len(node.GPUs) {
+					checkOwnCores(t, plan)
+				}
 			}
 		})
 	}

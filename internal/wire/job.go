@@ -11,7 +11,10 @@ import (
 func EncodeJob(job placement.Job) *pb.Job {
 	return &pb.Job{
 		HostList: each(job.Hosts, func(host mapping.Host) *pb.Host {
-			return &pb.Host{Name: host.Name, Slots: unlessZero(narrow(host.Slots)), MaxSlots: unlessZero(narrow(host.MaxSlots)), Cpus: host.CPUs.String()}
+			return &pb.Host{
+				Name: host.Name, Slots: unlessZero(narrow(host.Slots)), MaxSlots: unlessZero(narrow(host.MaxSlots)), Cpus: host.CPUs.String(),
+				Gpus: host.GPUs.Numbers.String(), GpusRenumbered: host.GPUs.Renumbered,
+			}
 		}),
 		Mapping: encodeMapping(job.Mapping),
 		Options: encodeOptions(job.Options),
@@ -51,6 +54,7 @@ func (d *decoder) host(m *pb.Host) mapping.Host {
 		Slots:    widen(nonZero(d, m.Slots, "slots")),
 		MaxSlots: widen(nonZero(d, m.MaxSlots, "max_slots")),
 		CPUs:     d.cpus(m.GetCpus()),
+		GPUs:     mapping.GivenGPUs{Numbers: d.cpus(m.GetGpus()), Renumbered: m.GetGpusRenumbered()},
 	}
 }
 

@@ -48,35 +48,24 @@ func countRanks(ctx context.Context, spec Spec, shares []hostShare) (int, error)
 	return ranks, nil
 }
 
-// fitSlots lowers the slots that nobody insists on to what the mapping holds,
-// so that ranks go to the next host before they crowd this one's cores or GPUs.
+// fitSlots lowers each host's slots to the ranks that it can bind, so that with :PE=4 a host of 8 cores takes
+// 2 ranks and the rest go to the next. Slots that the user gave stand if the job's size was given too.
 func fitSlots(spec Spec, shares []hostShare) {
-	if spec.MapBy.PerObject > 0 {
+	if spec.MapBy.PerObject > 0 || spec.MapBy.Span {
 		return
 	}
-	perGPU := 0
-	if spec.MapBy.Object == GPU {
-		gpus := sum(shares, func(s *hostShare) int { return len(s.view.targets) })
-		perGPU = max(1, (spec.Ranks+gpus-1)/gpus)
-	}
-	lower := func(limit func(*view) int) {
-		fitted := func(s *hostShare) int {
-			if most := limit(s.view); most > 0 && (spec.Ranks == 0 || s.host.Slots+s.host.MaxSlots == 0) {
-				return min(s.slots, most)
-			}
-			return s.slots
+	fitted := func(s *hostShare) int {
+		if s.view.holds > 0 && (spec.Ranks == 0 || s.host.Slots+s.host.MaxSlots == 0) {
+			return min(s.slots, s.view.holds)
 		}
-		// A job that is too large either way is refused for its real cause.
-		if sum(shares, fitted) >= spec.Ranks {
-			for i := range shares {
-				shares[i].slots = fitted(&shares[i])
-			}
+		return s.slots
+	}
+	// A job that would not fit then keeps its slots, so that its error names the binding and not slots that nobody gave.
+	if sum(shares, fitted) >= spec.Ranks {
+		for i := range shares {
+			shares[i].slots = fitted(&shares[i])
 		}
 	}
-	if !spec.MapBy.Span {
-		lower(func(v *view) int { return v.holds })
-	}
-	lower(func(v *view) int { return perGPU * len(v.targets) })
 }
 
 func defaultSize(by MapBy, shares []hostShare, slots int) int {

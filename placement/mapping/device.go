@@ -22,7 +22,7 @@ const (
 	unplaced
 )
 
-// choice is a core, or a thread where those count as CPUs, as one device sees it.
+// choice is a unit of CPUs, such as a core or a cache, with how well it suits one device.
 type choice struct {
 	unit     int
 	reach    reach
@@ -55,7 +55,7 @@ func (v *view) bindBesideDevices(ctx context.Context, spec Spec, ranks int) ([]B
 			}
 			devices[i], wishes[i] = d, choices[d]
 		}
-		for i, reserved := range reserve(units, wishes, width) {
+		for i, reserved := range reserve(units, wishes, func(int) int { return width }) {
 			bindings = append(bindings, Binding{CPUs: v.widen(spec, reserved, v.targets[devices[i]]), Bound: true})
 		}
 	}
@@ -99,15 +99,15 @@ func (v *view) choicesFor(target cpuset.Set, units []cpuset.Set) []choice {
 	return choices
 }
 
-// reserve gives each rank width units of its own, which must be enough for all.
-// Every rank takes what is within one reach before any goes farther, so that
-// one device's overflow never displaces another's own ranks.
-func reserve(units []cpuset.Set, wishes [][]choice, width int) []cpuset.Set {
+// reserve gives each rank width(rank) units of its own; there must be enough for all. All ranks
+// take what is beside their device before any takes from the rest of the socket, and so on
+// outwards, so that a crowded device's ranks never take the cores beside another device.
+func reserve(units []cpuset.Set, wishes [][]choice, width func(rank int) int) []cpuset.Set {
 	taken := make([]bool, len(units))
 	got := make([][]cpuset.Set, len(wishes))
 	for limit := besideDevice; limit <= unplaced; limit++ {
 		for rank := range wishes {
-			for len(got[rank]) < width && wishes[rank][0].reach <= limit {
+			for len(got[rank]) < width(rank) && wishes[rank][0].reach <= limit {
 				if unit := wishes[rank][0].unit; !taken[unit] {
 					taken[unit] = true
 					got[rank] = append(got[rank], units[unit])

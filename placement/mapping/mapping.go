@@ -22,6 +22,8 @@ type Host struct {
 	MaxSlots int
 	// CPUs limits the job to these CPUs, such as a scheduler's allocation. Empty means no limit.
 	CPUs cpuset.Set
+	// GPUs limits the job to these GPUs. The planner applies it, before it calls Map.
+	GPUs GivenGPUs
 }
 
 // Targets returns the CPUs beside each of a node's rails or GPUs, in the order

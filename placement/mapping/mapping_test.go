@@ -52,8 +52,7 @@ func TestMap(t *testing.T) {
 		"rail bound to a socket":    {job: job{np: 1, mapBy: "rail", bindTo: "socket"}, targets: targetsOf("6-7"), want: "a:4-7"},
 		"no rails":                  {job: job{np: 3, mapBy: "rail"}, want: "a:0 a:1 a:2"},
 		"overflow spares neighbour": {job: job{mapBy: "ppr:3:gpu", bindTo: "core"}, targets: targetsOf("0-1", "2-3"), want: "a:0 a:1 a:4 a:2 a:3 a:5"},
-		"a rank for each GPU":       {job: job{hosts: "a,b", mapBy: "gpu:PE=3"}, targets: targetsOf("4-5", "0-1"), want: "a:4-6 a:0-2 b:4-6 b:0-2"},
-		"GPUs fill hosts evenly":    {job: job{hosts: "a,b", np: 4, mapBy: "gpu"}, targets: targetsOf("4-5"), want: "a:4-5 a:4-5 b:4-5 b:4-5"},
+		"a rank for each GPU":       {job: job{hosts: "a:2,b:2", mapBy: "gpu:PE=3"}, targets: targetsOf("4-5", "0-1"), want: "a:4-6 a:0-2 b:4-6 b:0-2"},
 	} {
 		result, err := c.job.mapOn(t, c.targets, newNode(2, 2, 2, 1))
 		if got := strings.Join(describe(result), " "); got != c.want {

@@ -66,7 +66,7 @@ type MapBy struct {
 }
 
 // BindTo is the value of --bind-to. Rail and GPU stand for the CPUs beside the
-// device that the rank is mapped to.
+// device that the rank is mapped to. The planner then divides those of GPUs: see Shape.Divide.
 type BindTo struct {
 	Object          Object
 	OverloadAllowed bool

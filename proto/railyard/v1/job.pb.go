@@ -159,9 +159,13 @@ type Host struct {
 	// The CPUs that the job may use, such as a scheduler's allocation. Empty means all.
 	Cpus string `protobuf:"bytes,3,opt,name=cpus,proto3" json:"cpus,omitempty"`
 	// The most ranks that it takes when oversubscribed. Absent means no limit.
-	MaxSlots      *int32 `protobuf:"varint,4,opt,name=max_slots,json=maxSlots,proto3,oneof" json:"max_slots,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MaxSlots *int32 `protobuf:"varint,4,opt,name=max_slots,json=maxSlots,proto3,oneof" json:"max_slots,omitempty"`
+	// The GPUs that the job may use, by the numbers that the whole host gives them, such as "4-7". Empty means all.
+	Gpus string `protobuf:"bytes,5,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// Set when a cgroup hides the other GPUs, so that the ranks count the job's from 0.
+	GpusRenumbered bool `protobuf:"varint,6,opt,name=gpus_renumbered,json=gpusRenumbered,proto3" json:"gpus_renumbered,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Host) Reset() {
@@ -220,6 +224,20 @@ func (x *Host) GetMaxSlots() int32 {
 		return *x.MaxSlots
 	}
 	return 0
+}
+
+func (x *Host) GetGpus() string {
+	if x != nil {
+		return x.Gpus
+	}
+	return ""
+}
+
+func (x *Host) GetGpusRenumbered() bool {
+	if x != nil {
+		return x.GpusRenumbered
+	}
+	return false
 }
 
 // How many ranks there are and where they go, by the rules of Open MPI 4.1.
@@ -473,12 +491,14 @@ const file_railyard_v1_job_proto_rawDesc = "" +
 	"\x05hosts\x18\x01 \x01(\tR\x05hosts\x12.\n" +
 	"\thost_list\x18\x02 \x03(\v2\x11.railyard.v1.HostR\bhostList\x12.\n" +
 	"\amapping\x18\x03 \x01(\v2\x14.railyard.v1.MappingR\amapping\x12.\n" +
-	"\aoptions\x18\x04 \x01(\v2\x14.railyard.v1.OptionsR\aoptions\"\x83\x01\n" +
+	"\aoptions\x18\x04 \x01(\v2\x14.railyard.v1.OptionsR\aoptions\"\xc0\x01\n" +
 	"\x04Host\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\x05slots\x18\x02 \x01(\x05H\x00R\x05slots\x88\x01\x01\x12\x12\n" +
 	"\x04cpus\x18\x03 \x01(\tR\x04cpus\x12 \n" +
-	"\tmax_slots\x18\x04 \x01(\x05H\x01R\bmaxSlots\x88\x01\x01B\b\n" +
+	"\tmax_slots\x18\x04 \x01(\x05H\x01R\bmaxSlots\x88\x01\x01\x12\x12\n" +
+	"\x04gpus\x18\x05 \x01(\tR\x04gpus\x12'\n" +
+	"\x0fgpus_renumbered\x18\x06 \x01(\bR\x0egpusRenumberedB\b\n" +
 	"\x06_slotsB\f\n" +
 	"\n" +
 	"_max_slots\"\xa5\x01\n" +
