@@ -110,8 +110,15 @@ func (hg *hostGroup) matchGPUs(ctx context.Context, groups [][]int, distances []
 	var problem assign.Problem
 	var all []int
 	neighbourhoods := map[string]int{}
+	// Among equals, a group with a card on its own socket goes first.
+	const tieBreak = 0.5
+	handicap := make([]float64, len(groups))
 	for i, group := range groups {
-		cards := fmt.Sprint(hg.nearestToGPUs(group, hg.usable()))
+		nearest := hg.nearestToGPUs(group, hg.usable())
+		if !slices.ContainsFunc(nearest, func(p int) bool { return hg.onSocketOf(group[0], p) }) {
+			handicap[i] = tieBreak
+		}
+		cards := fmt.Sprint(nearest)
 		if _, seen := neighbourhoods[cards]; !seen {
 			neighbourhoods[cards] = len(problem.CardSpeeds)
 			problem.CardSpeeds = append(problem.CardSpeeds, 0)
@@ -122,6 +129,10 @@ func (hg *hostGroup) matchGPUs(ctx context.Context, groups [][]int, distances []
 	}
 	var ranksOf [][]int
 	for rank, distance := range distances {
+		distance = slices.Clone(distance)
+		for i := range distance {
+			distance[i] += handicap[i]
+		}
 		c := slices.IndexFunc(problem.Classes, func(c assign.Class) bool { return slices.Equal(c.Distance, distance) })
 		if c < 0 {
 			c, ranksOf = len(ranksOf), append(ranksOf, nil)
@@ -147,10 +158,7 @@ func (hg *hostGroup) nearestToGPUs(gpus, ports []int) []int {
 	var nearest []int
 	for _, g := range gpus {
 		gpu := hg.node.GPUs[g].Attachment
-		sockets := hg.node.SocketsOf(gpu)
-		onSocket := prefer(ports, func(p int) bool {
-			return slices.ContainsFunc(hg.node.SocketsOf(hg.ports[p].Card.Attachment), func(s int) bool { return slices.Contains(sockets, s) })
-		})
+		onSocket := prefer(ports, func(p int) bool { return hg.onSocketOf(g, p) })
 		onTree := least(onSocket, func(p int) float64 {
 			return float64(len(gpu.Bridges) - sharedBridges(gpu, hg.ports[p].Card.Attachment))
 		})
@@ -164,6 +172,11 @@ func (hg *hostGroup) nearestToGPUs(gpus, ports []int) []int {
 	}
 	slices.Sort(nearest)
 	return slices.Compact(nearest)
+}
+
+func (hg *hostGroup) onSocketOf(gpu, port int) bool {
+	sockets := hg.node.SocketsOf(hg.node.GPUs[gpu].Attachment)
+	return slices.ContainsFunc(hg.node.SocketsOf(hg.ports[port].Card.Attachment), func(s int) bool { return slices.Contains(sockets, s) })
 }
 
 func sharedBridges(a, b topology.Attachment) int {

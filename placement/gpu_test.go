@@ -76,6 +76,8 @@ func withGPUs(node *topology.Node, cacheCores, perCard int, numa ...int) *topolo
 func TestGPURanksGetCoresOfTheirOwn(t *testing.T) {
 	dgx := withGPUs(machines.New(2, 4, 16), 4, 1, 3, 3, 1, 1, 7, 7, 5, 5)
 	levante := withGPUs(machines.New(2, 4, 16), 8, 2, 3, 1, 7, 5)
+	deadCard := withGPUs(machines.New(2, 1, 8), 0, 1, 0, 1)
+	deadCard.Cards[0].Ports[0].State = topology.Down
 	given := func(renumbered bool) mapping.GivenGPUs {
 		return mapping.GivenGPUs{Numbers: cpuset.Of(4, 6), Renumbered: renumbered}
 	}
@@ -98,6 +100,7 @@ func TestGPURanksGetCoresOfTheirOwn(t *testing.T) {
 		"whole caches":              {node: withGPUs(machines.New(1, 1, 64), 8, 1, 0, 0, 0), want: "0-15/0/0 16-39/1/1 40-63/2/2"},
 		"caches that are too large": {node: withGPUs(machines.New(1, 1, 32), 16, 1, 0, 0, 0), want: "0-9/0/0 10-20/1/1 21-31/2/2"},
 		"GPUs of unknown locality":  {node: withGPUs(machines.New(2, 1, 8), 0, 2, machines.Unknown, machines.Unknown), want: "0-7/0/0 8-15/1/0"},
+		"a spare GPU has no card":   {node: deadCard, mapBy: "ppr:1:node", want: "8-15/1/1"},
 		"the user's mapping stands": {node: withGPUs(machines.New(2, 1, 8), 0, 2, 0, 0), mapBy: "ppr:1:socket", want: "0-7/0/0 8-15/1/0"},
 
 		"given GPUs":             {node: dgx, host: mapping.Host{GPUs: given(false)}, want: "96-127/4/4 64-95/6/6"},

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -22,11 +23,12 @@ const (
 
 // The heights.
 const (
-	pad        = 6
-	rankHeight = 36
-	cardHeader = 22
-	portHeight = 22
-	gpuHeight  = 22
+	pad          = 6
+	rankHeight   = 36
+	cardHeader   = 22
+	portHeight   = 22
+	gpuHeight    = 22
+	switchHeader = 20
 )
 
 // floor is the floor plan of a node: what goes in which band and row, and then at what height.
@@ -37,6 +39,8 @@ type floor struct {
 	rowOf map[int]*row
 	// portY holds the middle of each of node.Ports.
 	portY []int
+	// gpuY does the same for node.GPUs.
+	gpuY []int
 }
 
 // band is a socket, or a place for what belongs to no one socket.
@@ -53,6 +57,8 @@ type row struct {
 	numa    []int
 	cpus    cpuset.Set
 	devices []*device
+	// switches holds the PCIe switches that join several of the devices.
+	switches []pcieSwitch
 	// ranks counts the boxes of ranks that the row must have room for.
 	ranks int
 	span
@@ -69,12 +75,27 @@ type device struct {
 	span
 }
 
+// pcieSwitch is the frame round the devices behind one switch.
+type pcieSwitch struct {
+	address string
+	span
+}
+
+// outerSwitch returns the address of the switch nearest the CPU on the way to the device, or "".
+// The path is the host bridge, a root port, and then two bridges for each switch.
+func (d *device) outerSwitch() string {
+	if len(d.Bridges) < 4 {
+		return ""
+	}
+	return d.Bridges[2]
+}
+
 type span struct{ y, height int }
 
 func (s span) middle() int { return s.y + s.height/2 }
 
 func newFloor(node *topology.Node) *floor {
-	f := &floor{node: node, rowOf: map[int]*row{}, portY: make([]int, len(node.Ports()))}
+	f := &floor{node: node, rowOf: map[int]*row{}, portY: make([]int, len(node.Ports())), gpuY: make([]int, len(node.GPUs))}
 	devices := devicesOf(node)
 	order := make([]int, len(node.NUMA))
 	for i := range order {
@@ -107,7 +128,7 @@ func newFloor(node *topology.Node) *floor {
 	return f
 }
 
-// devicesOf is in PCI order, which sets a GPU beside the card on its switch.
+// devicesOf returns the cards and GPUs in PCI order.
 func devicesOf(node *topology.Node) []*device {
 	var devices []*device
 	firstPort := 0
@@ -174,12 +195,9 @@ func (f *floor) stack(top int) int {
 		b.y = y
 		y += pad
 		for _, r := range b.rows {
-			devices := -pad
-			for _, d := range r.devices {
-				devices += d.height + pad
-			}
+			devices := f.stackDevices(r, 0)
 			r.span = span{y, max(rankHeight+2, r.ranks*(rankHeight+pad)+pad, devices)}
-			f.stackDevices(r.devices, r.middle()-devices/2)
+			f.stackDevices(r, r.middle()-devices/2)
 			y += r.height + pad
 		}
 		b.height = y - b.y
@@ -188,15 +206,38 @@ func (f *floor) stack(top int) int {
 	return y
 }
 
-func (f *floor) stackDevices(devices []*device, y int) {
-	for _, d := range devices {
-		d.y = y
-		y += d.height + pad
-		if d.card == nil {
-			continue
+// stackDevices places a row's devices and switches from top down, and returns their height.
+func (f *floor) stackDevices(r *row, top int) int {
+	var bySwitch lists.Groups[string, *device]
+	for _, d := range r.devices {
+		bySwitch.Add(cmp.Or(d.outerSwitch(), d.PCI), d)
+	}
+	y := top
+	r.switches = nil
+	for address, devices := range bySwitch.All() {
+		// A card or GPU may have a switch of its own inside, which joins it to nothing.
+		framed, frameTop := devices[0].PCI != devices[len(devices)-1].PCI, y
+		if framed {
+			y += switchHeader
 		}
-		for p := range d.card.Ports {
-			f.portY[d.firstPort+p] = d.y + cardHeader + p*portHeight + portHeight/2
+		for _, d := range devices {
+			f.place(d, y)
+			y += d.height + pad
 		}
+		if framed {
+			r.switches = append(r.switches, pcieSwitch{address, span{frameTop, y - pad/2 - frameTop}})
+			y += pad / 2
+		}
+	}
+	return y - pad - top
+}
+
+func (f *floor) place(d *device, y int) {
+	if d.y = y; d.card == nil {
+		f.gpuY[d.gpu] = d.middle()
+		return
+	}
+	for p := range d.card.Ports {
+		f.portY[d.firstPort+p] = y + cardHeader + p*portHeight + portHeight/2
 	}
 }

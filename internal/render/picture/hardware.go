@@ -42,6 +42,10 @@ func (f *floor) draw(c *canvas, over overlay, now time.Time) {
 		}
 		for _, r := range b.rows {
 			f.drawRow(c, r, ports)
+			for _, s := range r.switches {
+				c.rect("switch", cardX-pad/2, s.y, cardWidth+pad, s.height, 8)
+				c.text("faint", cardX+10, s.y+switchHeader/2, clip("PCIe switch "+s.address, 40))
+			}
 			for _, d := range r.devices {
 				if d.card == nil {
 					f.drawGPU(c, d, over)

@@ -91,6 +91,33 @@ func TestAThousandHostsAreDrawnOncePerKind(t *testing.T) {
 	}
 }
 
+func TestUnlikeHostsLeadWithTheSlowest(t *testing.T) {
+	slow := threeSockets()
+	slow.Cards[0].Link, slow.Cards[1].Link = machines.Gen3x4, machines.Gen3x4
+	if svg := drawPlan(t, threeSockets(), slow, threeSockets()); svg.saying("text", "held back by n2:") != 1 {
+		t.Error("the picture does not name the slowest host")
+	}
+}
+
+func TestRanksAreJoinedToTheirGPUsBehindSwitches(t *testing.T) {
+	node := threeSockets()
+	path := []string{"pci0000:00", "0000:00:01.0", "0000:00:02.0", "0000:00:03.0"}
+	node.Cards[0].Bridges = path
+	for g, at := range []topology.Attachment{{PCI: "0000:40:00.0", NUMA: []int{0}, Bridges: path}, {PCI: "0000:80:00.0", NUMA: []int{1}}} {
+		node.GPUs = append(node.GPUs, topology.GPU{Attachment: at, Vendor: topology.NVIDIA, Index: g})
+	}
+	job := placement.Job{Hosts: []mapping.Host{{Name: "n1"}}, Options: placement.Options{GPUsPerRank: 1}}
+	plan, err := placement.Solve(t.Context(), job, []*topology.Node{node})
+	var text strings.Builder
+	if err == nil {
+		err = picture.Plan(&text, plan, time.Now())
+	}
+	// The legend has the third link.
+	if svg := parse(t, &text, err); svg.of("switch") != 1 || svg.of("link togpu") != 3 {
+		t.Errorf("%d switches and %d links to GPUs; want 1 and 3", svg.of("switch"), svg.of("link togpu"))
+	}
+}
+
 func TestRanksAndPortsExplainThemselves(t *testing.T) {
 	svg := drawPlan(t, threeSockets())
 	if svg.saying("title", "mlx5_1:1 (too-far)") != 1 || svg.saying("title", "Used by rank ") != 3 || svg.saying("title", "Used by no rank") != 1 {

@@ -16,14 +16,20 @@ import (
 	"github.com/railyard-hpc/railyard/placement/explain"
 )
 
-// Plan draws each kind of host of a plan once, with its ranks joined to their ports.
+// Plan draws each kind of host of a plan once, with its ranks joined to their ports and GPUs.
 func Plan(w io.Writer, plan *placement.Plan, now time.Time) error {
 	title := report.Headline(plan)
 	c := newCanvas(title)
+	if whole := report.WholeJob(plan); whole != "" {
+		c.paragraph("", "Whole job: "+whole)
+	}
 	key := newLegend(c)
 	key.line("", "on-socket")
 	key.line("off", "off-socket")
 	key.line("unsure", "locality unknown")
+	if plan.Options.GPUsPerRank > 0 {
+		key.line("togpu", "GPU")
+	}
 	key.lights()
 	explainer := explain.NewExplainer(plan)
 	for _, group := range report.HostGroups(plan) {
@@ -79,15 +85,18 @@ func drawGroup(c *canvas, plan *placement.Plan, explainer explain.Explainer, gro
 	}
 	f.draw(c, over, now)
 
-	// In the order of their ports, the links of a row do not cross.
-	portY := func(s rankBox) int {
-		if len(s.Seat.Ports) == 0 {
-			return 0
+	// In the order of their GPUs or ports, the links of a row do not cross.
+	linkY := func(s rankBox) int {
+		switch {
+		case len(s.Seat.GPUs) > 0:
+			return f.gpuY[s.Seat.GPUs[0]]
+		case len(s.Seat.Ports) > 0:
+			return f.portY[s.Seat.Ports[0]]
 		}
-		return f.portY[s.Seat.Ports[0]]
+		return 0
 	}
 	drawn := map[*row]int{}
-	for _, s := range slices.SortedStableFunc(slices.Values(over.boxes), func(a, b rankBox) int { return cmp.Compare(portY(a), portY(b)) }) {
+	for _, s := range slices.SortedStableFunc(slices.Values(over.boxes), func(a, b rankBox) int { return cmp.Compare(linkY(a), linkY(b)) }) {
 		y := s.row.y + pad/2 + (2*drawn[s.row]+1)*(s.row.height-pad)/(2*s.row.ranks)
 		drawn[s.row]++
 		c.hover(s.reasons(), func() { over.drawRanks(c, f, s, y) })
@@ -115,6 +124,9 @@ func (o *planOverlay) drawRanks(c *canvas, f *floor, s rankBox, y int) {
 			box = class
 		}
 		c.link(class, rankX+rankWidth, y, cardX, f.portY[p], min(1.5+math.Log2(float64(len(s.Ranks)))/4, 3))
+	}
+	for _, g := range s.Seat.GPUs {
+		c.link("togpu", rankX+rankWidth, y, cardX, f.gpuY[g], 1.5)
 	}
 	c.rect("rank "+box, rankX, y-rankHeight/2, rankWidth, rankHeight, 6)
 	c.text("strong", rankX+10, y-7, clip(ranksLabel(s.Ranks), 28))

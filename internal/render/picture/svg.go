@@ -23,6 +23,7 @@ text{font:12px system-ui,"Segoe UI",Helvetica,Arial,sans-serif;fill:#1f2328}
 .box{fill:#fff;stroke:#c5ccd4}.gpu{fill:#f3ecff;stroke:#c3a6f0}.hit{fill:#fff;fill-opacity:0}
 .rank{fill:#ddf0ff;stroke:#0969da}.rank.off{fill:#fff1e0;stroke:#c75300}.rank.unsure{fill:#f1f3f6;stroke:#6e7781}
 .link{fill:none;stroke:#0969da}.link.off{stroke:#c75300;stroke-dasharray:7 4}.link.unsure{stroke:#6e7781;stroke-dasharray:2 4}
+.link.togpu{stroke:#8250df}.switch{fill:#e4e8ed;stroke:#818b98}
 .track{fill:#e4e8ed}.load{fill:#0969da}
 .up{fill:#1a7f37}.idle{fill:#818b98}.held{fill:#9a6700}.dead{fill:#cf222e}.wash{fill:#ffe3e1}
 .hover:hover .link{stroke-width:5}.hover:hover .rank{stroke-width:2}.hover:hover .hit{fill:#818b98;fill-opacity:.18}
@@ -31,6 +32,7 @@ text{fill:#e6edf3}.faint{fill:#9da7b3}
 .page{fill:#0d1117}.socket{fill:#1b222c}.box{fill:#0d1117;stroke:#3d444d}.gpu{fill:#271d3d;stroke:#7a55c0}
 .rank{fill:#102a4c;stroke:#58a6ff}.rank.off{fill:#3a2210;stroke:#f0883e}.rank.unsure{fill:#1b222c;stroke:#9da7b3}
 .link{stroke:#58a6ff}.link.off{stroke:#f0883e}.link.unsure{stroke:#9da7b3}
+.link.togpu{stroke:#ab7df8}.switch{fill:#2a313c}
 .track{fill:#2a313c}.load{fill:#58a6ff}
 .up{fill:#3fb950}.idle{fill:#9da7b3}.held{fill:#e3b341}.dead{fill:#ff7b72}.wash{fill:#42191c}
 }

@@ -16,6 +16,9 @@ import (
 // Plan writes, once for each kind of host, the ranks with their ports, each port's load, and the prediction.
 func Plan(page *Page, plan *placement.Plan) error {
 	page.Paragraph(Strong, "", Headline(plan))
+	if whole := WholeJob(plan); whole != "" {
+		page.Paragraph(Plain, "Whole job: ", whole)
+	}
 	for _, group := range HostGroups(plan) {
 		if len(group.Hosts) == 0 {
 			continue
@@ -88,6 +91,37 @@ func Predicted(prediction placement.Prediction) string {
 		return prediction.WorstShare.String() + " per rank at the slowest, when all send (modelled)"
 	}
 	return fmt.Sprintf("%.3g%% of a card per rank at the slowest (modelled; card speeds are unknown)", 100*prediction.Relative)
+}
+
+// WholeJob gives the prediction for a job on several kinds of host, and names the hosts that hold it back. It is empty for one kind.
+func WholeJob(plan *placement.Plan) string {
+	slowest, hosts := slowestHosts(plan)
+	if len(plan.Layouts) < 2 || slowest.Prediction.Limit == "" {
+		return ""
+	}
+	if len(hosts) == len(plan.Hosts) {
+		return Predicted(slowest.Prediction) + ", on every host alike"
+	}
+	return Predicted(slowest.Prediction) + ", held back by " + Hosts(hosts) + ": " + explain.Bottleneck(slowest)
+}
+
+// slowestHosts returns the hosts whose prediction is the job's, and the layout of the first.
+// Unless all card speeds are known, each host is measured against its own fastest card.
+func slowestHosts(plan *placement.Plan) (slowest *placement.Layout, hosts []string) {
+	share := func(l *placement.Layout) float64 { return float64(l.Prediction.WorstShare) }
+	if slices.ContainsFunc(plan.Layouts, func(l placement.Layout) bool { return !l.Prediction.WorstShare.Known() }) {
+		share = func(l *placement.Layout) float64 { return l.Prediction.Relative }
+	}
+	const rounding = 1 + 1e-6
+	for _, host := range plan.Hosts {
+		switch layout := &plan.Layouts[host.Shape]; {
+		case slowest == nil || share(layout)*rounding < share(slowest):
+			slowest, hosts = layout, []string{host.Host}
+		case share(layout) <= share(slowest)*rounding:
+			hosts = append(hosts, host.Host)
+		}
+	}
+	return slowest, hosts
 }
 
 func rankTable(group HostGroup) Table {

@@ -9,6 +9,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/explain"
+	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -20,7 +21,10 @@ type planHead struct {
 	Network      topology.Network `json:"network"`
 	PortsPerRank int              `json:"ports_per_rank"`
 	Notes        []explain.Note   `json:"notes"`
-	Layouts      []layoutJSON     `json:"layouts"`
+	// Prediction is the whole job's, and Slowest names the hosts that it comes from, such as n[3,7].
+	Prediction predictionJSON `json:"prediction"`
+	Slowest    string         `json:"slowest_hosts"`
+	Layouts    []layoutJSON   `json:"layouts"`
 	// Compare is empty unless it was asked for.
 	Compare []libraryrules.Result `json:"compare"`
 }
@@ -115,17 +119,13 @@ func headOf(plan *placement.Plan, notes []explain.Note, compare []libraryrules.R
 		ID: plan.ID, Size: plan.Size(), Policy: plan.Options.Policy, Network: plan.Network,
 		PortsPerRank: plan.PortsPerRank, Notes: orEmpty(notes), Compare: orEmpty(compare),
 	}
+	slowest, hosts := slowestHosts(plan)
+	head.Prediction, head.Slowest = predictionOf(slowest), hostlist.Compress(hosts)
 	for _, group := range HostGroups(plan) {
 		layout := group.Layout
 		entry := layoutJSON{
 			Hosts: group.hostNames(), RanksPerHost: len(layout.Seats), DistancesEstimated: layout.Node.DistancesEstimated(),
-			Ports: []loadJSON{},
-			Prediction: predictionJSON{
-				Modelled: true, WorstShare: layout.Prediction.WorstShare, Limit: layout.Prediction.Limit, Bottleneck: explain.Bottleneck(layout),
-			},
-		}
-		if layout.Prediction.Limit != "" {
-			entry.Prediction.Relative = &layout.Prediction.Relative
+			Ports: []loadJSON{}, Prediction: predictionOf(layout),
 		}
 		loads := layout.Loads()
 		for p, port := range layout.Node.Ports() {
@@ -136,6 +136,14 @@ func headOf(plan *placement.Plan, notes []explain.Note, compare []libraryrules.R
 		head.Layouts = append(head.Layouts, entry)
 	}
 	return head
+}
+
+func predictionOf(layout *placement.Layout) predictionJSON {
+	p := predictionJSON{Modelled: true, WorstShare: layout.Prediction.WorstShare, Limit: layout.Prediction.Limit, Bottleneck: explain.Bottleneck(layout)}
+	if p.Limit != "" {
+		p.Relative = &layout.Prediction.Relative
+	}
+	return p
 }
 
 func encodeSeats(layout *placement.Layout, position int) (encoded [][]byte, err error) {
