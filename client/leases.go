@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/cluster"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
@@ -19,7 +18,7 @@ type (
 	// JobID is a scheduler's number for a job.
 	JobID = cluster.JobID
 	// Reach names the Network and the Fabrics that the hosts of a job share.
-	Reach = registry.Reach
+	Reach = cluster.Reach
 )
 
 func (c *inProcess) ReportLeases(ctx context.Context, host string, leases []Lease) error {

@@ -63,10 +63,7 @@ func TestNoPublicAPINamesAnInternalType(t *testing.T) {
 		paths, _ := filepath.Glob(filepath.Join(testenv.Root(), pattern))
 		for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
 			for _, name := range internalNamesInAPI(t, path) {
-				// client.Reach is still an alias of it.
-				if name != "registry.Reach" {
-					t.Errorf("%s exports something that names %s", path, name)
-				}
+				t.Errorf("%s exports something that names %s", path, name)
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
@@ -13,17 +14,8 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Reach says how the hosts of a job reach each other, for hosts that each choose their ports alone.
-type Reach struct {
-	// Network is the one that a plan for the hosts would take. It is empty when they share no fabric.
-	Network topology.Network
-	// Fabrics holds the site's names for that plan's fabrics.
-	Fabrics []string
-	// Vouched is set when every host has an agent that keeps its port states true.
-	Vouched bool
-	// Miscabled names, by host, the ports that have the name of one of those fabrics but are not on it.
-	Miscabled map[string][]string
-}
+// Reach is public, as clients get it.
+type Reach = cluster.Reach
 
 // Reach takes a list such as n[1-4],m7, and leaves out the hosts that are not registered.
 func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
