@@ -95,7 +95,7 @@ func (c *cluster) expectPorts(srun, want string) {
 func (c *cluster) drain(host, port string) {
 	c.await("the drain", func() bool {
 		c.try("railyard", "node", "drain", host, port, "--server", "unix://"+c.path("socket"))
-		return strings.Join(c.ports("srun -N2 -n2"), "") != ""
+		return slices.ContainsFunc(c.reports(words("srun -N2 -n2 ./report")...), func(r report) bool { return r.Host == host && r.UCX != "" })
 	})
 }
 

@@ -7,11 +7,15 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -29,7 +33,7 @@ func TestHooksGiveTasksTheirPorts(t *testing.T) {
 	c.within("cyclic", func(c *cluster) { c.expect(c.planned(job+"node"), words(twoEach+" -m cyclic ./report")...) })
 	for _, options := range []string{"--cpu-bind=none", "--cpus-per-task=2"} {
 		c.within(options, func(c *cluster) {
-			ports := c.ports("salloc -N2 -n4 srun -n8 --overcommit " + options)
+			ports := c.ports("RAILYARD_PORTS_PER_RANK=1 salloc -N2 -n4 srun -n8 --overcommit " + options)
 			for host := range slices.Chunk(ports, 4) {
 				if slices.Sort(host); strings.Join(host, " ") != allPorts {
 					c.Errorf("a host's four tasks got %q, want a port each", host)
@@ -85,6 +89,94 @@ func TestHooksGiveTasksTheirPorts(t *testing.T) {
 			c.Errorf("got\n%s", got)
 		}
 	})
+	c.expectNoDrainedNode()
+}
+
+func TestAHooksErrorShowsInTheJobsOutput(t *testing.T) {
+	c := newCluster(t, library{})
+	expectOnce := func(words, output string) {
+		t.Helper()
+		if strings.Count(output, words) != 1 {
+			t.Errorf("want %q once in\n%s", words, output)
+		}
+	}
+	expectOnce(`RAILYARD_POLICY is "fast"`, c.run(words("RAILYARD_POLICY=fast "+twoEach+" true")...))
+	c.write("railyard.env", c.read(c.path("railyard.env"))+"RAILYARD_POLCY=off\n")
+	expectOnce("RAILYARD_POLCY", c.read(c.path(c.batch("-N2 -n4", "srun true; srun true")+".out")))
+	c.write("task-prolog", strings.Replace(c.read(c.path("task-prolog")), "railyard slurm", "not-installed slurm", 1))
+	expectOnce("on left: the program is missing", c.run(words("srun -w left -n2 true")...))
+	c.expectNoDrainedNode()
+}
+
+func TestObservingAndSummingUp(t *testing.T) {
+	c := newCluster(t, library{})
+	c.write("railyard.env", c.read(c.path("railyard.env"))+"RAILYARD_POLICY=observe\n")
+	c.expectPorts(twoEach, "- - - -")
+	array := strings.TrimSpace(c.run(words("sbatch --parsable --wait -o /dev/null --array=0-1 --wrap true")...))
+	c.run(words("srun -w left -n2 : -w right -n2 true")...)
+	c.await("the jobs' ends", func() bool { return len(c.leases(fromServer)) == 0 })
+	list := c.run(words(fromServer + "railyard job list --since 1h")...)
+	for _, want := range []string{"Spread: 3 of 5 jobs (3 only observed)", "Modelled gain", "batch-script: 2 jobs"} {
+		if !strings.Contains(list, want) {
+			t.Errorf("want %q in\n%s", want, list)
+		}
+	}
+	// An array's last task keeps the array's number, so its first has the next, and the heterogeneous job the two after that.
+	first, _ := strconv.Atoi(array)
+	for name, want := range map[string]string{
+		array + "_0":              fmt.Sprintf(`(?s)\n%d .*batch-script`, first+1),
+		fmt.Sprint(first+2, "+1"): fmt.Sprintf(`(?s)\n%d .*ranks 2-3 on right: spread`, first+3),
+	} {
+		if got := c.run(words(fromServer + "railyard job show " + name)...); !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("job %s: want %s in\n%s", name, want, got)
+		}
+	}
+}
+
+// offered prints the devices that UCX and Open MPI's openib would really take, from their variables and files together.
+const offered = `#!/bin/sh
+ucx=$(ucx_info -c | sed -n 's/^UCX_NET_DEVICES=//p')
+openib=$(ompi_info --parsable --param btl openib --level 9 | sed -n 's/.*:btl_openib_if_include:value://p' | tr -d '"')
+echo "offered $(hostname) $ucx ${openib:-all}"
+`
+
+func TestNoRankIsOfferedADrainedPort(t *testing.T) {
+	withUCX := filepath.Join(testenv.Dir(t, "RAILYARD_TEST_MPI_DIR", "a folder with ompi5 installed in it"), "ompi5/bin")
+	c := newCluster(t, openMPI4)
+	c.write("offered", offered)
+	c.must(os.Symlink(filepath.Join(withUCX, "ucx_info"), c.path("bin/ucx_info")))
+	// The hosts share a state directory here, whose link to "this node" goes to the first that runs a job.
+	c.run(words("srun -w left true")...)
+	c.drain("left", "mlx4_0:1")
+	c.drain("right", "mlx4_1:2")
+	const leftAll, rightAll = "mlx4_0:2,mlx4_1:1,mlx4_1:2", "mlx4_0:1,mlx4_0:2,mlx4_1:1"
+	expect := func(how, output string, ranks int, left, right string) {
+		t.Helper()
+		if strings.Count(output, "offered left "+left)+strings.Count(output, "offered right "+right) != ranks || strings.Contains(output, "-----") {
+			t.Errorf("%s: want %d ranks with %q on left and %q on right in\n%s", how, ranks, left, right, output)
+		}
+	}
+	both := func(list string) string { return list + " " + list + "\n" }
+	expect("one host", c.run(words("srun -w left -n2 ./offered")...), 2, both(leftAll), "")
+	if got := c.run(words(twoEach + " ./offered")...); strings.Count(got, "offered") != 4 ||
+		regexp.MustCompile(`left.*(mlx4_0:1|all)|right.*(mlx4_1:2|all)`).MatchString(got) {
+		t.Errorf("two hosts:\n%s", got)
+	}
+	output := func(options, script string) string { return c.read(c.path(c.batch(options, script) + ".out")) }
+	expect("mpirun on one host", output("-w left -n2", "mpirun ./offered"), 2, both(leftAll), "")
+	expect("mpirun on two", output("-N2 -n4", "mpirun ./offered"), 4, both(leftAll), both(rightAll))
+
+	preset := c.run(words("UCX_NET_DEVICES=mlx4_0:1,mlx4_1:2 " + twoEach + " ./offered")...)
+	expect("a preset list", preset, 4, "mlx4_1:2 ", "mlx4_0:1 ")
+	if strings.Count(preset, "took mlx4_0:1 out of UCX_NET_DEVICES") != 1 || strings.Count(preset, "took mlx4_1:2 out of UCX_NET_DEVICES") != 1 {
+		t.Errorf("each host should say once what it took out:\n%s", preset)
+	}
+
+	// The server has never heard of ghost, and this machine stands in for it.
+	plan := c.run(words("SLURMD_NODENAME=left SLURM_JOB_NODELIST=right,ghost SLURM_TASKS_PER_NODE=2,1 railyard plan --format env --ports-per-rank 4")...)
+	if strings.Count(plan, "mlx4_1:2") == 0 || regexp.MustCompile(`right.*mlx4_1:2`).MatchString(plan) {
+		t.Errorf("beside an unregistered host:\n%s", plan)
+	}
 	c.expectNoDrainedNode()
 }
 

@@ -33,6 +33,7 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 	if err != nil {
 		return nil, err
 	}
+	var known map[string]*topology.Node
 	if source.remote() && source.site == "" {
 		given := source.timeout
 		source.timeout = cmp.Or(given, allocationTimeout)
@@ -40,8 +41,14 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 		if !errors.Is(err, fault.Unavailable) && (!errors.Is(err, fault.NotFound) || len(job.Hosts) > 0) {
 			return plan, err
 		}
+		which := "every host"
+		if errors.Is(err, fault.NotFound) {
+			// The hosts that it does know keep their drains. If it has gone meanwhile, that is none.
+			known, _ = source.registered(cmd)
+			which = "each host that the server does not know"
+		}
 		source.timeout = given
-		cmdline.Tell(cmd, "note: taking every host to be like this one: %v", err)
+		cmdline.Tell(cmd, "note: taking %s to be like this one: %v", which, err)
 	} else if os.Getenv("SLURMD_NODENAME") == "" && !slices.ContainsFunc(allocation.Hosts, func(h mapping.Host) bool { return h.Name == node.Host }) {
 		cmdline.Tell(cmd, "note: taking the job's hosts to be like %s, which is none of them; if they are not, name a server, or plan in the batch script", node.Host)
 	}
@@ -52,7 +59,10 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 	here := &topology.Machine{Node: node.Decided(machine.Node)}
 	now := time.Now()
 	source.standIn = func(host string) (*topology.Machine, time.Time, error) {
-		if host == node.Host {
+		switch {
+		case known[host] != nil:
+			return &topology.Machine{Node: known[host]}, now, nil
+		case host == node.Host:
 			return here, now, nil
 		}
 		return machine, now, nil
@@ -101,38 +111,35 @@ func withUnknownCPUs(cmd *cobra.Command, spec mapping.Spec, why error) (mapping.
 	return spec, nil
 }
 
-// hostSourceInJob is hostSource, but inside a Slurm job this machine has the drains that the prolog fetched.
-func (m *machineFlags) hostSourceInJob(cmd *cobra.Command) (client.Source, error) {
-	if !m.isLive() || os.Getenv("SLURM_JOB_ID") == "" {
-		return m.hostSource(cmd)
-	}
-	node, err := new(spoolFlags).node(slurmHost())
+// registered returns the topology of each host that the server knows, with its drains.
+func (s *sourceFlags) registered(cmd *cobra.Command) (map[string]*topology.Node, error) {
+	server, err := s.dial()
 	if err != nil {
 		return nil, err
 	}
-	machine, err := readRoot(node.Root)
-	if err != nil {
-		return nil, err
+	defer server.Close()
+	ctx, cancel := s.bounded(cmd)
+	defer cancel()
+	all, err := server.Nodes(ctx)
+	known := map[string]*topology.Node{}
+	for _, node := range all {
+		known[node.Name] = node.Topology
 	}
-	machine.Node = node.Decided(machine.Node)
-	return machine.forAnyHost, nil
+	return known, err
 }
 
 // hardware returns the topology of each host.
 func (s *sourceFlags) hardware(cmd *cobra.Command, cluster client.Client, hosts []mapping.Host) ([]*topology.Node, error) {
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	known := map[string]*topology.Node{}
+	var known map[string]*topology.Node
 	// One list of the cluster, with like nodes once, costs less than many calls.
 	if s.remote() && len(hosts) > callsAtOnce {
-		all, err := cluster.Nodes(ctx)
-		if err != nil {
+		var err error
+		if known, err = s.registered(cmd); err != nil {
 			return nil, err
 		}
-		for _, node := range all {
-			known[node.Name] = node.Topology
-		}
 	}
+	ctx, cancel := s.bounded(cmd)
+	defer cancel()
 	nodes := make([]*topology.Node, len(hosts))
 	for i, host := range hosts {
 		if nodes[i] = known[host.Name]; nodes[i] == nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,11 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 type execCommand struct {
@@ -79,8 +82,10 @@ func (c *execCommand) prepare(cmd *cobra.Command, id rank.Identity) (err error) 
 	c.hook = slurm.Inherited(os.Getenv)
 	variables, err := choose(cmd, id)
 	if len(variables) > 0 {
-		for _, name := range c.hook.Names {
-			err = errors.Join(err, os.Unsetenv(name))
+		for name, was := range c.hook {
+			if err = errors.Join(err, os.Unsetenv(name)); was != "" {
+				err = errors.Join(err, os.Setenv(name, was))
+			}
 		}
 	}
 	for _, variable := range variables {
@@ -119,10 +124,71 @@ func (c *execCommand) lookUp(cmd *cobra.Command, id rank.Identity) ([]launch.Var
 	return launch.YieldTo(c.configured(), mine.Variables), nil
 }
 
-// chooseAlone plans this node from the rank's real binding.
-func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) ([]launch.Variable, error) {
-	host := slurmHost()
-	hosts, err := c.machine.hostSourceInJob(cmd)
+// chooseAlone plans this node from the rank's real binding, as the task prolog does.
+func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) (_ []launch.Variable, err error) {
+	r := rank.Request{Identity: id, Host: slurmHost(), Configured: c.configured(), LedgerDir: rank.LedgerDir()}
+	decide, ownPolicy := rank.Decide, os.Getenv(rank.PolicyVariable) != ""
+	var spool *slurm.Node
+	if os.Getenv("SLURM_JOB_ID") != "" {
+		if spool, err = new(spoolFlags).node(r.Host); err != nil {
+			return nil, err
+		}
+		decide = slurm.Task{Spool: spool.Spool, Root: spool.Root, Getenv: os.Getenv}.Exec
+	}
+	var errWishes error
+	if r.Wishes, errWishes = c.wishes(cmd, id.Launcher); r.Off {
+		return nil, nil
+	}
+	// A site that is only trying the hooks out must not take exec from those who use it.
+	r.Observe = r.Observe && ownPolicy
+	if r.Node, err = c.readNode(cmd, r.Host, spool); err != nil {
+		return nil, err
+	}
+	if r.CPUs, err = rank.Affinity(); err != nil || errWishes != nil {
+		return rank.Decline(r, rank.Failed).Variables, cmp.Or(errWishes, err)
+	}
+	d, err := decide(cmd.Context(), r)
+	if id.Local == 0 {
+		for _, notice := range d.Notices {
+			cmdline.Tell(cmd, "%s: %s", r.Host, notice)
+		}
+	}
+	if err == nil && d.Outcome == rank.Apart {
+		err = errors.New("the job's hosts share no fabric; see 'railyard node list'")
+	} else if err == nil && len(d.Ports()) == 0 {
+		err = errors.New("the host has no usable RDMA port; see 'railyard show'")
+	}
+	return d.Variables, err
+}
+
+// wishes reads the RAILYARD_ variables, but for those whose flag is given.
+func (c *execCommand) wishes(cmd *cobra.Command, launcher rank.Launcher) (rank.Wishes, error) {
+	flagOf := map[string]string{
+		rank.PolicyVariable: "policy", rank.PortsPerRankVariable: "ports-per-rank", rank.RemoteFactorVariable: "remote-factor", rank.LibraryVariable: "mpi",
+	}
+	wishes := rank.Wishes{Options: c.options.options, Settings: c.variables.settings}
+	err := wishes.Read(func(name string) string {
+		if cmd.Flags().Changed(flagOf[name]) {
+			return ""
+		}
+		return os.Getenv(name)
+	}, launcher)
+	return wishes, err
+}
+
+// readNode applies the site's rules and, inside a Slurm job, the drains that the prolog fetched. spool is nil outside one.
+func (c *execCommand) readNode(cmd *cobra.Command, host string, spool *slurm.Node) (*topology.Node, error) {
+	source := c.machine.hostSource
+	if spool != nil && c.machine.isLive() {
+		source = func(*cobra.Command) (client.Source, error) {
+			machine, err := readRoot(spool.Root)
+			if err == nil {
+				machine.Node = spool.Decided(machine.Node)
+			}
+			return machine.forAnyHost, err
+		}
+	}
+	hosts, err := source(cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -135,49 +201,12 @@ func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) ([]launc
 	if err != nil {
 		return nil, err
 	}
-	cpus, err := rank.Affinity()
-	if err != nil {
-		return nil, err
-	}
-	settings, options := c.variables.settings, c.options.options
-	if settings.Library.Family == "" {
-		settings.Library = libraryOf(id.Launcher)
-	}
-	if options.Include == nil {
-		options.Include = c.hook.Ports
-	}
-	choice, err := rank.Choose(cmd.Context(), rank.Request{
-		Identity: id, Host: host, Node: node.Topology, CPUs: cpus, Options: options, Dir: rank.MeetingPlace(),
-	})
-	if err != nil {
-		return nil, err
-	}
-	environment, err := launch.NewEnvironment(choice.Plan, settings)
-	if err != nil {
-		return nil, err
-	}
-	if len(choice.Seat.Ports) == 0 {
-		err = errors.New("the host has no usable RDMA port; see 'railyard show'")
-	}
-	return launch.YieldTo(c.configured(), environment.For(choice.Layout, choice.Seat)), err
+	return node.Topology, nil
 }
 
 // configured returns what the user or the site has set, which the hook's variables are not.
 func (c *execCommand) configured() func(string) string {
-	return rank.Configured(c.hook.Hide(os.Getenv), "/")
-}
-
-// libraryOf tells the library from its launcher, which is quicker than asking it.
-func libraryOf(launcher rank.Launcher) launch.Library {
-	switch {
-	case launcher == rank.MpirunRSH:
-		return launch.Library{Family: launch.MVAPICH}
-	case launcher != rank.OpenMPI && os.Getenv("I_MPI_ROOT") != "":
-		return launch.Library{Family: launch.IntelMPI}
-	case launcher == rank.Hydra:
-		return launch.Library{Family: launch.MPICH}
-	}
-	return launch.Library{}
+	return rank.Configured(c.hook.Undo(os.Getenv), "/")
 }
 
 // replaceProcess runs a program as a shell's exec does, and fails with a shell's statuses.

@@ -48,7 +48,7 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	if err := cmdline.NoArguments(cmd, args); err != nil {
 		return err
 	}
-	if c.slurmJob.id != 0 {
+	if c.slurmJob.id != "" {
 		return c.runJob(cmd)
 	}
 	plan, err := c.plan(cmd)

@@ -16,13 +16,13 @@ import (
 
 // jobStep is the value of --job. step is empty when it names none.
 type jobStep struct {
-	id   registry.JobID
+	id   slurm.JobName
 	step string
 }
 
 func parseJobStep(text string) (jobStep, error) {
 	job, step, hasStep := strings.Cut(text, ".")
-	id, err := slurm.ParseJobID(job)
+	id, err := slurm.ParseJobName(job)
 	if _, errStep := atLeast(0)(step); err == nil && hasStep && step != "batch" && errStep != nil {
 		err = errors.New("write the step as a number or batch, as in 4711.0")
 	}
@@ -34,12 +34,16 @@ func (c *explainCommand) runJob(cmd *cobra.Command) error {
 	if given := jobFlagsGiven(cmd); len(given) > 0 {
 		return fault.Invalid.Errorf("--job explains what has run; drop it, or drop %s", strings.Join(given, " and "))
 	}
-	leases, err := c.source.leases(cmd, registry.LeaseQuery{Job: c.slurmJob.id, Journals: true})
+	id, err := c.slurmJob.id.Resolve(cmd.Context())
+	if err != nil {
+		return err
+	}
+	leases, err := c.source.leases(cmd, registry.LeaseQuery{Job: id, Journals: true})
 	if err != nil {
 		return err
 	}
 	record, whole := recordOf(leases), !cmd.Flags().Changed("rank")
-	answer, err := slurm.Explain(cmd.Context(), leases, slurm.Question{Step: c.slurmJob.step, Rank: c.rank, Device: c.device})
+	answer, err := slurm.Explain(leases, slurm.Question{Step: c.slurmJob.step, Rank: c.rank, Device: c.device})
 	if errors.Is(err, fault.NotFound) && whole && c.slurmJob.step == "" && c.device == "" {
 		answer = &slurm.Answer{Job: record.ID, Explanation: &explain.Explanation{Summary: "There is no record of rank 0.", NUMA: []int{}, Ports: []explain.Port{}}}
 	} else if err != nil {

@@ -56,7 +56,7 @@ func newHook(name, short string, work hookWork) *cobra.Command {
 	flags.Var(parsed(&h.stateDir, "DIR", notEmpty), "state-dir", "keep the snapshot and the leases here (default $RAILYARD_STATE_DIR, or "+slurm.DefaultStateDir+")")
 	flags.Lookup("timeout").Usage = "give up on the server after this long (default and at most 1s)"
 	if name == taskProlog {
-		flags.Lookup("server").Usage = "has no effect: a task never calls the server, and has its word from the prolog"
+		flags.Lookup("server").Usage = "has no effect: a task never calls the server; the prolog does"
 	}
 	return cmd
 }
@@ -103,7 +103,7 @@ func asRoot(hook func(*slurm.Node, context.Context, func(string) string) error) 
 	}
 }
 
-// checkTrusted passes the words that name no file.
+// checkTrusted is slurm.CheckTrusted for a flag's value, which may name no file.
 func checkTrusted(path string) error {
 	if path == "" || path == "-" || path == os.DevNull {
 		return nil
@@ -120,11 +120,13 @@ func (h *hookFlags) asTask(cmd *cobra.Command) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	t := slurm.Task{Spool: node.Spool, Root: node.Root, Getenv: os.Getenv, CPUs: cpus, Library: libraryOf(rank.Srun), MeetingPlace: rank.MeetingPlace()}
+	t := slurm.TaskProlog{
+		Task: slurm.Task{Spool: node.Spool, Root: node.Root, Getenv: os.Getenv}, CPUs: cpus, LedgerDir: rank.LedgerDir(), Warning: node.Warning,
+	}
 	if !h.isLive() || h.site != "" {
 		t.Given = func() (*topology.Node, error) { return h.given(node) }
 	}
-	return t.Prolog(cmd.Context())
+	return t.Run(cmd.Context())
 }
 
 // given reads the node that the flags name. It needs no prolog, but has the drains that one has fetched.
@@ -168,7 +170,7 @@ func runHook(cmd *cobra.Command, work func() (string, error)) {
 	if r.err == nil && r.output != "" {
 		_, r.err = io.WriteString(cmd.OutOrStdout(), r.output)
 	}
-	// A task's messages go to the job's output, so the node's first speaks for all. So does one that is run by hand.
+	// The script passes a task's message on to the job's output, so only a node's first task speaks, or one that is run by hand.
 	local, _ := strconv.Atoi(os.Getenv("SLURM_LOCALID"))
 	if r.err != nil && (cmd.Name() != taskProlog || local <= 0 || cmd.Flags().NFlag() > 0) {
 		logHook(cmd, r.err)

@@ -3,22 +3,89 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 )
+
+// jobList is what 'job list' prints. It has a summary with --since.
+type jobList struct {
+	Jobs    []slurm.Job `json:"jobs"`
+	Summary *jobSummary `json:"summary,omitempty"`
+}
+
+type jobSummary struct {
+	Jobs int `json:"jobs"`
+	// Outcomes counts the jobs by outcome. Observed counts those that were spread only on paper.
+	Outcomes map[rank.Outcome]int `json:"outcomes"`
+	Observed int                  `json:"observed"`
+	// Gain is the median of those jobs that have one.
+	Gain *float64 `json:"modelled_gain"`
+}
+
+// unreported stands in a summary for a job of which no task has told.
+const unreported rank.Outcome = "unreported"
+
+func sumUp(jobs []slurm.Job) *jobSummary {
+	s := &jobSummary{Jobs: len(jobs), Outcomes: map[rank.Outcome]int{}}
+	var gains []float64
+	for _, job := range jobs {
+		if s.Outcomes[cmp.Or(job.Outcome, unreported)]++; job.Observed {
+			s.Observed++
+		}
+		if job.Gain != nil {
+			gains = append(gains, *job.Gain)
+		}
+	}
+	if slices.Sort(gains); len(gains) > 0 {
+		s.Gain = &gains[(len(gains)-1)/2]
+	}
+	return s
+}
+
+func (l jobList) write(page *report.Page) {
+	s := l.Summary
+	switch {
+	case len(l.Jobs) == 0 && s == nil:
+		page.Textf("No job holds a lease.")
+		return
+	case len(l.Jobs) == 0:
+		page.Textf("No job is known from that time.")
+		return
+	}
+	if writeJobs(page, l.Jobs); s == nil {
+		return
+	}
+	page.Gap()
+	text := fmt.Sprintf("Spread: %d of %s", s.Outcomes[rank.Spread], phrase.Count(s.Jobs, "job"))
+	if s.Observed > 0 {
+		text += fmt.Sprintf(" (%d only observed)", s.Observed)
+	}
+	if page.Textf("%s.", text); s.Gain != nil {
+		page.Textf("Modelled gain: in the median job, the slowest rank gets %.2f times what UCX's own choice gives it.", *s.Gain)
+	}
+	for _, outcome := range slices.Sorted(maps.Keys(s.Outcomes)) {
+		if outcome == rank.Spread {
+			continue
+		}
+		page.Paragraph(report.Strong, "", fmt.Sprintf("%s: %s", outcome, phrase.Count(s.Outcomes[outcome], "job")))
+		if outcome != unreported {
+			page.Paragraph(report.Plain, "  ", outcome.Sentence())
+		}
+	}
+}
 
 // writeJobs gives a row to the hosts of a job that are alike.
 func writeJobs(page *report.Page, jobs []slurm.Job) {
-	if len(jobs) == 0 {
-		page.Textf("No job holds a lease.")
-		return
-	}
 	table := report.Table{Header: []string{"JOB", "USER", "HOSTS", "LEASE", "GRANTED", "PORTS"}}
 	for _, job := range jobs {
 		type look struct{ state, ports string }

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,27 +28,36 @@ func newJobCommand() *cobra.Command {
 func newJobListCommand() *cobra.Command {
 	var server serverFlags
 	var output cmdline.Format
+	var since time.Duration
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List the jobs that hold leases, and their ports",
-		Example: "  railyard job list --format json",
+		Example: "  railyard job list --format json\n  railyard job list --since 24h",
 		Args:    cmdline.NoArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			leases, err := server.leases(cmd, registry.LeaseQuery{})
+			var query registry.LeaseQuery
+			if since > 0 {
+				query.Since = time.Now().Add(-since)
+			}
+			leases, err := server.leases(cmd, query)
 			if err != nil {
 				return err
 			}
-			jobs := slurm.Summarize(slices.DeleteFunc(leases, func(l registry.Lease) bool { return l.State == registry.Idle || l.State == registry.Ended }))
+			list := jobList{Jobs: slurm.Summarize(slices.DeleteFunc(leases, func(l registry.Lease) bool {
+				return (l.State == registry.Idle || l.State == registry.Ended) && (since == 0 || l.EndedAt.Before(query.Since))
+			}))}
+			if since > 0 {
+				list.Summary = sumUp(list.Jobs)
+			}
 			if output == cmdline.JSON {
-				return report.JSON(cmd.OutOrStdout(), struct {
-					Jobs []slurm.Job `json:"jobs"`
-				}{jobs})
+				return report.JSON(cmd.OutOrStdout(), list)
 			}
 			page := report.NewPage(cmd.OutOrStdout())
-			writeJobs(page, jobs)
+			list.write(page)
 			return page.Flush()
 		},
 	}
+	cmd.Flags().Var(parsed(&since, "TIME", parseTimeout), "since", "add the jobs that ended in this time, such as 24h, and sum them all up")
 	cmdline.AddFormat(cmd, &output, cmdline.Table, cmdline.JSON)
 	server.add(cmd)
 	return cmd
@@ -59,10 +69,14 @@ func newJobShowCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "show ID",
 		Short:   "Show a job's ports, and what the hooks did for each step",
-		Example: "  railyard job show 4711",
+		Example: "  railyard job show 4711\n  railyard job show 4720_3",
 		Args:    cmdline.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := slurm.ParseJobID(args[0])
+			name, err := slurm.ParseJobName(args[0])
+			if err != nil {
+				return err
+			}
+			id, err := name.Resolve(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -115,7 +129,7 @@ func (s *serverFlags) leases(cmd *cobra.Command, query registry.LeaseQuery) ([]r
 		return nil, fault.NotFound.Errorf("job %d is not known: its prolog has not run, or it ended longer ago than the retention; see 'railyard job list'", query.Job)
 	}
 	slices.SortStableFunc(leases, registry.CompareLeases)
-	return slices.CompactFunc(leases, func(a, b registry.Lease) bool { return registry.CompareLeases(a, b) == 0 }), nil
+	return slurm.LatestRuns(slices.CompactFunc(leases, func(a, b registry.Lease) bool { return registry.CompareLeases(a, b) == 0 })), nil
 }
 
 func (s *serverFlags) servedLeases(cmd *cobra.Command, query registry.LeaseQuery) ([]registry.Lease, error) {

@@ -41,15 +41,15 @@ func (s *spoolFlags) node(host string) (*slurm.Node, error) {
 	if err := topology.ValidateHostName(host); err != nil {
 		return nil, err
 	}
-	if err := slurm.LoadSettings(settingsFile(), host); err != nil {
+	warning, err := slurm.LoadSettings(settingsFile(), host)
+	if err != nil {
 		return nil, err
 	}
 	node := &slurm.Node{
 		Spool: slurm.Spool{StateDir: cmp.Or(s.stateDir, os.Getenv("RAILYARD_STATE_DIR"), slurm.DefaultStateDir), Host: host},
-		Root:  cmp.Or(s.root, os.Getenv("RAILYARD_ROOT"), "/"), Proc: "/proc", Retention: registry.DefaultRetention,
+		Root:  cmp.Or(s.root, os.Getenv("RAILYARD_ROOT"), "/"), Proc: "/proc", Retention: registry.DefaultRetention, Warning: warning,
 	}
 	if text := os.Getenv("RAILYARD_RETENTION"); text != "" {
-		var err error
 		if node.Retention, err = time.ParseDuration(text); err != nil || node.Retention <= 0 {
 			return nil, fault.BadInput.Errorf("RAILYARD_RETENTION is %.40q; give a time above 0, such as 720h", text)
 		}

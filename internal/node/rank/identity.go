@@ -1,6 +1,11 @@
-// Package rank is what a process that a launcher has started can work out
-// alone: which rank it is, where it is bound, and which ports it should take
-// so that the node's ranks end up balanced. It never calls a server.
+// Package rank chooses the ports of a rank that a launcher has already started.
+// It serves both 'railyard exec' and Slurm's task prolog, and never calls a server.
+//
+// Identify reads the launcher's variables, and Wishes the job's RAILYARD_ variables.
+// Decide then builds this node's part of the job and calls the planner. Where the
+// bindings of all the node's ranks are known, each rank makes the same plan and takes
+// its own entry. Where they are not, it plans for itself, and a ledger tells it
+// which ports the ranks before it took. No rank waits for another to start.
 package rank
 
 import (
@@ -37,13 +42,19 @@ type Identity struct {
 	Job string
 	// Bindings holds the CPUs of each local task, if the launcher tells them.
 	Bindings []cpuset.Set
-	// MapBy is the mapping that the launcher was given, if it tells.
-	MapBy mapping.MapBy
+	// Unbound is set when the launcher says that all local tasks share the same CPUs.
+	Unbound bool
+	// MapBy and BindTo are the launcher's options, if it passes them on, as Open MPI 3 and 4 do.
+	MapBy  mapping.MapBy
+	BindTo mapping.BindTo
 }
 
+// hasOtherHosts is true also when the launcher does not tell the job's size.
+func (id Identity) hasOtherHosts() bool { return id.Size != id.LocalSize }
+
 // Identify reads a launcher's variables. Slurm's come last, as the ranks of an
-// mpirun inside a job inherit those of the script. Even beside an error, Local
-// is 0 for at most one task of a node, as far as can be told.
+// mpirun inside a job inherit those of the script. Local is filled in even with
+// an error, so that only a node's first task need report it.
 func Identify(getenv func(string) string) (Identity, error) {
 	r := reader{getenv: getenv}
 	id := Identity{Size: 1, LocalSize: 1}
@@ -51,7 +62,9 @@ func Identify(getenv func(string) string) (Identity, error) {
 	case r.has("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_RANK"):
 		id = r.identity(OpenMPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE")
 		id.Job = getenv("PMIX_NAMESPACE") + getenv("OMPI_MCA_orte_hnp_uri")
-		id.MapBy, _ = mapping.ParseMapBy(getenv("OMPI_MCA_rmaps_base_mapping_policy")) // only a hint
+		// A value that cannot be read only leaves the bindings unknown.
+		id.MapBy, _ = mapping.ParseMapBy(getenv("OMPI_MCA_rmaps_base_mapping_policy"))
+		id.BindTo, _ = mapping.ParseBindTo(getenv("OMPI_MCA_hwloc_base_binding_policy"))
 	case r.has("MPI_LOCALRANKID"):
 		id = r.identity(Hydra, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")
 		id.Job = peerOf(getenv("PMI_FD"))
@@ -126,6 +139,10 @@ func (r *reader) slurmIdentity() Identity {
 	} else if id.LocalSize, ok = CountOnNode(cmp.Or(counts, r.getenv("SLURM_TASKS_PER_NODE")), r.number("SLURM_NODEID")); !ok && r.err == nil {
 		r.err = fault.BadInput.Errorf("SLURM_STEP_TASKS_PER_NODE is %.40q, which gives no count for this node", counts)
 	}
+	if r.getenv("SLURM_STEP_NUM_NODES") == "1" {
+		id.Size = id.LocalSize
+	}
 	id.Bindings = slurmBindings(r.getenv("SLURM_CPU_BIND_TYPE"), r.getenv("SLURM_CPU_BIND_LIST"), id.LocalSize)
+	id.Unbound = strings.Contains(r.getenv("SLURM_CPU_BIND_TYPE"), "none")
 	return id
 }

@@ -1,18 +1,16 @@
 package rank
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"hash/fnv"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
-
-	"github.com/railyard-hpc/railyard/placement/cpuset"
 )
 
 const (
@@ -21,23 +19,25 @@ const (
 	maxLedger      = 16 << 20
 )
 
-// MeetingPlace returns a folder that belongs to this node alone, as $TMPDIR need not.
-func MeetingPlace() string {
+// LedgerDir returns a folder that no other node sees. $TMPDIR may be on a shared disk.
+func LedgerDir() string {
 	if _, err := os.Stat("/dev/shm"); err == nil {
 		return "/dev/shm"
 	}
 	return os.TempDir()
 }
 
-// claim is a task's binding and what it took, numbered as by Choice.uses.
-type claim struct {
-	local      int
-	cpus, uses cpuset.Set
+// taken is a line of a ledger: what one rank got.
+type taken struct {
+	Local int
+	Load  Load
+	// GPUs holds the numbers of the GPUs that railyard picked for it.
+	GPUs []int
 }
 
-// ledger is the locked file in which one job's tasks on a node record their
-// claims, a line each. The last to arrive removes it. It only improves a
-// choice, so its failures are not reported.
+// ledger is the locked file in which a job's ranks on one node note what they took,
+// when they do not know each other's bindings. The last to arrive removes it.
+// It only improves the balance, so its failures are not reported.
 type ledger struct{ file *os.File }
 
 func ledgerPrefix() string { return "railyard-" + strconv.Itoa(os.Getuid()) + "-" }
@@ -92,31 +92,19 @@ func sweep(dir string) {
 	}
 }
 
-func (l ledger) claims() []claim {
-	text, _ := io.ReadAll(io.LimitReader(l.file, maxLedger))
-	return parseClaims(string(text))
-}
-
-// parseClaims returns the last claim of each task, and skips lines that a full disk cut short.
-func parseClaims(text string) []claim {
-	var claims []claim
-	seen := map[int]bool{}
-	for _, line := range slices.Backward(slices.Collect(strings.Lines(text))) {
-		fields := strings.Fields(line)
-		if len(fields) != 3 || !strings.HasSuffix(line, "\n") {
-			continue
-		}
-		local, errLocal := strconv.Atoi(fields[0])
-		cpus, errCPUs := cpuset.Parse(fields[1])
-		uses, errUses := cpuset.Parse(fields[2])
-		if errLocal == nil && errCPUs == nil && errUses == nil && local >= 0 && !seen[local] {
-			seen[local] = true
-			claims = append(claims, claim{local: local, cpus: cpus, uses: uses})
+// read returns the last line of each rank. It skips a line that a full disk cut short.
+func (l ledger) read() map[int]taken {
+	data, _ := io.ReadAll(io.LimitReader(l.file, maxLedger))
+	byRank := map[int]taken{}
+	for line := range bytes.Lines(data) {
+		var t taken
+		if json.Unmarshal(line, &t) == nil {
+			byRank[t.Local] = t
 		}
 	}
-	return claims
+	return byRank
 }
 
-func (l ledger) add(c claim) { fmt.Fprintln(l.file, c.local, c.cpus, c.uses) }
+func (l ledger) add(t taken) { _ = json.NewEncoder(l.file).Encode(t) }
 func (l ledger) remove()     { os.Remove(l.file.Name()) }
 func (l ledger) close()      { l.file.Close() }

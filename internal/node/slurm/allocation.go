@@ -37,7 +37,7 @@ func ReadAllocation(getenv func(string) string) (*Allocation, error) {
 		return nil, wrong("SLURM_JOB_NODELIST", "list of hosts")
 	}
 	a := &Allocation{CPUs: map[string]int{}}
-	a.Job, _ = ParseJobID(getenv("SLURM_JOB_ID")) // needed only on a partly allocated node
+	a.Job, _ = parseJobID(getenv("SLURM_JOB_ID")) // needed only on a partly allocated node
 	if a.CPUsPerTask, err = strconv.Atoi(cmp.Or(getenv("SLURM_CPUS_PER_TASK"), "1")); err != nil || a.CPUsPerTask < 1 || a.CPUsPerTask > cpuset.MaxCPUs {
 		return nil, wrong("SLURM_CPUS_PER_TASK", "count")
 	}

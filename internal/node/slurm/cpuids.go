@@ -57,7 +57,7 @@ func parseCPUIDs(text string, job registry.JobID) map[string]cpuset.Set {
 	for line := range strings.Lines(text) {
 		fields := append(strings.Fields(line), "", "")
 		if id, starts := strings.CutPrefix(fields[0], "JobId="); starts {
-			number, _ := ParseJobID(id)
+			number, _ := parseJobID(id)
 			ours = number == job
 		}
 		list, hasHosts := strings.CutPrefix(fields[0], "Nodes=")

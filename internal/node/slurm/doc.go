@@ -1,9 +1,10 @@
 // Package slurm is railyard as Slurm's Prolog, TaskProlog and Epilog, and what
 // a job can learn of its allocation.
 //
-// The hooks of a node meet in its Spool. Root writes a snapshot of the node and
-// a lease for each job there (Node). Each task reads them, chooses its ports and
-// notes what it did in two files of its job, the claim and the journal (Task).
-// Root passes those two on to the service unread, and decides nothing by them.
-// Whoever asks about a job reads them, trusting nothing (Summarize, Explain).
+// The hooks of a node meet in a folder, the Spool. Root's hooks (Node) write a
+// snapshot of the node there, and a lease for each job that runs on it. Each task
+// (Task) reads those and the load of the running steps, has package rank choose its
+// ports, and records the decision in its job's journal. Root passes the records on
+// to the server unread. Summarize, Steps and Explain read them, and as a user wrote
+// them, trust nothing in them.
 package slurm

@@ -1,20 +1,20 @@
 package slurm
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"strings"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
+	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
 // Question names a task of a job.
@@ -26,43 +26,40 @@ type Question struct {
 	Device string
 }
 
-// Answer says what the task prolog did for a task, and why. It has no ports if the hook never looked at them.
+// Answer says what was decided for a task, and why. It has the ports that the record tells of.
 type Answer struct {
 	Job     registry.JobID `json:"job"`
 	Step    string         `json:"step"`
-	Outcome Outcome        `json:"outcome"`
+	Outcome rank.Outcome   `json:"outcome"`
 	*explain.Explanation
 }
 
 // Explain answers from the journals of a job's leases, of which there is at least one.
-func Explain(ctx context.Context, leases []registry.Lease, q Question) (*Answer, error) {
-	var found *taskRecord
+func Explain(leases []registry.Lease, q Question) (*Answer, error) {
+	var task *taskRecord
 	for _, lease := range leases {
 		entries := parseJournal(lease.Journal)
 		for _, e := range entries {
-			if e.Rank == q.Rank && (q.Step == "" || q.Step == e.Step) && (found == nil || stepNumber(e.Step) > stepNumber(found.Step)) {
-				found = &taskRecord{entry: e, host: lease.Host, journal: entries}
+			if e.Rank == q.Rank && (q.Step == "" || q.Step == e.Step) && (task == nil || stepNumber(e.Step) > stepNumber(task.Step)) {
+				task = &taskRecord{entry: e, host: lease.Host, journal: entries}
 			}
 		}
 	}
-	if found == nil {
+	if task == nil {
 		return nil, noSuchTask(leases, q)
 	}
-	explanation := &explain.Explanation{Rank: q.Rank, Host: found.host, CPUs: found.CPUs, NUMA: []int{}, Ports: []explain.Port{}}
-	if found.gather() {
-		var err error
-		if explanation, err = found.replay(ctx, q.Device); err != nil {
-			return nil, err
-		}
+	explanation, err := task.fromPlan(q.Device)
+	if explanation == nil && err == nil {
+		explanation, err = task.fromNode(q.Device)
 	}
-	if found.Outcome != Spread || explanation.Summary == "" {
-		explanation.Summary = fmt.Sprintf("Rank %d ran on %s, on CPUs %s. %s", q.Rank, found.host, found.CPUs, found.Outcome.sentence())
-		if len(found.Ports) > 0 {
-			explanation.Summary += " It got " + strings.Join(found.Ports, ", ") + "."
-		}
+	if err != nil {
+		return nil, err
 	}
-	explanation.Summary = strings.TrimSpace(fmt.Sprintf("Job %d, step %s. %s %s", leases[0].Job, found.Step, explanation.Summary, found.Note))
-	return &Answer{Job: leases[0].Job, Step: found.Step, Outcome: found.Outcome, Explanation: explanation}, nil
+	for i := range explanation.Ports {
+		task.addOtherHosts(&explanation.Ports[i])
+	}
+	explanation.Summary = phrase.Sentences(fmt.Sprintf("Job %d, step %s.", leases[0].Job, task.Step), explanation.Summary, task.Note)
+	return &Answer{Job: leases[0].Job, Step: task.Step, Outcome: task.Outcome, Explanation: explanation}, nil
 }
 
 func noSuchTask(leases []registry.Lease, q Question) error {
@@ -77,119 +74,92 @@ func noSuchTask(leases []registry.Lease, q Question) error {
 	return fault.NotFound.Errorf("job %d has no record of a rank %d in %s; 'railyard job show %[1]d' lists its steps and ranks", job, q.Rank, step)
 }
 
-// taskRecord is a task's entry, and what its step recorded on the same host.
+// taskRecord is a task's entry, and all that its job recorded on the same host.
 type taskRecord struct {
 	entry
 	host    string
 	journal []entry
-
-	scene    *scene
-	node     *topology.Node
-	bindings []cpuset.Set
 }
 
-// gather reports whether the journal holds enough to plan the host again.
-func (w *taskRecord) gather() bool {
-	peers := slices.DeleteFunc(slices.Clone(w.journal), func(e entry) bool { return e.Step != w.Step })
-	at := slices.IndexFunc(peers, func(e entry) bool { return e.Scene != nil })
+// fromPlan gives the planner's reasons. It returns nil if the journal has no plan with this task in it.
+func (t *taskRecord) fromPlan(device string) (*explain.Explanation, error) {
+	for _, e := range append([]entry{t.entry}, t.journal...) {
+		var message pb.Plan
+		if e.Step != t.Step || e.Plan == nil || proto.Unmarshal(e.Plan, &message) != nil {
+			continue
+		}
+		plan, err := wire.DecodePlan(&message)
+		if err != nil || len(plan.Layouts) == 0 || t.Seat >= len(plan.Layouts[0].Seats) {
+			continue
+		}
+		layout := &plan.Layouts[0]
+		if seat := &layout.Seats[t.Seat]; slices.Equal(layout.PortNames(seat), t.Ports) {
+			return explain.NewExplainer(plan).Rank(placement.Rank{Number: t.Rank, Host: t.host, Local: t.Seat, Layout: layout, Seat: seat}, device)
+		}
+	}
+	return nil, nil
+}
+
+// fromNode tells which ports the task had, and which were unusable. It leaves out those of which the record says nothing.
+func (t *taskRecord) fromNode(device string) (*explain.Explanation, error) {
+	x := &explain.Explanation{Rank: t.Rank, Host: t.host, CPUs: t.CPUs, NUMA: []int{}, Ports: []explain.Port{}}
+	x.Summary = fmt.Sprintf("Rank %d ran on %s, on CPUs %s. %s", t.Rank, t.host, t.CPUs, t.Outcome.Sentence())
+	if len(t.Ports) > 0 {
+		x.Summary += " It got " + phrase.List(t.Ports) + "."
+	}
+	at := slices.IndexFunc(t.journal, func(e entry) bool { return e.Step == t.Step && e.Scene != nil })
 	if at < 0 {
-		return false
+		return x, nil
 	}
-	w.scene = peers[at].Scene
-	var err error
-	if w.node, err = wire.UnmarshalTopology(w.scene.Node); err != nil || w.Local >= w.scene.Tasks || w.scene.Tasks > mapping.MaxRanksPerHost {
-		return false
-	}
-	w.bindings = slices.Repeat([]cpuset.Set{w.node.Allowed}, w.scene.Tasks)
-	for _, e := range append(peers, w.entry) {
-		if cpus := e.CPUs.Intersect(w.node.CPUs()); e.Local < len(w.bindings) && !cpus.IsEmpty() {
-			w.bindings[e.Local] = cpus
-		}
-	}
-	w.journal = peers
-	return len(w.node.Ports()) > 0
-}
-
-// replay plans the host again for the distances and the reasons, and then seats the tasks as they really sat.
-func (w *taskRecord) replay(ctx context.Context, device string) (*explain.Explanation, error) {
-	tasks := len(w.bindings)
-	request := rank.Request{
-		Identity: rank.Identity{Size: tasks, Local: w.Local, LocalSize: tasks, Bindings: w.bindings},
-		Host:     w.host, Node: w.node, CPUs: w.bindings[w.Local], Options: w.scene.Options,
-	}
-	choice, err := rank.Choose(ctx, request)
+	node, err := wire.UnmarshalTopology(t.journal[at].Scene.Node)
 	if err != nil {
-		return nil, err
+		return x, nil //nolint:nilerr // the summary still holds
 	}
-	seat := choice.Seat
-	seat.Verdicts = slices.Clone(seat.Verdicts)
-	if w.GPU != nil {
-		byGPU, err := chooseByGPU(ctx, request, *w.GPU)
-		if err != nil {
-			return nil, err
+	x.NUMA = append(x.NUMA, node.NUMAOf(t.CPUs)...)
+	ports := slices.DeleteFunc(node.Ports(), func(port topology.PortRef) bool { return device != "" && !port.Matches(device) })
+	if device != "" && len(ports) == 0 {
+		return nil, fault.NotFound.Errorf("%s has no device or port named %q; it has %s", t.host, device, node.PortList())
+	}
+	usable := topology.PortNames(placement.Usable(node))
+	for _, port := range ports {
+		reason, detail := placement.Chosen, "The task could use it."
+		switch {
+		case !port.Alive():
+			reason, detail = placement.Down, "It was down."
+		case port.Drain != nil:
+			reason, detail = placement.Drained, "It was "+whyBarred(port)+"."
+		case port.ExcludedBy != "":
+			reason, detail = placement.Excluded, "It was "+whyBarred(port)+"."
+		case !slices.Contains(usable, port.Name()):
+			reason, detail = placement.Excluded, "It is no port for jobs."
+		case t.Outcome == rank.Spread && !slices.Contains(slices.Concat(t.Ports, t.Spare), port.Name()):
+			continue
 		}
-		for p, verdict := range byGPU.Seat.Verdicts {
-			seat.Verdicts[p].Cause = verdict.Cause
-		}
-		gpu := byGPU.Layout.Node.GPUs[*w.GPU]
-		seat.GPUs = []int{slices.IndexFunc(w.node.GPUs, func(g topology.GPU) bool { return g.PCI == gpu.PCI })}
+		x.Ports = append(x.Ports, explain.Port{Name: port.Name(), PCI: port.PCI, Reason: reason, Distance: topology.UnknownDistance, Detail: detail})
 	}
-	w.reseat(choice.Layout)
-
-	plan := *choice.Plan
-	plan.Hosts = []mapping.Placement{{Host: w.host, Ranks: mapping.Ranks{{First: w.Rank - w.Local, Count: tasks, Stride: 1}}}}
-	explanation, err := explain.Rank(&plan, w.Rank, device)
-	if err != nil {
-		return nil, err
-	}
-	for i := range explanation.Ports {
-		w.reword(&explanation.Ports[i])
-	}
-	return explanation, nil
+	return x, nil
 }
 
-func (w *taskRecord) reseat(layout *placement.Layout) {
-	all := topology.PortNames(w.node.Ports())
-	for _, e := range append(w.journal, w.entry) {
-		var ports []int
-		for _, name := range e.Ports {
-			if p := slices.Index(all, name); p >= 0 {
-				ports = append(ports, p)
-			}
-		}
-		if ports != nil && e.Local < len(layout.Seats) {
-			layout.Seats[e.Local].Ports = ports
-		}
+// whyBarred completes "The port is ...", for one that is drained or excluded.
+func whyBarred(port topology.PortRef) string {
+	switch {
+	case port.Drain == nil:
+		return "excluded by " + port.ExcludedBy
+	case port.Drain.Reason == "":
+		return "drained"
 	}
-	seat := &layout.Seats[w.Local]
-	for p := range seat.Verdicts {
-		if cause := &seat.Verdicts[p].Cause; slices.Contains(seat.Ports, p) {
-			*cause = placement.CauseChosen
-		} else if *cause == placement.CauseChosen {
-			*cause = placement.CauseLoad
-		}
-	}
+	return fmt.Sprintf("drained (%q)", port.Drain.Reason)
 }
 
-// reword gives the reasons that are the hook's and not the planner's.
-func (w *taskRecord) reword(port *explain.Port) {
-	say := func(reason placement.Reason, fix, format string, args ...any) {
-		port.Reason, port.Fix, port.Detail = reason, fix, fmt.Sprintf(format, args...)
-	}
-	switch rival, left := w.scene.Left[port.Name]; {
-	case w.Outcome != Spread:
-		if slices.Contains(topology.PortNames(placement.Usable(w.node)), port.Name) {
-			say(placement.Chosen, "", "%s was usable, and the task kept it.", port.Name)
-		}
-	case slices.Contains(w.Spare, port.Name):
-		say(placement.Chosen, "", "The task kept %s beside its own ports, as another host of the job might have no other way to reach it. "+
-			"It would not if every host ran 'railyard agent', or if the site file excluded the port.", port.Name)
-	case left && rival == nextJob:
-		say(placement.Busier, "Run the job with --exclusive to have every port.", "%s was kept for the next job on the node, as this one had at most half of its cores.", port.Name)
-	case left:
-		say(placement.Busier, "Run the job with --exclusive to have every port.", "%s was left to job %d, which shared the node.", port.Name, rival)
-	case slices.Contains(w.scene.Options.Exclude, port.Name):
-		say(placement.OtherFabric, "If it reaches the other hosts, name its fabric in the site file.",
-			"%s is not on the fabric that the site file declares and that all of the job's hosts have.", port.Name)
+// addOtherHosts gives the reasons that come from the job's other hosts, which the plan of this one does not know.
+func (t *taskRecord) addOtherHosts(port *explain.Port) {
+	switch {
+	case slices.Contains(t.Spare, port.Name):
+		port.Reason, port.Fix = placement.Chosen, ""
+		port.Detail = "The task kept " + port.Name + " beside its own ports, as another host of the job might have no other way to reach it. " +
+			"It would not if every host ran 'railyard agent', or if the site file excluded the port."
+	case slices.Contains(t.Unshared, port.Name):
+		port.Reason, port.Fix = placement.OtherFabric, "If it reaches the other hosts, name its fabric in the site file."
+		port.Detail = port.Name + " is not on a fabric that all of the job's hosts have."
 	}
 }

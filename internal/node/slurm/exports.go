@@ -1,66 +1,79 @@
 package slurm
 
 import (
+	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/client/launch"
 )
 
-// A task that gets variables gets these two as well, so that what it starts can tell them from a user's own.
+// A task that gets variables gets these too, so that what it starts can tell them from the user's own.
 const (
-	setVariable   = "RAILYARD_HOOK_SET"
-	portsVariable = "RAILYARD_HOOK_PORTS"
+	// setVariable holds NAME=value of each, between blanks.
+	setVariable = "RAILYARD_HOOK_SET"
+	// wasVariable holds the values that they replaced, written like a URL's query.
+	wasVariable = "RAILYARD_HOOK_WAS"
 )
 
-// Inheritance is what a task prolog left in a process's environment.
-type Inheritance struct {
-	// Names holds the variables that still have the hook's value.
-	Names []string
-	// Ports holds the ports that the hook would let the task's step use.
-	Ports []string
-}
+// Inheritance maps each variable that a task prolog has set to its earlier value, which is mostly empty.
+type Inheritance map[string]string
 
-// Inherited reads the marks of a task prolog. Without them it is empty.
+// Inherited reads the marks of a task prolog. It leaves out the variables that the user has set since.
 func Inherited(getenv func(string) string) Inheritance {
 	marked := strings.Fields(getenv(setVariable))
 	if len(marked) == 0 {
-		return Inheritance{}
+		return nil
 	}
-	i := Inheritance{Names: []string{setVariable, portsVariable}, Ports: strings.Fields(getenv(portsVariable))}
+	was, _ := url.ParseQuery(getenv(wasVariable)) // what could be read is still of use
+	i := Inheritance{setVariable: "", wasVariable: ""}
 	for _, pair := range marked {
 		if name, value, _ := strings.Cut(pair, "="); value != "" && getenv(name) == value {
-			i.Names = append(i.Names, name)
+			i[name] = was.Get(name)
 		}
 	}
 	return i
 }
 
-// Hide returns the environment as it was before the hook.
-func (i Inheritance) Hide(getenv func(string) string) func(string) string {
+// Undo returns the environment as it was before the hook.
+func (i Inheritance) Undo(getenv func(string) string) func(string) string {
 	return func(name string) string {
-		if slices.Contains(i.Names, name) {
-			return ""
+		if was, set := i[name]; set {
+			return was
 		}
 		return getenv(name)
 	}
 }
 
 // exportLines returns what Slurm reads from a task prolog. It takes values literally, so nothing is quoted.
-func exportLines(stale Inheritance, variables []launch.Variable, ports []string) string {
+// getenv is the environment with the inheritance undone.
+func exportLines(inherited Inheritance, variables []launch.Variable, getenv func(string) string) string {
 	var text strings.Builder
-	for _, name := range stale.Names {
-		text.WriteString("unset " + name + "\n")
+	export := func(name, value string) {
+		// A line break would start another command.
+		text.WriteString("export " + name + "=" + strings.ReplaceAll(value, "\n", " ") + "\n")
 	}
-	if len(variables) == 0 {
-		return text.String()
+	for _, name := range slices.Sorted(maps.Keys(inherited)) {
+		if inherited[name] == "" {
+			text.WriteString("unset " + name + "\n")
+		} else {
+			export(name, inherited[name])
+		}
 	}
-	pairs := make([]string, len(variables))
-	for i, variable := range variables {
-		pairs[i] = variable.String()
+	var pairs []string
+	was := url.Values{}
+	for _, v := range variables {
+		export(v.Name, v.Value)
+		if pairs = append(pairs, v.String()); getenv(v.Name) != "" {
+			was.Set(v.Name, getenv(v.Name))
+		}
 	}
-	for _, pair := range append(pairs, setVariable+"="+strings.Join(pairs, " "), portsVariable+"="+strings.Join(ports, " ")) {
-		text.WriteString("export " + pair + "\n")
+	if len(pairs) > 0 {
+		export(setVariable, strings.Join(pairs, " "))
+	}
+	if len(was) > 0 {
+		export(wasVariable, was.Encode())
 	}
 	return text.String()
 }

@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -77,22 +78,27 @@ func (h *host) prolog(job int, more ...string) {
 
 func (h *host) epilog(job int) error { return h.Epilog(h.Context(), testenv.Getenv(prologEnv(job)...)) }
 
-// taskEnv is that of a task on the first node of a two-node step, whose tasks have a CPU each.
+// taskEnv is that of a task on the first node of a two-node step, whose tasks have a CPU each. Its process has ended.
 func taskEnv(job, step, local int, cpus []int) []string {
 	var masks []string
 	for _, cpu := range cpus {
 		masks = append(masks, fmt.Sprintf("0x%x%s", 1<<(cpu%4), strings.Repeat("0", cpu/4)))
 	}
-	return strings.Fields(fmt.Sprintf(`SLURM_JOB_ID=%d SLURM_STEP_ID=%d SLURM_PROCID=%d SLURM_LOCALID=%[3]d SLURM_NODEID=0 SLURM_STEP_NUM_NODES=2
+	return strings.Fields(fmt.Sprintf(`SLURM_JOB_ID=%d SLURM_STEP_ID=%d SLURM_PROCID=%d SLURM_LOCALID=%[3]d SLURM_NODEID=0 SLURM_STEP_NUM_NODES=2 SLURM_TASK_PID=2147483647
 		SLURM_STEP_NUM_TASKS=%d SLURM_STEP_TASKS_PER_NODE=%d(x2) SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=%s`,
 		job, step, local, 2*len(cpus), len(cpus), strings.Join(masks, ",")))
 }
 
-// task returns a task's environment after the hook.
+// task returns a task's environment after the hook, and as an error what the hook printed.
 func (h *host) task(cpus cpuset.Set, env ...string) ([]string, error) {
-	lines, err := Task{Spool: h.Spool, Root: h.Root, Getenv: testenv.Getenv(env...), CPUs: cpus, MeetingPlace: h.Proc}.Prolog(h.Context())
+	task := Task{Spool: h.Spool, Root: h.Root, Getenv: testenv.Getenv(env...)}
+	lines, err := TaskProlog{Task: task, CPUs: cpus, LedgerDir: h.Proc, Warning: h.Warning}.Run(h.Context())
 	for line := range strings.Lines(lines) {
-		env = append(env, strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(line), "export "), "unset "))
+		if command, rest, _ := strings.Cut(strings.TrimSpace(line), " "); command == "print" {
+			err = errors.Join(err, errors.New(rest))
+		} else {
+			env = append(env, rest)
+		}
 	}
 	return env, err
 }
@@ -121,6 +127,13 @@ func (h *host) expect(want string, job, step int, cpus []int, more ...string) {
 
 func (h *host) leases(job int) []registry.Lease {
 	return h.Leases(registry.LeaseQuery{Job: registry.JobID(job), Journals: true})
+}
+
+func (h *host) explain(job int, q Question) *Answer {
+	h.Helper()
+	answer, err := Explain(h.leases(job), q)
+	testenv.Must(h, err)
+	return answer
 }
 
 func writeFile(t testing.TB, path, text string) string {

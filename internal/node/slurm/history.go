@@ -3,19 +3,25 @@ package slurm
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 )
 
-// Job is who is, or was, on which rail.
+// Job is a Slurm job, and the ports that it has or had on each host.
 type Job struct {
-	ID    registry.JobID `json:"id"`
-	User  string         `json:"user"`
-	Hosts []JobHost      `json:"hosts"`
+	ID   registry.JobID `json:"id"`
+	User string         `json:"user"`
+	// Outcome is "spread" if any step was on some host, and otherwise says why not. It is empty if no task has said.
+	Outcome rank.Outcome `json:"outcome"`
+	// Observed is set if that was only recorded, under RAILYARD_POLICY=observe.
+	Observed bool `json:"observed"`
+	// Gain is the modelled bandwidth of the slowest rank against that under UCX's own choice, on the host that gains least.
+	Gain  *float64  `json:"modelled_gain"`
+	Hosts []JobHost `json:"hosts"`
 }
 
 // JobHost is a job's lease on one host.
@@ -29,6 +35,38 @@ type JobHost struct {
 	Note      string     `json:"note"`
 }
 
+// telling ranks outcomes by how much they say about a whole job: one that ran a script and then a step is listed by the step.
+func telling(outcome rank.Outcome) int {
+	switch outcome {
+	case "":
+		return 0
+	case rank.BatchScript:
+		return 1
+	case rank.OneHost:
+		return 2
+	case rank.Spread:
+		return 4
+	default:
+		return 3
+	}
+}
+
+// LatestRuns drops what is left of a job's earlier runs from leases, which are in order. Slurm keeps
+// the ID when it requeues a job, and gives it to another job when its numbers wrap round.
+func LatestRuns(leases []registry.Lease) []registry.Lease {
+	const clockSkew = time.Minute
+	latest := map[registry.JobID]registry.Lease{}
+	for _, lease := range leases {
+		if other, seen := latest[lease.Job]; !seen || lease.GrantedAt.After(other.GrantedAt) {
+			latest[lease.Job] = lease
+		}
+	}
+	return slices.DeleteFunc(leases, func(lease registry.Lease) bool {
+		last := latest[lease.Job]
+		return lease.User != last.User || lease.Restarts != last.Restarts || lease.State == registry.Ended && last.GrantedAt.Sub(lease.EndedAt) > clockSkew
+	})
+}
+
 // Summarize groups leases, which are in order, by job.
 func Summarize(leases []registry.Lease) []Job {
 	jobs := []Job{}
@@ -36,31 +74,38 @@ func Summarize(leases []registry.Lease) []Job {
 		if len(jobs) == 0 || jobs[len(jobs)-1].ID != lease.Job {
 			jobs = append(jobs, Job{ID: lease.Job, User: lease.User})
 		}
-		host := JobHost{Name: lease.Host, State: lease.State, Ports: append([]string{}, parseClaim(lease.Claim).Ports...), GrantedAt: lease.GrantedAt.UTC().Truncate(time.Second), Note: lease.Note}
+		c := parseClaim(lease.Claim)
+		host := JobHost{Name: lease.Host, State: lease.State, Ports: append([]string{}, c.Ports...), GrantedAt: lease.GrantedAt.UTC().Truncate(time.Second), Note: lease.Note}
 		if !lease.EndedAt.IsZero() {
 			host.EndedAt = new(lease.EndedAt.UTC().Truncate(time.Second))
 		}
 		job := &jobs[len(jobs)-1]
 		job.Hosts = append(job.Hosts, host)
+		if telling(c.Outcome) > telling(job.Outcome) {
+			job.Outcome, job.Observed = c.Outcome, c.Observed
+		}
+		if c.Gain > 0 && (job.Gain == nil || c.Gain < *job.Gain) {
+			job.Gain = &c.Gain
+		}
 	}
 	return jobs
 }
 
-// Tasks is the tasks of one step for which the hook did the same.
+// Tasks is the tasks of one step that had the same outcome.
 type Tasks struct {
 	// Step is a number, or "batch".
-	Step    string   `json:"step"`
-	Ranks   string   `json:"ranks"`
-	Hosts   []string `json:"hosts"`
-	Outcome Outcome  `json:"outcome"`
-	Detail  string   `json:"detail"`
+	Step    string       `json:"step"`
+	Ranks   string       `json:"ranks"`
+	Hosts   []string     `json:"hosts"`
+	Outcome rank.Outcome `json:"outcome"`
+	Detail  string       `json:"detail"`
 }
 
 // Steps says what the task prolog did, in order of step.
 func Steps(leases []registry.Lease) []Tasks {
 	type like struct {
 		step    string
-		outcome Outcome
+		outcome rank.Outcome
 		detail  string
 	}
 	type member struct {
@@ -84,5 +129,3 @@ func Steps(leases []registry.Lease) []Tasks {
 	slices.SortStableFunc(steps, func(a, b Tasks) int { return cmp.Compare(stepNumber(a.Step), stepNumber(b.Step)) })
 	return steps
 }
-
-func (e entry) detail() string { return strings.TrimSpace(e.Outcome.sentence() + " " + e.Note) }

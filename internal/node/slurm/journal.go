@@ -4,62 +4,18 @@ import (
 	"bytes"
 	"encoding/json"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/internal/wire"
-	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
-
-// Outcome is what the task prolog did for a task.
-type Outcome string
-
-// Spread is a task with ports of its own. The rest of the first group keep every usable port,
-// and those of the second get no variable at all.
-const (
-	Spread      Outcome = "spread"
-	LoneTask    Outcome = "lone-task"
-	SeveralGPUs Outcome = "several-gpus"
-	Undeclared  Outcome = "undeclared-fabric"
-	Apart       Outcome = "no-shared-fabric"
-
-	BatchScript Outcome = "batch-script"
-	OneHost     Outcome = "one-host"
-	OptedOut    Outcome = "opted-out"
-	NoVerbs     Outcome = "no-verbs"
-	NoPort      Outcome = "no-port"
-	Failed      Outcome = "failed"
-)
-
-// sentence says what a task got, and why.
-func (o Outcome) sentence() string {
-	switch o {
-	case Spread:
-		return "Each task got ports of its own."
-	case LoneTask:
-		return "It is the step's only task on its node and may start others, so it kept every usable port."
-	case SeveralGPUs:
-		return "It has several GPUs, or one that railyard cannot tell from the others, and may start a process for each, so it kept every usable port."
-	case Undeclared:
-		return "The site file does not declare the job's fabric connected, so it kept every usable port; 'railyard doctor' proposes the rule."
-	case Apart:
-		return "Not all of the job's hosts have a live port on one fabric, so the library was left to find a way between them."
-	case BatchScript:
-		return "Nothing was exported, as all that a batch script or an interactive shell starts would inherit it."
-	case OneHost:
-		return "Nothing was exported, as a step on one host needs no port."
-	case OptedOut:
-		return "Nothing was exported, as " + policyVariable + " is off."
-	case NoVerbs:
-		return "Nothing was exported, as UCX_TLS leaves out verbs."
-	case NoPort:
-		return "Nothing was exported, as the node has no usable port."
-	default:
-		return "Nothing was exported, as the hook failed."
-	}
-}
 
 // batchStep stands for the steps that have no number.
 const batchStep = "batch"
@@ -72,41 +28,57 @@ func stepNumber(step string) int {
 	return -1
 }
 
-// entry is a line of a journal: what one task did.
+// entry is a line of a journal: what was decided for one task.
 type entry struct {
-	Step    string     `json:"step"`
-	Rank    int        `json:"rank"`
-	Local   int        `json:"local"`
-	Outcome Outcome    `json:"outcome"`
-	CPUs    cpuset.Set `json:"cpus"`
-	GPU     *gpuID     `json:"gpu,omitempty"`
-	// Ports are the task's own. It keeps Spare too, as the only way to some hosts, for all that it knows.
-	Ports []string `json:"ports,omitempty"`
-	Spare []string `json:"spare,omitempty"`
-	// Note adds a sentence to the outcome's.
-	Note string `json:"note,omitempty"`
-	// Scene is written by a node's first task only.
+	Step    string       `json:"step"`
+	Rank    int          `json:"rank"`
+	Local   int          `json:"local"`
+	Outcome rank.Outcome `json:"outcome"`
+	CPUs    cpuset.Set   `json:"cpus"`
+	// Ports, Spare, Unshared and Seat are those of the rank.Decision.
+	Ports    []string `json:"ports,omitempty"`
+	Spare    []string `json:"spare,omitempty"`
+	Unshared []string `json:"unshared,omitempty"`
+	Seat     int      `json:"seat,omitempty"`
+	// Note adds sentences to the outcome's. Printed holds those that the task wrote to the job's output.
+	Note    string   `json:"note,omitempty"`
+	Printed []string `json:"printed,omitempty"`
+	// Plan has the reasons for a task that was spread. Tasks that made the same plan leave it to the one in seat 0.
+	Plan []byte `json:"plan,omitempty"`
+	// Scene stands in for it when the task was not spread. A node's first task writes it for all.
 	Scene *scene `json:"scene,omitempty"`
 }
 
-// scene is what the tasks of one step on one node chose from.
+// scene holds the node, and so why a port was unusable.
 type scene struct {
-	Node  []byte `json:"node"`
-	Tasks int    `json:"tasks"`
-	// Options excludes the ports that are in Left, and those on no declared fabric that all hosts have.
-	Options placement.Options         `json:"options"`
-	Left    map[string]registry.JobID `json:"left,omitempty"`
+	Node []byte `json:"node"`
 }
 
-func newScene(node *topology.Node, tasks int, options placement.Options, left map[string]registry.JobID) *scene {
-	data, err := wire.MarshalTopology(node)
-	if err != nil {
-		return nil
+// newEntry never fails: without its plan or node, an entry only explains less.
+func newEntry(step string, r rank.Request, d rank.Decision, notes ...string) entry {
+	e := entry{Step: step, Rank: r.Rank, Local: r.Local, Outcome: d.Outcome, CPUs: r.CPUs, Ports: d.Ports(), Spare: d.Spare, Unshared: d.Unshared, Seat: d.Seat}
+	if len(d.Yielded) > 0 {
+		notes = append(notes, "The user or the site has chosen that library's devices, so railyard did not set "+strings.Join(d.Yielded, ", ")+".")
 	}
-	return &scene{Node: data, Tasks: tasks, Options: options, Left: left}
+	if d.Observed {
+		notes = append(notes, "This was only observed, and nothing was exported.")
+	}
+	e.Note = phrase.Sentences(notes...)
+	if d.Plan != nil && d.Seat == 0 {
+		e.Plan, _ = proto.Marshal(wire.EncodePlan(d.Plan))
+	}
+	// Most steps of a cluster may be on one host, so those save the node only if it has something to tell.
+	needsNoPort := d.Outcome == rank.OneHost || d.Outcome == rank.BatchScript
+	if d.Plan == nil && r.Node != nil && r.Local == 0 && (!needsNoPort || len(rank.Barred(r.Node)) > 0) {
+		e.Scene = &scene{}
+		e.Scene.Node, _ = wire.MarshalTopology(r.Node)
+	}
+	return e
 }
 
-// record appends a line in one write. It only serves explanations, so a failure is none of the job's.
+func (e entry) detail() string { return phrase.Sentences(e.Outcome.Sentence(), e.Note) }
+
+// record appends a line in one write. It only serves explanations, so a failure is ignored.
 func (j jobDir) record(e entry) {
 	file, err := os.OpenFile(j.path(journalFile), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
@@ -122,13 +94,30 @@ func (j jobDir) record(e entry) {
 	_ = json.NewEncoder(file).Encode(e)
 }
 
-// parseJournal skips the lines that are no entry, such as one that a full disk cut short.
+// hasPrinted reports whether an earlier step of the job has said this on the node.
+func (j jobDir) hasPrinted(message string) bool {
+	return slices.ContainsFunc(parseJournal(j.tail(journalFile, registry.MaxJournalBytes)), func(e entry) bool { return slices.Contains(e.Printed, message) })
+}
+
+// parseJournal returns the last entry of each task, as 'railyard exec' chooses after the task prolog.
+// It skips the lines that are no entry, such as one that a full disk cut short.
 func parseJournal(data []byte) []entry {
+	type task struct {
+		step string
+		rank int
+	}
 	var entries []entry
+	position := map[task]int{}
 	for line := range bytes.Lines(data) {
 		var e entry
-		if json.Unmarshal(line, &e) == nil && e.Outcome != "" && e.Rank >= 0 && e.Local >= 0 {
-			entries = append(entries, e)
+		if json.Unmarshal(line, &e) != nil || e.Outcome == "" || min(e.Rank, e.Local, e.Seat) < 0 {
+			continue
+		}
+		if at, seen := position[task{e.Step, e.Rank}]; seen {
+			e.Printed = append(e.Printed, entries[at].Printed...)
+			entries[at] = e
+		} else {
+			position[task{e.Step, e.Rank}], entries = len(entries), append(entries, e)
 		}
 	}
 	return entries

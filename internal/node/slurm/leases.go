@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
@@ -102,7 +103,7 @@ func (n *Node) Leases(query registry.LeaseQuery) []registry.Lease {
 	hosts, _ := os.ReadDir(n.StateDir) // a machine that runs no jobs has none
 	steps := n.newProcesses()
 	var leases []registry.Lease
-	for _, host := range hosts {
+	for _, host := range slices.DeleteFunc(hosts, func(entry fs.DirEntry) bool { return entry.Name() == thisNodeLink }) {
 		spool := Spool{n.StateDir, host.Name()}
 		for _, folder := range []string{liveJobs, endedJobs} {
 			jobs, _ := spool.jobs(folder)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,6 +37,8 @@ type Node struct {
 	Site func() (*site.Site, error)
 	// Retention is how long an ended job is kept that no server has heard of.
 	Retention time.Duration
+	// Warning is a fault in the settings file that does not stop the hooks.
+	Warning error
 }
 
 // Prolog grants a job its lease and brings the snapshot up to date. It does all
@@ -48,13 +51,17 @@ func (n *Node) Prolog(ctx context.Context, getenv func(string) string) error {
 	if err := n.prepare(); err != nil {
 		return err
 	}
-	hosts := getenv("SLURM_NODELIST")
 	g := grant{User: clip(getenv("SLURM_JOB_USER")), At: time.Now().UTC(), Boot: n.boot()}
 	if uid, err := strconv.ParseUint(getenv("SLURM_JOB_UID"), 10, 32); err == nil {
 		g.UID = new(uint32(uid))
 	}
-	var errJob error
-	g.CPUs, g.Guessed, errJob = n.cpusOf(getenv)
+	restarts, _ := strconv.ParseUint(getenv("SLURM_JOB_RESTART_COUNT"), 10, 16) // unset for a first run
+	g.Restarts = int(restarts)
+	g.Leader, _ = parseJobID(getenv("SLURM_HET_JOB_ID")) // unset for most jobs
+	hosts, whole, errJob := n.hostsOf(getenv)
+	if whole {
+		g.CPUs, _ = rank.CountOnNode(getenv("SLURM_JOB_CPUS_PER_NODE"), slices.Index(hosts, n.Host))
+	}
 	// The lease comes first, so that a server that is slow cannot cost the job it.
 	errLease := n.grantLease(id, g, getenv("SLURM_JOB_UID"))
 	errSweep := n.sweep(n.newProcesses())
@@ -64,13 +71,13 @@ func (n *Node) Prolog(ctx context.Context, getenv func(string) string) error {
 	server := n.connect()
 	defer server.close()
 	errNode := n.refresh(ctx, server)
-	if g.CPUs > 0 && errJob == nil {
+	if len(hosts) > 1 {
 		server.call(func(c client.Client) error {
-			reach, err := c.Reach(ctx, hosts)
+			reach, err := c.Reach(ctx, getenv("SLURM_NODELIST"))
 			if err == nil {
-				// The list holds just this part of a heterogeneous job.
-				reach.Vouched = reach.Vouched && !isHeterogeneous(getenv)
-				g.Reach = &reach
+				// A heterogeneous job has further hosts in its other components.
+				g.Reach = &rank.Reach{Network: reach.Network, Fabrics: reach.Fabrics, Vouched: reach.Vouched && whole && g.Leader == 0}
+				g.Miscabled = reach.Miscabled[n.Host]
 			}
 			return err
 		})
@@ -82,10 +89,10 @@ func (n *Node) Prolog(ctx context.Context, getenv func(string) string) error {
 	if errLease == nil {
 		errLease = n.job(liveJobs, id).save(g)
 	} else {
-		unleased = append(unleased, registry.Lease{Job: id, Host: n.Host, User: g.User, UID: g.UID, State: registry.Ended, GrantedAt: g.At, Note: g.Note})
+		unleased = append(unleased, registry.Lease{Job: id, Host: n.Host, User: g.User, UID: g.UID, Restarts: g.Restarts, State: registry.Ended, GrantedAt: g.At, Note: g.Note})
 	}
 	server.call(func(c client.Client) error { return n.report(ctx, c, unleased...) })
-	return oneLine(errJob, errLease, errSweep, errNode, server.failure())
+	return oneLine(n.Warning, errJob, errLease, errSweep, errNode, server.failure())
 }
 
 // Epilog ends a job's lease.
@@ -109,31 +116,25 @@ func (n *Node) Epilog(ctx context.Context, getenv func(string) string) error {
 }
 
 func jobOf(getenv func(string) string) (registry.JobID, error) {
-	id, err := ParseJobID(getenv("SLURM_JOB_ID"))
+	id, err := parseJobID(getenv("SLURM_JOB_ID"))
 	if err != nil {
 		return 0, fault.BadInput.Errorf("SLURM_JOB_ID is %.40q, which is no job; this command is for Slurm to run", getenv("SLURM_JOB_ID"))
 	}
 	return id, nil
 }
 
-func isHeterogeneous(getenv func(string) string) bool { return getenv("SLURM_HET_JOB_ID") != "" }
-
-// cpusOf returns the weight of the job's lease. Where it cannot tell, that is a guess of 1.
-func (n *Node) cpusOf(getenv func(string) string) (cpus int, guessed bool, err error) {
+// hostsOf returns the hosts that Slurm names, and whether they are all the job's. Without
+// PrologFlags=Alloc they are those of the step that came first, although the counts beside them are the job's.
+func (n *Node) hostsOf(getenv func(string) string) (hosts []string, whole bool, err error) {
 	list := getenv("SLURM_NODELIST")
-	hosts, err := hostlist.Expand(list)
-	at := slices.Index(hosts, n.Host)
-	if err != nil || at < 0 {
-		return 1, true, fault.BadInput.Errorf("SLURM_NODELIST is %.40q, which does not name this node, %s", list, n.Host)
+	if hosts, err = hostlist.Expand(list); err != nil || !slices.Contains(hosts, n.Host) {
+		return nil, false, fault.BadInput.Errorf("SLURM_NODELIST is %.40q, which does not name this node, %s", list, n.Host)
 	}
-	if len(hosts) == 1 && !isHeterogeneous(getenv) {
-		return 0, false, nil
-	}
-	cpus, _ = rank.CountOnNode(getenv("SLURM_JOB_CPUS_PER_NODE"), at) // older releases give a Prolog no counts
-	return max(cpus, 1), cpus == 0, nil
+	count := getenv("SLURM_JOB_NUM_NODES")
+	return hosts, count == "" || count == strconv.Itoa(len(hosts)), nil
 }
 
-// prepare makes the spool, and looks again afterwards, as a user may have been quicker in a folder such as /tmp.
+// prepare makes the spool. It checks each folder again afterwards, as in a place such as /tmp a user may have made it first.
 func (n *Node) prepare() error {
 	for _, dir := range []string{n.path(), n.path(liveJobs), n.path(endedJobs)} {
 		if err := CheckTrusted(dir); err != nil {
@@ -146,6 +147,7 @@ func (n *Node) prepare() error {
 			return err
 		}
 	}
+	_ = os.Symlink(n.Host, filepath.Join(n.StateDir, thisNodeLink)) // it is there from the first job on
 	return nil
 }
 
@@ -159,7 +161,7 @@ func (n *Node) grantLease(id registry.JobID, g grant, user string) error {
 	draft := jobDir{id: id, dir: job.dir + ".new"}
 	defer os.RemoveAll(draft.dir)
 	err = cmp.Or(os.RemoveAll(draft.dir), os.Mkdir(draft.dir, 0o755), draft.save(g))
-	for _, name := range []string{claimFile, journalFile} {
+	for _, name := range []string{claimFile, stepsFile, journalFile, ucxFile, ncclFile, openMPIFile} {
 		err = cmp.Or(err, os.WriteFile(draft.path(name), nil, 0o644), os.Lchown(draft.path(name), int(uid), -1))
 	}
 	if err == nil {

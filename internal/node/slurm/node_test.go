@@ -13,10 +13,12 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 const secondRail = "mlx5_1:1 mlx5_1:1"
@@ -42,7 +44,7 @@ func TestTheLastSnapshotStandsInForTheServer(t *testing.T) {
 	expectStates(t, server, "1 ended, 2 ended, 3 ended, 4 held")
 	late, err := server.Leases(t.Context(), registry.LeaseQuery{Job: 3, Journals: true})
 	testenv.Must(t, err)
-	answer, err := Explain(t.Context(), late, Question{Device: "mlx5_0"})
+	answer, err := Explain(late, Question{Device: "mlx5_0"})
 	if testenv.Must(t, err); !strings.Contains(answer.Ports[0].Detail, "flaps") || !strings.Contains(late[0].Note, "no server answers") {
 		t.Errorf("got %+v and the note %q", answer.Ports, late[0].Note)
 	}
@@ -108,28 +110,24 @@ func (h *host) runs(jobs ...int) {
 	}
 }
 
-// backdate makes it an hour since a job's prolog and its last claim.
+// backdate makes it an hour since a job's prolog.
 func (h *host) backdate(id registry.JobID) {
 	job := h.job(liveJobs, id)
 	g, err := job.grant()
 	g.At = g.At.Add(-time.Hour)
-	testenv.Must(h, oneLine(err, job.save(g), os.Chtimes(job.path(claimFile), g.At, g.At)))
+	testenv.Must(h, oneLine(err, job.save(g)))
 }
 
 func TestALeaseEndsWithoutItsEpilog(t *testing.T) {
 	h, server := newHost(t, "n1", twoRails()), newServer(t, "")
 	h.serve(server)
 	h.prolog(1)
-	h.expectPorts(bothRails, 1, 0, apart)
 	h.backdate(1)
 	h.runs(2)
 	h.prolog(2)
 	expectStates(t, server, "1 idle, 2 held")
-	h.expectPorts(bothRails, 2, 0, apart)
 
-	// It was only between two steps, and others heed it before any hook has run.
-	h.expectPorts("mlx5_0:1", 1, 1, firstSocket)
-	h.expectPorts("mlx5_1:1", 2, 1, secondSocket)
+	// It was only between two steps.
 	h.runs(1, 2)
 	testenv.Must(t, h.epilog(7))
 	expectStates(t, server, "1 held, 2 held")
@@ -137,7 +135,6 @@ func TestALeaseEndsWithoutItsEpilog(t *testing.T) {
 	h.tree.Write("proc/sys/kernel/random/boot_id", "another")
 	h.prolog(3)
 	expectStates(t, server, "1 ended, 2 ended, 3 held")
-	h.expectPorts(bothRails, 3, 0, apart)
 }
 
 func TestTheAgentEndsLeasesThatARebootWiped(t *testing.T) {
@@ -226,16 +223,90 @@ func TestRootUsesNoPathThatOthersCanChange(t *testing.T) {
 }
 
 func TestSettingsAsPeopleSaveThem(t *testing.T) {
-	for _, name := range []string{"RAILYARD_A", "RAILYARD_B", "OTHER"} {
+	for _, name := range []string{"RAILYARD_SERVER", "RAILYARD_SITE", "OTHER"} {
 		t.Setenv(name, "")
 	}
-	t.Setenv("RAILYARD_C", "kept")
-	path := writeFile(t, t.TempDir()+"/env", "\ufeff\r\n# note\rRAILYARD_A = unix:///run/%n # here\r\nOTHER=1\r\nRAILYARD_C=lost\r\nexport RAILYARD_B=\"é b\"")
-	testenv.Must(t, oneLine(LoadSettings(path, "n1"), LoadSettings(path+".missing", "n1")))
-	if got := os.ExpandEnv("$RAILYARD_A|$RAILYARD_B|$RAILYARD_C|$OTHER"); got != "unix:///run/n1|é b|kept|" {
+	t.Setenv("RAILYARD_ROOT", "kept")
+	path := writeFile(t, t.TempDir()+"/env", "\ufeff\r\n# note\rRAILYARD_SERVER = unix:///run/%n # here\r\nOTHER=1\r\nRAILYARD_ROOT=lost\r\nexport RAILYARD_SITE=\"é b\"")
+	load := func(path string) error { return oneLine(LoadSettings(path, "n1")) }
+	testenv.Must(t, oneLine(load(path), load(path+".missing")))
+	if got := os.ExpandEnv("$RAILYARD_SERVER|$RAILYARD_SITE|$RAILYARD_ROOT|$OTHER"); got != "unix:///run/n1|é b|kept|" {
 		t.Errorf("got %s", got)
 	}
-	mustSay(t, LoadSettings(writeFile(t, path, "\nserver"), "n1"), "line 2")
+	mustSay(t, load(writeFile(t, path, "\nserver")), "line 2")
+	for _, name := range []string{"RAILYARD_POLCY", "RALYARD_POLICY", "POLICY", "railyard_policy"} {
+		mustSay(t, load(writeFile(t, path, name+"=off")), name+", which is no setting")
+	}
+}
+
+func TestDecisionsFollowTheSlotWhenNamesAreSwapped(t *testing.T) {
+	before, after := twoRails(), twoRails()
+	before.Cards[0].Ports[0].Drain, before.Cards[1].Ports[0].ExcludedBy = &topology.Drain{Reason: "flaps"}, "rule 1"
+	after.Cards[0].Ports[0].Device, after.Cards[1].Ports[0].Device = "mlx5_1", "mlx5_0"
+	if ports := withDecisions(after, before).Ports(); ports[0].Drain == nil || ports[1].Drain != nil || ports[0].ExcludedBy != "" || ports[1].ExcludedBy == "" {
+		t.Errorf("got %+v and %+v", *ports[0].Port, *ports[1].Port)
+	}
+}
+
+func TestAFirstStepDoesNotVouchForItsJob(t *testing.T) {
+	h, server := newHost(t, "n1", twoRails()), newServer(t, connected)
+	machine, err := sysfs.Read(h.Root)
+	testenv.Must(t, oneLine(err, server.Report(t.Context(), "n1", machine, time.Hour), server.Report(t.Context(), "n2", machine, time.Hour)))
+	h.serve(server)
+	for nodes, want := range map[int]string{2: "true 8", 3: "false 0"} {
+		h.prolog(nodes, fmt.Sprint("SLURM_JOB_NUM_NODES=", nodes))
+		if g, err := h.job(liveJobs, registry.JobID(nodes)).grant(); err != nil || fmt.Sprint(g.Reach.Vouched, g.CPUs) != want {
+			t.Errorf("two hosts of %d: got %+v, %v; want %s", nodes, g, err, want)
+		}
+	}
+}
+
+func TestAComponentsTasksFindItsLease(t *testing.T) {
+	h := newHost(t, "n1", twoRails())
+	h.prolog(14, "SLURM_HET_JOB_ID=13")
+	h.expect(bothRails, 13, 0, apart)
+	if steps := Steps(h.leases(14)); len(steps) != 1 || steps[0].Ranks != "0-1" {
+		t.Errorf("recorded %+v", steps)
+	}
+}
+
+func TestOnlyAJobsLatestRunIsShown(t *testing.T) {
+	now := time.Now()
+	latest := []registry.Lease{
+		{Job: 1, Host: "n2", User: "ada", Restarts: 1, State: registry.Ended, GrantedAt: now.Add(-time.Hour), EndedAt: now},
+		{Job: 1, Host: "n3", User: "ada", Restarts: 1, State: registry.Held, GrantedAt: now},
+	}
+	for name, earlier := range map[string]registry.Lease{
+		"requeued from a host that died": {User: "ada", State: registry.Unknown},
+		"another user's":                 {User: "max", Restarts: 1, State: registry.Unknown},
+		"the same user's, days ago":      {User: "ada", Restarts: 1, State: registry.Ended, EndedAt: now.Add(-72 * time.Hour)},
+	} {
+		earlier.Job, earlier.Host, earlier.GrantedAt = 1, "n1", now.Add(-80*time.Hour)
+		if got := LatestRuns(append([]registry.Lease{earlier}, latest...)); len(got) != 2 || got[0].Host != "n2" {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+// The journal is what the first release wrote for two steps, with mlx4_0 excluded.
+func TestTheFirstReleasesJournalsAreRead(t *testing.T) {
+	journal, err := os.ReadFile("testdata/first-release.journal")
+	testenv.Must(t, err)
+	leases := []registry.Lease{{Job: 1, Host: "n1", Journal: journal, Claim: []byte(`{"step":"0","left":{"mlx4_1:2":0},"ports":["mlx4_1:1"]}` + "\nrest")}}
+	if job, steps := Summarize(leases)[0], Steps(leases); job.Outcome != rank.Spread || len(job.Hosts[0].Ports) != 1 || len(steps) != 2 {
+		t.Errorf("got %+v and %+v", job, steps)
+	}
+	for step, want := range map[string]string{"0": "mlx4_0:1 excluded, mlx4_0:2 excluded, mlx4_1:2 chosen", "1": "mlx4_0:1 excluded, mlx4_0:2 excluded, mlx4_1:1 chosen, mlx4_1:2 chosen"} {
+		answer, err := Explain(leases, Question{Step: step, Rank: 1})
+		testenv.Must(t, err)
+		var got []string
+		for _, port := range answer.Ports {
+			got = append(got, fmt.Sprint(port.Name, " ", port.Reason))
+		}
+		if strings.Join(got, ", ") != want {
+			t.Errorf("step %s: got %s, want %s", step, got, want)
+		}
+	}
 }
 
 func FuzzJournal(f *testing.F) {
@@ -246,7 +317,7 @@ func FuzzJournal(f *testing.F) {
 	f.Fuzz(func(t *testing.T, journal, claim []byte) {
 		leases := []registry.Lease{{Job: 1, Host: "n1", Journal: journal, Claim: claim}}
 		Summarize(leases)
-		if answer, err := Explain(t.Context(), leases, Question{Rank: 1}); err == nil && (answer.Rank != 1 || len(Steps(leases)) == 0) {
+		if answer, err := Explain(leases, Question{Rank: 1}); err == nil && (answer.Rank != 1 || len(Steps(leases)) == 0) {
 			t.Errorf("got %+v", answer)
 		}
 	})

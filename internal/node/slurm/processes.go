@@ -55,7 +55,7 @@ func (p *processes) jobOf(pid string) registry.JobID {
 	title, _ := os.ReadFile(filepath.Join(p.dir, pid, "cmdline"))
 	step, isStep := strings.CutPrefix(string(title), "slurmstepd: [")
 	if end := strings.IndexAny(step, ".+]"); isStep && end > 0 {
-		job, _ := ParseJobID(step[:end])
+		job, _ := parseJobID(step[:end])
 		return job
 	}
 	return 0

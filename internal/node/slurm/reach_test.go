@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -90,7 +91,7 @@ func TestHostsWithoutACommonFabricKeepTCP(t *testing.T) {
 		h.prolog(1)
 		h.expect("- -", 1, 0, apart)
 	}
-	if got := Steps(first.leases(1))[0].Outcome; got != Apart {
+	if got := Steps(first.leases(1))[0].Outcome; got != rank.Apart {
 		t.Errorf("recorded %s", got)
 	}
 }

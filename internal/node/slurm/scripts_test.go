@@ -113,8 +113,13 @@ func (h installed) expectOneLine(cmd *exec.Cmd, want string) {
 	err := cmd.Run()
 	// On a busy machine a later deadline may speak first.
 	said := stderr.String()
+	if filepath.Base(cmd.Path) == "task-prolog" && strings.HasPrefix(stdout.String(), "print ") {
+		// Only that reaches the job.
+		said += stdout.String()
+		stdout.Reset()
+	}
 	specific := strings.Contains(said, want) || strings.Contains(said, "gave up after") || strings.Contains(said, "status 137")
-	if err != nil || stdout.Len() > 0 || strings.Count(said, "\n") != 1 || !specific {
+	if err != nil || stdout.Len() > 0 || filepath.Base(cmd.Path) == "task-prolog" && stderr.Len() > 0 || strings.Count(said, "\n") != 1 || !specific {
 		h.Errorf("%s: %v, printed %q and said %q; want one line with %q", filepath.Base(cmd.Path), err, &stdout, said, want)
 	}
 }
@@ -174,6 +179,23 @@ func TestExecReplacesWhatTheHookSet(t *testing.T) {
 	out, err := h.command(env, h.bin+"/railyard", "exec", "--exclude", "mlx5_0", "--", "/bin/sh", "-c", "echo $"+ucx).CombinedOutput()
 	if err != nil || string(out) != "mlx5_1:1\n" {
 		t.Errorf("%v: got %s", err, out)
+	}
+}
+
+func TestExecHeedsTheJobsVariables(t *testing.T) {
+	h := install(t, twoRails())
+	for line, want := range map[string]string{
+		"RAILYARD_POLICY=off exec":                          "",
+		"RAILYARD_POLICY=observe exec":                      "",
+		"RAILYARD_PORTS_PER_RANK=1 exec":                    "mlx5_0:1",
+		"RAILYARD_PORTS_PER_RANK=1 exec --ports-per-rank=2": "mlx5_0:1,mlx5_1:1",
+		"RAILYARD_POLICY=off exec --policy=nearest":         "mlx5_0:1",
+	} {
+		words := strings.Fields(line)
+		cmd := h.command(words[:1], slices.Concat([]string{h.bin + "/railyard"}, words[1:], []string{"--root", h.Root, "--site", os.DevNull, "--", "/bin/sh", "-c", "printf %s \"$" + ucx + `"`})...)
+		if out, err := cmd.CombinedOutput(); err != nil || len(out) != len(want) {
+			t.Errorf("%s: got %q, %v; want as many ports as %q", line, out, err, want)
+		}
 	}
 }
 

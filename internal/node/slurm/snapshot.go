@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/google/renameio/v2"
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -64,13 +66,9 @@ func withDecisions(fresh, earlier *topology.Node) *topology.Node {
 	if earlier == nil {
 		return fresh
 	}
-	decided := map[string]topology.PortRef{}
-	for _, port := range earlier.Ports() {
-		decided[port.Name()] = port
-	}
-	node := fresh.WithOwnCards()
+	node, before := fresh.WithOwnCards(), earlier.Ports()
 	for _, port := range node.Ports() {
-		old, found := decided[port.Name()]
+		old, found := samePort(port, before)
 		if !found {
 			continue
 		}
@@ -89,6 +87,22 @@ func withDecisions(fresh, earlier *topology.Node) *topology.Node {
 		}
 	}
 	return node
+}
+
+// samePort finds a port in an earlier reading by its PCI address, as a reboot may swap the
+// devices' names. The name counts only among devices that share an address, or have none.
+func samePort(port topology.PortRef, earlier []topology.PortRef) (topology.PortRef, bool) {
+	inSlot := lists.Where(earlier, func(old topology.PortRef) bool { return old.PCI == port.PCI && old.Number == port.Number })
+	if at := slices.IndexFunc(inSlot, func(old topology.PortRef) bool { return old.Device == port.Device }); at >= 0 {
+		return inSlot[at], true
+	}
+	inSlot = lists.Where(inSlot, func(old topology.PortRef) bool {
+		return (old.Unfit == topology.ManagementOnly) == (port.Unfit == topology.ManagementOnly)
+	})
+	if port.PCI == "" || len(inSlot) != 1 {
+		return topology.PortRef{}, false
+	}
+	return inSlot[0], true
 }
 
 // refresh registers the node and saves its snapshot. What the server or the

@@ -15,19 +15,21 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry"
-	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
 // DefaultStateDir holds a Spool for each Slurm node of this machine. It outlives a reboot, as drains must.
 const DefaultStateDir = "/var/spool/railyard"
 
-// Spool is the folder in which one node's hooks meet. All of it is root's, but for the two files marked.
+// Spool is the folder in which one node's hooks meet. All of it is root's, but for the files marked.
 //
 //	snapshot          the node, with the site's rules and the drains applied
 //	jobs/ID/lease     what the prolog granted
-//	jobs/ID/claim     the ports that the job's latest step took (the user's)
-//	jobs/ID/journal   what each task did (the user's)
+//	jobs/ID/steps     the load of the job's running steps (the user's)
+//	jobs/ID/journal   what was decided for each task (the user's)
+//	jobs/ID/claim     a summary of that (the user's)
+//	jobs/ID/*.conf    the batch script's device lists; see libraryFiles (the user's)
 //	jobs/ID/idle      there while the job has no process on the node
 //	ended/ID          the same folder, until the service has heard of the end
 type Spool struct{ StateDir, Host string }
@@ -53,7 +55,7 @@ func (s Spool) jobs(folder string) ([]jobDir, error) {
 	}
 	var jobs []jobDir
 	for _, entry := range entries {
-		if id, err := ParseJobID(entry.Name()); err == nil {
+		if id, err := parseJobID(entry.Name()); err == nil {
 			jobs = append(jobs, s.job(folder, id))
 		}
 	}
@@ -61,13 +63,18 @@ func (s Spool) jobs(folder string) ([]jobDir, error) {
 	return jobs, err
 }
 
-// ParseJobID reads the number that Slurm gives a job.
-func ParseJobID(text string) (registry.JobID, error) {
-	id, err := strconv.ParseUint(text, 10, 32)
-	if err != nil || id == 0 {
-		return 0, fault.Invalid.Errorf("%.40q is no job ID; give the number in SLURM_JOB_ID, which 'squeue -o %%A' shows", text)
+// leaseOf returns the folder of a task's job. The tasks of a heterogeneous
+// job all carry its leader's ID, whereas each component's prolog is given its own.
+func (s Spool) leaseOf(id registry.JobID) jobDir {
+	if !s.job(liveJobs, id).has(leaseFile) {
+		jobs, _ := s.jobs(liveJobs) // a task can do without a lease
+		for _, job := range jobs {
+			if g, err := job.grant(); err == nil && g.Leader == id && id != 0 {
+				return job
+			}
+		}
 	}
-	return registry.JobID(id), nil
+	return s.job(liveJobs, id)
 }
 
 // jobDir is one job's folder.
@@ -79,6 +86,7 @@ type jobDir struct {
 const (
 	leaseFile   = "lease"
 	claimFile   = "claim"
+	stepsFile   = "steps"
 	journalFile = "journal"
 	idleFile    = "idle"
 	// toldFile is there once the service has heard that the job is idle.
@@ -104,15 +112,16 @@ func (j jobDir) has(name string) bool { return !j.modified(name).IsZero() }
 type grant struct {
 	User string
 	UID  *uint32
-	// CPUs is 0 for a job on one host.
-	CPUs int
-	// Guessed is set when Slurm gave no count of CPUs, so that the job may well have them all.
-	Guessed bool
-	At      time.Time
-	Boot    string
-	// Reach is nil unless the service answered.
-	Reach *registry.Reach
-	Note  string
+	// CPUs is 0 if Slurm did not tell. Restarts counts the times that the job was requeued.
+	CPUs, Restarts int
+	// Leader is the job that a component of a heterogeneous job belongs to.
+	Leader registry.JobID
+	At     time.Time
+	Boot   string
+	// Reach is nil unless the server answered. Miscabled names the ports that it says the job must keep off here.
+	Reach     *rank.Reach
+	Miscabled []string
+	Note      string
 }
 
 func (j jobDir) grant() (g grant, err error) {
@@ -123,8 +132,16 @@ func (j jobDir) grant() (g grant, err error) {
 	return g, err
 }
 
-// tail returns the whole lines among the last bytes of a file, or nothing. The
-// file may be a user's, who cannot replace it but could otherwise delay its opening.
+// overwrite writes one of the user's files in place, as the folder is root's. They only serve others, so a failure is ignored.
+func (j jobDir) overwrite(name string, value any) {
+	if file, err := os.OpenFile(j.path(name), os.O_WRONLY|os.O_TRUNC, 0); err == nil {
+		_ = json.NewEncoder(file).Encode(value)
+		file.Close()
+	}
+}
+
+// tail returns the whole lines among the last bytes of a file, or nothing.
+// It opens without blocking, as the file's owner could hold a kernel lease on it.
 func (j jobDir) tail(name string, limit int64) []byte {
 	file, err := os.OpenFile(j.path(name), os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
 	if err != nil {
@@ -147,7 +164,7 @@ func (j jobDir) tail(name string, limit int64) []byte {
 func (s Spool) lease(j jobDir, state registry.LeaseState, withJournal bool) registry.Lease {
 	g, _ := j.grant() // a job whose lease file is lost must still be reported
 	lease := registry.Lease{
-		Job: j.id, Host: s.Host, User: g.User, UID: g.UID, CPUs: g.CPUs, State: state, GrantedAt: g.At,
+		Job: j.id, Host: s.Host, User: g.User, UID: g.UID, CPUs: g.CPUs, Restarts: g.Restarts, State: state, GrantedAt: g.At,
 		Note:  clip(strings.Trim(g.Note+"; "+string(j.tail(endFile, registry.MaxNoteBytes)), "; ")),
 		Claim: j.tail(claimFile, registry.MaxClaimBytes),
 	}

@@ -4,182 +4,192 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
-	"github.com/railyard-hpc/railyard/internal/registry"
-	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// The variables by which a job steers the hook.
-const (
-	policyVariable       = "RAILYARD_POLICY"
-	portsPerRankVariable = "RAILYARD_PORTS_PER_RANK"
-	remoteFactorVariable = "RAILYARD_REMOTE_FACTOR"
-	libraryVariable      = "RAILYARD_MPI"
-)
-
-// Task is one run of the task prolog, as the job's user. It calls no server.
+// Task is a process of a Slurm job that chooses its ports, as the job's user. It calls no server.
 type Task struct {
 	Spool
 	// Root is the / of the node's hardware.
-	Root string
-	// Given, if set, takes the snapshot's place, for an admin who tries the hook by hand.
-	// That one is told why nothing is exported, as there may be no journal to say so.
-	Given  func() (*topology.Node, error)
+	Root   string
 	Getenv func(string) string
-	// CPUs is the task's real binding.
-	CPUs cpuset.Set
-	// Library stands unless the job names another.
-	Library launch.Library
-	// MeetingPlace is rank.Request's Dir.
-	MeetingPlace string
 }
 
-// Prolog returns the lines for Slurm to read, and notes the outcome in the job's journal.
-func (t Task) Prolog(ctx context.Context) (string, error) {
+// TaskProlog is one run of Slurm's TaskProlog.
+type TaskProlog struct {
+	Task
+	// CPUs is the task's real binding, and LedgerDir is rank.Request's.
+	CPUs      cpuset.Set
+	LedgerDir string
+	// Given, if set, takes the snapshot's place, for an admin who tries the hook by hand.
+	// Run then returns as an error why nothing is exported, as there may be no journal to say so.
+	Given func() (*topology.Node, error)
+	// Warning is Node's.
+	Warning error
+}
+
+// Exec is rank.Decide for 'railyard exec' inside a job, with what the job's prolog learnt.
+// Under srun it also heeds the other steps, and records its decision in place of the task prolog's.
+func (t Task) Exec(ctx context.Context, r rank.Request) (rank.Decision, error) {
+	id, _ := jobOf(t.Getenv) // without a lease, it just knows less
+	job := t.leaseOf(id)
+	job.inform(&r)
+	step, err := t.step()
+	if r.Launcher != rank.Srun || err != nil || step == batchStep {
+		return rank.Decide(ctx, r)
+	}
+	r.Job += " exec" // the task prologs of the step have a ledger too
+	d, err := t.decide(ctx, job, step, r, "")
+	if d.Outcome == rank.Spread {
+		job.record(newEntry(step, r, d, "'railyard exec' chose them."))
+	}
+	return d, err
+}
+
+// inform adds what the server told the prolog about the job's other hosts.
+func (j jobDir) inform(r *rank.Request) {
+	g, _ := j.grant() // without one, nothing is known of them
+	if r.Reach = g.Reach; len(g.Miscabled) == 0 || r.Node == nil {
+		return
+	}
+	r.Node = r.Node.WithOwnCards()
+	for _, port := range r.Node.Ports() {
+		if slices.Contains(g.Miscabled, port.Name()) {
+			port.ExcludedBy = cmp.Or(port.ExcludedBy, "the server, as it is cabled to another subnet than this rail on like hosts")
+		}
+	}
+}
+
+// decide chooses for a task of a step, amid the node's other steps. A reason to decline settles the outcome.
+func (t Task) decide(ctx context.Context, job jobDir, step string, r rank.Request, decline rank.Outcome) (d rank.Decision, err error) {
+	pid, _ := strconv.Atoi(t.Getenv("SLURM_TASK_PID")) // without it, the step counts until its job ends
+	t.withLoad(job, runningStep{Step: step, PID: pid, ByExec: !r.Unasked}, func(load rank.Load) rank.Decision {
+		if decline != "" {
+			d = rank.Decline(r, decline)
+			return d
+		}
+		if r.Load = load; r.Options.GPUsPerRank == 0 {
+			r.GPUs, r.UnclearGPUs = t.gpuOf(r.Node)
+		}
+		d, err = rank.Decide(ctx, r)
+		return d
+	})
+	return d, err
+}
+
+// step returns the step's number, or batchStep.
+func (t Task) step() (string, error) {
+	step := cmp.Or(t.Getenv("SLURM_STEP_ID"), t.Getenv("SLURM_STEPID"))
+	if _, err := strconv.ParseInt(step, 10, 64); step != "" && err != nil {
+		return batchStep, fault.BadInput.Errorf("SLURM_STEP_ID is %.40q, which is no step", step)
+	}
+	// Slurm gives the batch script no number, a negative one, or one just below 2^32.
+	if stepNumber(step) < 0 {
+		return batchStep, nil
+	}
+	return step, nil
+}
+
+// identify reads Slurm's variables only, whatever another launcher has left in the environment.
+func (t TaskProlog) identify(r *rank.Request) (step string, err error) {
+	if step, err = t.step(); step == batchStep {
+		return step, err
+	}
+	if r.Identity, err = rank.IdentifyInStep(t.Getenv); err != nil {
+		return step, err
+	}
+	if t.Getenv("SLURM_GTIDS") == "0" && r.Local == 0 && r.LocalSize > 1 {
+		// A script that a task submitted has that step's variables, but a list of tasks of its own.
+		return batchStep, nil
+	}
+	if t.Given != nil && r.Bindings != nil && !slices.ContainsFunc(r.Bindings, r.CPUs.Equal) {
+		// An admin cannot bind the hook to the CPUs of another machine.
+		r.CPUs = r.Bindings[r.Local]
+	}
+	return step, nil
+}
+
+// Run returns the lines for Slurm to read, and records the decision in the job's journal.
+func (t TaskProlog) Run(ctx context.Context) (string, error) {
 	id, err := jobOf(t.Getenv)
 	if err != nil {
 		return "", err
 	}
-	// A task that calls srun hands on what the hook chose for it, which is for another node.
-	stale := Inherited(t.Getenv)
-	t.Getenv = stale.Hide(t.Getenv)
-	d := decision{Task: t, job: t.job(liveJobs, id), entry: entry{Step: batchStep, CPUs: t.CPUs}}
-	if d.entry.Outcome, err = d.decide(ctx); err != nil {
-		d.job.record(entry{Step: d.entry.Step, Rank: d.entry.Rank, Local: d.entry.Local, CPUs: t.CPUs, Outcome: Failed, Note: "Its log says: " + err.Error()})
-		return "", err
+	// A task that calls srun hands on what the hook chose for it, which may be for another node.
+	inherited := Inherited(t.Getenv)
+	t.Getenv = inherited.Undo(t.Getenv)
+	job := t.leaseOf(id)
+	r := rank.Request{Host: t.Host, CPUs: t.CPUs, Configured: rank.Configured(t.Getenv, t.Root), Unasked: true, LedgerDir: t.LedgerDir}
+	step, err := t.identify(&r)
+	errWishes := r.Read(t.Getenv, rank.Srun)
+	if err == nil && !r.Off {
+		r.Node, err = t.node()
 	}
-	variables := launch.YieldTo(d.configured, d.variables)
-	if len(variables) < len(d.variables) {
-		var theirs []string
-		for _, v := range d.variables {
-			if !slices.Contains(variables, v) {
-				theirs = append(theirs, v.Name)
-			}
+	job.inform(&r)
+
+	d := rank.Decision{Outcome: rank.Failed}
+	if err == nil {
+		d, err = t.decide(ctx, job, step, r, whyDecline(step, r, errWishes))
+	}
+	if step == batchStep && len(d.Variables) > 0 && (t.Getenv("SLURM_JOB_NUM_NODES") != "1" || t.Getenv("SLURM_HET_SIZE") != "") {
+		d.Variables, err = t.libraryFiles(job, d.Variables)
+	}
+	// What is the same on every node is for the job's first task to say, and the rest for each node's.
+	forJob, forNode := messages(t.Warning, errWishes), append(messages(err), d.Notices...)
+	e := newEntry(step, r, d, slices.Concat(forJob, forNode)...)
+	lines := exportLines(inherited, d.Variables, t.Getenv)
+	if t.Given != nil && lines == "" {
+		job.record(e)
+		return "", errors.New(string(e.Outcome) + ": " + e.detail())
+	}
+	if r.Rank == 0 {
+		forNode = append(forJob, forNode...)
+	}
+	for _, message := range forNode {
+		if r.Local == 0 && !job.hasPrinted(message) {
+			// Slurm drops a task prolog's standard error.
+			lines += fmt.Sprintf("print railyard on %s: %s\n", t.Host, message)
+			e.Printed = append(e.Printed, message)
 		}
-		d.entry.Note = "The user or the site has chosen that library's devices, so the hook did not set " + strings.Join(theirs, ", ") + "."
 	}
-	if d.entry.Local == 0 && d.node != nil {
-		d.entry.Scene = newScene(d.node, d.id.LocalSize, d.options, d.left)
-	}
-	d.job.record(d.entry)
-	lines := exportLines(stale, variables, d.allowed)
-	if lines == "" && t.Given != nil {
-		return "", errors.New(string(d.entry.Outcome) + ": " + d.entry.detail())
-	}
+	job.record(e)
 	return lines, nil
 }
 
-// decision is what a task has worked out so far.
-type decision struct {
-	Task
-	job     jobDir
-	entry   entry
-	id      rank.Identity
-	options placement.Options
-	// configured is Getenv, with what the libraries' files set.
-	configured func(string) string
-	node       *topology.Node
-	usable     []topology.PortRef
-	left       map[string]registry.JobID
-
-	variables []launch.Variable
-	// allowed names the ports that the step may use.
-	allowed []string
-}
-
-// decide goes through the reasons not to narrow a task, the cheapest to find first.
-func (d *decision) decide(ctx context.Context) (outcome Outcome, err error) {
-	d.configured = d.Getenv
-	// Slurm gives the batch script no number, a negative one, or one just below 2^32.
-	step := cmp.Or(d.Getenv("SLURM_STEP_ID"), d.Getenv("SLURM_STEPID"))
-	if _, err := strconv.ParseInt(step, 10, 64); step != "" && err != nil {
-		return Failed, fault.BadInput.Errorf("SLURM_STEP_ID is %.40q, which is no step", step)
-	}
-	if stepNumber(step) < 0 {
-		return BatchScript, nil
-	}
-	d.entry.Step = step
-	if err := d.identify(); err != nil {
-		return Failed, err
-	}
+// whyDecline returns the reason not to spread a task that package rank cannot see, or "".
+func whyDecline(step string, r rank.Request, errWishes error) rank.Outcome {
 	switch {
-	case d.Getenv("SLURM_GTIDS") == "0" && d.id.Local == 0 && d.id.LocalSize > 1:
-		// A script that a task submitted has that step's variables, but a list of tasks of its own.
-		d.entry.Step = batchStep
-		return BatchScript, nil
-	case strings.EqualFold(d.Getenv(policyVariable), "off"):
-		return OptedOut, nil
-	case d.id.Size == d.id.LocalSize || d.Getenv("SLURM_STEP_NUM_NODES") == "1":
-		return OneHost, nil
+	case step == batchStep:
+		return rank.BatchScript
+	case r.Off:
+		return rank.OptedOut
+	case errWishes != nil:
+		return rank.Failed
 	}
-	if err := d.readWishes(); err != nil {
-		return Failed, err
-	}
-	if d.configured = rank.Configured(d.Getenv, d.Root); leavesOutVerbs(d.configured("UCX_TLS")) {
-		return NoVerbs, nil
-	}
-	if d.node, err = d.readNode(); err != nil {
-		return Failed, err
-	}
-	if d.usable = placement.Usable(d.node); len(d.usable) == 0 {
-		return NoPort, nil
-	}
-	return d.narrow(ctx)
+	return ""
 }
 
-func (t Task) readNode() (*topology.Node, error) {
+func (t TaskProlog) node() (*topology.Node, error) {
 	if t.Given != nil {
 		return t.Given()
 	}
 	return t.Node(t.Root)
 }
 
-// identify reads Slurm's variables only, whatever another launcher has left in the environment.
-func (d *decision) identify() (err error) {
-	d.id, err = rank.IdentifyInStep(d.Getenv)
-	d.entry.Rank, d.entry.Local = d.id.Rank, d.id.Local
-	switch {
-	case err != nil:
-	case strings.Contains(d.Getenv("SLURM_CPU_BIND_TYPE"), "none"):
-		// Unbound tasks all have the job's CPUs, which may be a part of the node.
-		d.id.Bindings = slices.Repeat([]cpuset.Set{d.CPUs}, d.id.LocalSize)
-	case d.Given != nil && d.id.Bindings != nil && !slices.ContainsFunc(d.id.Bindings, d.CPUs.Equal):
-		// Nobody can bind a process to the CPUs of another machine.
-		d.CPUs, d.entry.CPUs = d.id.Bindings[d.id.Local], d.id.Bindings[d.id.Local]
+// messages turns errors into sentences of one line each.
+func messages(errs ...error) (sentences []string) {
+	for _, err := range errs {
+		if err != nil {
+			sentences = append(sentences, strings.ReplaceAll(err.Error(), "\n", "; ")+".")
+		}
 	}
-	return err
+	return sentences
 }
-
-func (d *decision) readWishes() (err error) {
-	if text := d.Getenv(policyVariable); text != "" {
-		if d.options.Policy, err = placement.ParsePolicy(strings.ToLower(text)); err != nil {
-			return fault.Invalid.Errorf("%s is %.40q; use auto, local, nearest or off", policyVariable, text)
-		}
-	}
-	if text := d.Getenv(portsPerRankVariable); text != "" && text != "auto" {
-		if d.options.PortsPerRank, err = strconv.Atoi(text); err != nil || d.options.PortsPerRank < 1 {
-			return fault.Invalid.Errorf("%s is %.40q; give a number of 1 or more, or auto", portsPerRankVariable, text)
-		}
-	}
-	if text := d.Getenv(remoteFactorVariable); text != "" {
-		if d.options.RemoteFactor, err = placement.ParseRemoteFactor(text); err != nil {
-			return fault.Invalid.Errorf("%s is %.40q; %w", remoteFactorVariable, text, err)
-		}
-	}
-	if text := d.Getenv(libraryVariable); text != "" {
-		if d.Library, err = launch.ParseLibrary(text); err != nil {
-			return fault.Invalid.Errorf("%s is %.40q; %w", libraryVariable, text, err)
-		}
-	}
-	return nil
-}
-
-func (d *decision) settings() launch.Settings { return launch.Settings{Library: d.Library} }

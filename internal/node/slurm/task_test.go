@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/machines"
@@ -19,22 +20,23 @@ import (
 func TestWhenTasksAreNarrowed(t *testing.T) {
 	for _, c := range []struct {
 		env, want string
-		outcome   Outcome
+		outcome   rank.Outcome
 	}{
-		{"", bothRails, Spread},
-		{"OMPI_COMM_WORLD_RANK=5", bothRails, Spread},
-		{"RAILYARD_PORTS_PER_RANK=2", "mlx5_0:1,mlx5_1:1 mlx5_1:1,mlx5_0:1", Spread},
-		{"UCX_NET_DEVICES=all", "all all", Spread},
-		{"UCX_TLS=rc_x,sm", bothRails, Spread},
-		{"UCX_TLS=^tcp", bothRails, Spread},
-		{"UCX_TLS=tcp,sm,self", "- -", NoVerbs},
-		{"UCX_TLS=^ib", "- -", NoVerbs},
-		{"SLURM_STEP_ID=", "- -", BatchScript},
-		{"SLURM_GTIDS=0,1", bothRails, Spread},
-		{"SLURM_STEP_ID=-5", "- -", BatchScript},
-		{"SLURM_STEP_ID=4294967290", "- -", BatchScript},
-		{"SLURM_STEP_NUM_NODES=1 SLURM_STEP_NUM_TASKS=2", "- -", OneHost},
-		{"RAILYARD_POLICY=OFF", "- -", OptedOut},
+		{"", bothRails, rank.Spread},
+		{"OMPI_COMM_WORLD_RANK=5", bothRails, rank.Spread},
+		{"RAILYARD_PORTS_PER_RANK=2", "mlx5_0:1,mlx5_1:1 mlx5_1:1,mlx5_0:1", rank.Spread},
+		{"UCX_NET_DEVICES=all", "all all", rank.Spread},
+		{"UCX_TLS=rc_x,sm", bothRails, rank.Spread},
+		{"UCX_TLS=^tcp", bothRails, rank.Spread},
+		{"UCX_TLS=tcp,sm,self", "- -", rank.NoVerbs},
+		{"UCX_TLS=^ib", "- -", rank.NoVerbs},
+		{"SLURM_STEP_ID=", "- -", rank.BatchScript},
+		{"SLURM_GTIDS=0,1", bothRails, rank.Spread},
+		{"SLURM_STEP_ID=-5", "- -", rank.BatchScript},
+		{"SLURM_STEP_ID=4294967290", "- -", rank.BatchScript},
+		{"SLURM_STEP_NUM_NODES=1 SLURM_STEP_NUM_TASKS=2", "- -", rank.OneHost},
+		{"RAILYARD_POLICY=observe", "- -", rank.Spread},
+		{"RAILYARD_POLICY=OFF", "- -", rank.OptedOut},
 	} {
 		h := newHost(t, "n1", twoRails())
 		h.prolog(1)
@@ -50,8 +52,8 @@ func TestAJobPicksAPolicy(t *testing.T) {
 	h.prolog(1)
 	h.expect("mlx5_0:1 mlx5_0:1", 1, 0, []int{0, 1}, "RAILYARD_POLICY=local")
 	_, err := h.task(cpuset.Of(0), append(taskEnv(1, 1, 0, apart), "RAILYARD_POLICY=fast")...)
-	mustSay(t, err, "use auto, local, nearest or off")
-	if steps := Steps(h.leases(1)); steps[1].Outcome != Failed || !strings.Contains(steps[1].Detail, `"fast"`) {
+	mustSay(t, err, "use auto, local, nearest, observe or off")
+	if steps := Steps(h.leases(1)); steps[1].Outcome != rank.Failed || !strings.Contains(steps[1].Detail, `"fast"`) {
 		t.Errorf("recorded %+v", steps)
 	}
 }
@@ -115,7 +117,7 @@ func TestALoneTaskLosesOnlyUnusablePorts(t *testing.T) {
 	// If it calls srun, the list is not taken for the user's.
 	inherited := slices.DeleteFunc(env, func(pair string) bool { return strings.HasPrefix(pair, "SLURM") })
 	h.expect("mlx5_0:1 mlx5_2:1", 2, 1, apart, append(inherited, "RAILYARD_PORTS_PER_RANK=1")...)
-	h.expect("- -", 2, 2, apart, append(inherited, "SLURM_STEP_NUM_NODES=1")...)
+	h.expect("- -", 2, 2, apart, append(inherited, "RAILYARD_POLICY=off")...)
 	h.expect("mine mine", 2, 3, apart, append(inherited, ucx+"=mine")...)
 }
 
@@ -171,10 +173,20 @@ func TestTasksWithGPUs(t *testing.T) {
 			t.Error("the hook changed the task's GPUs or NCCL's devices")
 		}
 	}
-	answer, err := Explain(t.Context(), h.leases(1), Question{Rank: 0})
+	answer, err := Explain(h.leases(1), Question{Rank: 0})
 	if testenv.Must(t, err); !strings.Contains(answer.Summary, "GPU 7") {
 		t.Errorf("got %s", answer.Summary)
 	}
+
+	// Slurm's number for a slice of a GPU is no position, and on such a node neither is that of a whole one.
+	if got := run(8, 0, "SLURM_STEP_GPUS=3", "CUDA_VISIBLE_DEVICES=MIG-5c89852c")(ucx); got != "" {
+		t.Errorf("a task with a slice got %s", got)
+	}
+	h.tree.Write("proc/driver/nvidia/capabilities/gpu0/mig/gi1/access", "")
+	if got := run(9, 0, "SLURM_STEP_GPUS=7", "CUDA_VISIBLE_DEVICES=0")(ucx); got != "" {
+		t.Errorf("a task beside slices got %s", got)
+	}
+	testenv.Must(t, os.RemoveAll(h.Root+"/proc/driver"))
 
 	several := []string{"SLURM_STEP_GPUS=0,1", "CUDA_VISIBLE_DEVICES=0,1"}
 	if got := run(1, 0, several...)(ucx); got != "" {

@@ -1,0 +1,213 @@
+package rank
+
+import (
+	"context"
+	"slices"
+
+	"github.com/railyard-hpc/railyard/client/launch"
+	"github.com/railyard-hpc/railyard/internal/diagnose/libraryrules"
+	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/mapping"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// Request is what a rank knows when it chooses its ports.
+type Request struct {
+	Identity
+	Wishes
+	Host string
+	// Node has the site's rules and the drains applied.
+	Node *topology.Node
+	// CPUs is the rank's real binding. Empty means unbound.
+	CPUs cpuset.Set
+	// GPUs holds the positions in Node.GPUs of those that a scheduler gave the rank.
+	// UnclearGPUs is set instead when it has several, or one that cannot be located.
+	GPUs        []int
+	UnclearGPUs bool
+	// Reach is nil unless a server has said how the job's hosts reach each other.
+	Reach *Reach
+	// Load is what other jobs and steps put on the ports. All the node's ranks must be given the same.
+	Load Load
+	// Configured looks up what the user or the site has set; see the function of that name.
+	Configured func(string) string
+	// Unasked is set for a hook, which no user called for. It spreads ranks only where that is proved safe.
+	Unasked bool
+	// LedgerDir is where the job's ranks can leave word for each other; see the function of that name.
+	LedgerDir string
+}
+
+// Reach is what a server says of a job's hosts.
+type Reach struct {
+	// Network is empty when they share no fabric. Fabrics holds the site's names for those that they share.
+	Network topology.Network
+	Fabrics []string
+	// Vouched is set when this covers all of them, with port states that agents keep true.
+	Vouched bool
+}
+
+// includes reports whether a port is on a fabric that the job's other hosts have, as far as is known.
+func (r *Reach) includes(port topology.PortRef) bool {
+	return r == nil || port.Fabric.Network == r.Network && (len(r.Fabrics) == 0 || slices.Contains(r.Fabrics, port.Fabric.Name))
+}
+
+// isCertain reports whether all the job's hosts are known to have the named fabrics.
+func (r *Reach) isCertain() bool { return r != nil && r.Vouched && len(r.Fabrics) > 0 }
+
+// Decision is what a rank gets.
+type Decision struct {
+	Outcome   Outcome
+	Variables []launch.Variable
+	// Observed is set if the variables were withheld, as Wishes.Observe asks.
+	Observed bool
+	// Yielded names the variables that were not set, as the user or the site has chosen that library's devices.
+	Yielded []string
+	// Notices holds sentences about the node's drained ports, which the user should see.
+	Notices []string
+
+	// The rest is set for Spread only. Plan is that of this node, and Seat the rank's position in it.
+	// Incomplete is set when the other ranks' bindings were unknown, so that the plan holds just this one.
+	Plan       *placement.Plan
+	Seat       int
+	Incomplete bool
+	// Unshared names the usable ports that the plan was kept from, as other hosts lack their fabric.
+	// Spare names those that the rank keeps beside its own, as they may be the only way to some host.
+	Unshared, Spare []string
+}
+
+// Ports names the rank's own ports.
+func (d *Decision) Ports() []string {
+	if d.Plan == nil {
+		return nil
+	}
+	layout := &d.Plan.Layouts[0]
+	return layout.PortNames(&layout.Seats[d.Seat])
+}
+
+// Load returns the traffic of all the ranks in the plan.
+func (d *Decision) Load() Load {
+	if d.Plan == nil {
+		return nil
+	}
+	return loadOf(&d.Plan.Layouts[0])
+}
+
+// Gain returns the modelled bandwidth of the node's slowest rank, against that under UCX's own choice. It is 0 if unknown.
+func (d *Decision) Gain() float64 {
+	if d.Plan != nil && !d.Incomplete {
+		for _, result := range libraryrules.Compare(d.Plan) {
+			if result.Name == "ucx" {
+				return 1 / result.OfPlan
+			}
+		}
+	}
+	return 0
+}
+
+// Decide chooses a rank's ports. Even with an error, the variables keep the rank off unusable ports.
+func Decide(ctx context.Context, r Request) (Decision, error) {
+	if outcome := r.whyNotSpread(); outcome != "" {
+		return Decline(r, outcome), nil
+	}
+	if r.CPUs = r.CPUs.Intersect(r.Node.CPUs()); r.CPUs.IsEmpty() {
+		r.CPUs = mapping.Visible(r.Node, cpuset.Set{})
+	}
+	d := Decision{Outcome: Spread}
+	if len(r.Options.Include) == 0 {
+		d.Unshared = topology.PortNames(slices.DeleteFunc(placement.Usable(r.Node), r.Reach.includes))
+		r.Options.Exclude = slices.Concat(r.Options.Exclude, d.Unshared)
+	}
+	if err := r.plan(ctx, &d); err != nil {
+		return Decline(r, Failed), err
+	}
+	if r.Unasked && d.Plan.Assumes() {
+		return Decline(r, Undeclared), nil
+	}
+	variables, err := r.ownPortVariables(&d)
+	if err != nil {
+		return Decline(r, Failed), err
+	}
+	return r.export(d, variables), nil
+}
+
+// Decline is the decision for a rank that gets no ports of its own: it only loses the unusable ones.
+func Decline(r Request, why Outcome) Decision {
+	if r.Off {
+		return Decision{Outcome: why}
+	}
+	return r.export(Decision{Outcome: why}, r.usablePortVariables(why))
+}
+
+// whyNotSpread returns "" if the rank may be given ports of its own.
+func (r *Request) whyNotSpread() Outcome {
+	usable := placement.Usable(r.Node)
+	switch {
+	case r.Off:
+		return OptedOut
+	case r.Unasked && !r.hasOtherHosts():
+		return OneHost
+	case r.Unasked && launch.UCXNeedsTCP(r.Configured("UCX_TLS")):
+		return NoVerbs
+	case len(usable) == 0 && r.hasOtherHosts():
+		return NoPort
+	case r.hasOtherHosts() && len(lists.Where(usable, r.Reach.includes)) == 0:
+		return Apart
+	case r.Unasked && r.LocalSize == 1:
+		return LoneTask
+	case r.Unasked && r.UnclearGPUs:
+		return SeveralGPUs
+	}
+	return ""
+}
+
+// plan builds this node's part of the job and has the planner solve it.
+func (r *Request) plan(ctx context.Context, d *Decision) (err error) {
+	part := placement.HostPart{Host: r.Host, Node: r.Node, OtherHosts: r.hasOtherHosts(), Load: r.Load}
+	if r.GPUs != nil {
+		// A scheduler tells each rank of its own GPUs only.
+		part.GPUs = [][]int{r.GPUs}
+	} else if part.Bindings, d.Seat = r.knownBindings(ctx); part.Bindings != nil {
+		d.Plan, err = placement.SolveHost(ctx, part, r.Options)
+		return err
+	}
+	d.Incomplete = true
+	part.Bindings, part.Incomplete = []cpuset.Set{r.CPUs}, r.LocalSize > 1
+	d.Plan, err = r.planAfterEarlierRanks(ctx, part)
+	return err
+}
+
+// planAfterEarlierRanks plans for the caller alone. The ranks that started before it count as load, and their GPUs are gone.
+func (r *Request) planAfterEarlierRanks(ctx context.Context, part placement.HostPart) (*placement.Plan, error) {
+	book, ok := openLedger(r.LedgerDir, r.Host+" "+r.Job)
+	if !ok {
+		return placement.SolveHost(ctx, part, r.Options)
+	}
+	defer book.close()
+	earlier, load, node := book.read(), Load{}, *r.Node
+	delete(earlier, r.Local)
+	load.Add(r.Load)
+	for local := range r.LocalSize {
+		load.Add(earlier[local].Load)
+		if gpus := earlier[local].GPUs; gpus != nil {
+			node.GPUs = lists.Where(node.GPUs, func(gpu topology.GPU) bool { return !slices.Contains(gpus, gpu.Index) })
+		}
+	}
+	part.Node, part.Load = &node, load
+	plan, err := placement.SolveHost(ctx, part, r.Options)
+	mine := taken{Local: r.Local}
+	if err == nil {
+		mine.Load = loadOf(&plan.Layouts[0])
+	}
+	if err == nil && r.GPUs == nil {
+		for _, g := range plan.Layouts[0].Seats[0].GPUs {
+			mine.GPUs = append(mine.GPUs, node.GPUs[g].Index)
+		}
+	}
+	if len(earlier) >= r.LocalSize-1 {
+		book.remove()
+	} else {
+		book.add(mine)
+	}
+	return plan, err
+}

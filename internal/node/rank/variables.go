@@ -1,0 +1,120 @@
+package rank
+
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/client/launch"
+	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
+	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// Barred returns the working ports that an admin has drained or excluded.
+func Barred(node *topology.Node) []topology.PortRef {
+	return lists.Where(node.Ports(), func(port topology.PortRef) bool {
+		return port.Alive() && (port.Drain != nil || port.ExcludedBy != "")
+	})
+}
+
+// usablePortVariables lists every usable port, if another port is worth keeping the rank off.
+// A list has a price: it also takes away the library's fallback to TCP.
+func (r *Request) usablePortVariables(why Outcome) []launch.Variable {
+	usable := placement.Usable(r.Node)
+	worthIt := len(Barred(r.Node)) > 0
+	switch why {
+	case Apart:
+		// TCP is then the only way to some host.
+		worthIt = worthIt && (r.Reach == nil || !r.Reach.Vouched)
+	case Spread, LoneTask, SeveralGPUs, Undeclared:
+		worthIt = len(usable) < len(lists.Where(r.Node.Ports(), func(port topology.PortRef) bool { return port.Alive() || port.Fabric.Name != "" }))
+	default:
+	}
+	if !worthIt {
+		return nil
+	}
+	return launch.Allowing(r.Settings, r.Node, usable)
+}
+
+// ownPortVariables returns the variables of a rank that has been planned for.
+// Each host chooses alone, so they must leave the rank a way to whatever the others chose.
+func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
+	environment, err := launch.NewEnvironment(d.Plan, r.Settings)
+	if err != nil {
+		return nil, err
+	}
+	layout := &d.Plan.Layouts[0]
+	variables := environment.For(layout, &layout.Seats[d.Seat])
+
+	var own, spare, inPlan []topology.PortRef
+	ports := r.Node.Ports()
+	for _, p := range layout.Seats[d.Seat].Ports {
+		own = append(own, ports[p])
+	}
+	for p, cause := range layout.Unusable {
+		if cause == "" {
+			inPlan = append(inPlan, ports[p])
+		} else if r.mayNeed(d, ports[p], cause) {
+			spare, d.Spare = append(spare, ports[p]), append(d.Spare, ports[p].Name())
+		}
+	}
+	stripes := func(stack launch.Stack) bool { return stack == launch.UCX || stack == launch.OpenIB }
+	if spare != nil {
+		variables = replace(variables, launch.Allowing(r.Settings, r.Node, append(own, spare...)), stripes)
+	}
+	if spare != nil || len(d.Plan.Fabrics) > 1 && r.hasOtherHosts() {
+		// Another host may have its home ports on another plane, so a library that drives one device keeps its own choice.
+		variables = replace(variables, launch.Allowing(r.Settings, r.Node, append(inPlan, spare...)), func(stack launch.Stack) bool {
+			return slices.Contains(launch.Stacks(), stack) && !stripes(stack) && stack != launch.NCCL
+		})
+	}
+	if r.Unasked {
+		// GPUs are the scheduler's to give, and NCCL only ever loses unusable ports.
+		variables = replace(variables, r.usablePortVariables(Spread), func(stack launch.Stack) bool {
+			return slices.Contains([]launch.Stack{launch.NCCL, launch.CUDA, launch.ROCm, launch.LevelZero}, stack)
+		})
+	}
+	return variables, nil
+}
+
+// mayNeed reports whether a port that the plan left out could be the only way to another host.
+// No rank gives up a plane on its own. A hook also keeps the other fabrics, such as RoCE beside InfiniBand.
+func (r *Request) mayNeed(d *Decision, port topology.PortRef, cause placement.Cause) bool {
+	if cause == placement.CauseOtherPlane {
+		return r.hasOtherHosts()
+	}
+	otherFabric := cause.Reason() == placement.OtherFabric || cause == placement.CauseSlow && port.Fabric.Network != d.Plan.Network
+	return r.Unasked && !r.Reach.isCertain() && (otherFabric || slices.Contains(d.Unshared, port.Name()))
+}
+
+// replace takes the variables of some libraries from another list.
+func replace(variables, others []launch.Variable, which func(launch.Stack) bool) []launch.Variable {
+	matches := func(v launch.Variable) bool { return which(v.Stack) }
+	return append(slices.DeleteFunc(variables, matches), lists.Where(others, matches)...)
+}
+
+// export completes a decision with those of the variables that fit what the user has set.
+func (r *Request) export(d Decision, variables []launch.Variable) Decision {
+	if launch.UCXNeedsTCP(r.Configured("UCX_TLS")) {
+		// A list of RDMA ports would leave UCX without a device.
+		variables = replace(variables, nil, func(stack launch.Stack) bool { return stack == launch.UCX })
+	}
+	d.Variables = launch.YieldTo(r.Configured, variables)
+	for _, v := range variables {
+		if !slices.Contains(d.Variables, v) {
+			d.Yielded = append(d.Yielded, v.Name)
+		}
+	}
+	if r.Observe {
+		d.Variables, d.Observed = nil, true
+		return d
+	}
+	barred := Barred(r.Node)
+	if len(barred) > 0 && (len(placement.Usable(r.Node)) == 0 || d.Outcome == Apart && variables == nil) {
+		d.Notices = append(d.Notices, "No port in service leads to all of the job's hosts, so its library may use the drained or excluded "+phrase.List(topology.PortNames(barred))+".")
+	}
+	if mended, what := launch.WithoutPorts(r.Configured, r.Node, barred); mended != nil {
+		d.Variables, d.Notices = append(d.Variables, mended...), append(d.Notices, "A port is drained or excluded, so railyard "+what+".")
+	}
+	return d
+}
