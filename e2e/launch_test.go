@@ -151,10 +151,10 @@ func TestExecUnderTheUsersOwnLine(t *testing.T) {
 		b.write("plan", b.run(words("railyard plan --format exec --mpi "+b.name+" "+backwards)...))
 		b.expect(b.planned(backwards, "a b"), words("mpirun -np 2 railyard exec --plan plan -- report", "a b")...)
 
-		// Each rank binds itself in a pattern that cannot be guessed, and all four ports must be used.
+		// Each rank binds itself in a pattern that the launcher does not tell, and all four ports must be used.
 		cores := twoCores(b.T)
 		b.write("pattern", "#!/bin/sh\ncase $OMPI_COMM_WORLD_RANK$PMI_RANK in 0|3) c="+cores[1].String()+";; *) c="+cores[0].String()+";; esac\n"+
-			"taskset -c $c railyard exec --topology node.xml --policy local -- report\n")
+			"taskset -c $c railyard exec --topology node.xml --policy local --ports-per-rank 1 -- report\n")
 		mpirun := "mpirun --oversubscribe --bind-to none -np 4"
 		if b.hydra {
 			mpirun = "mpirun -np 4"

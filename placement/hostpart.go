@@ -53,16 +53,23 @@ func SolveHost(ctx context.Context, part HostPart, options Options) (*Plan, erro
 	return solve(ctx, mapped, options, part)
 }
 
-// portsWithoutNeighbours returns the ports of ranks that do not know where the host's other ranks run: all that the policy
-// allows on their socket. If UCX would take others, as on a socket with one card, they get just those, since all ranks may be on this socket.
+// portsWithoutNeighbours returns the ports of ranks that do not know where the host's other ranks run: all that the policy allows
+// on their socket. Where UCX would send some rank across sockets, as from one with a single card, they get just UCX's own
+// ports: all ranks may be on this socket, and spreading could move traffic onto a card that another socket's ranks lean on.
 func (h *hostProblem) portsWithoutNeighbours(ranks *class) (ports []int) {
 	for _, plane := range ranks.reach {
 		ports = append(ports, h.allowed(ranks, plane)...)
 	}
-	library := h.librarysPorts(ranks)
-	offSocket := func(p int) bool { return !h.onSocket(ranks, p) }
-	if h.options.Policy == Auto && slices.ContainsFunc(library, offSocket) {
-		return library
+	surveyor := SurveyCards(h.node)
+	leavesSocket := func(socket cpuset.Set) bool {
+		views := surveyor.From(socket)
+		return socket.Intersects(h.shape.CPUs) && slices.ContainsFunc(ranks.reach, func(plane []int) bool {
+			ranked := rankAsUCX(h.node, h.ports, socket, views, plane)
+			return slices.ContainsFunc(ranked[:min(len(ranked), ucxRails)], func(p int) bool { return !views[h.ports[p].CardIndex].OnSocket() })
+		})
+	}
+	if h.options.Policy == Auto && slices.ContainsFunc(h.node.Sockets, leavesSocket) {
+		return h.librarysPorts(ranks)
 	}
 	return ports
 }

@@ -85,9 +85,9 @@ func inOrder(n int) []int { return cpuset.Range(0, n-1).Slice() }
 
 func drawNode(rt *rapid.T) *topology.Node {
 	node := machines.New(rapid.SampledFrom([]int{1, 2, 4}).Draw(rt, "sockets"), rapid.IntRange(1, 2).Draw(rt, "NUMA nodes per socket"), 4)
-	ports, cards := rapid.IntRange(1, 2).Draw(rt, "ports per card"), rapid.IntRange(1, 2).Draw(rt, "cards per NUMA node")
-	for numa := range cards * len(node.NUMA) {
-		machines.AddCard(node, numa/cards, ports, 100)
+	ports := rapid.IntRange(1, 2).Draw(rt, "ports per card")
+	for _, numa := range rapid.SliceOfN(rapid.IntRange(0, len(node.NUMA)-1), 1, 8).Draw(rt, "the cards' NUMA nodes") {
+		machines.AddCard(node, numa, ports, 100)
 	}
 	return node
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 )
 
@@ -56,8 +57,16 @@ func TestAStepKeepsItsLoadWhenAnotherStartsAmongItsTasks(t *testing.T) {
 }
 
 func TestStepsThatStartTogetherLoadThePortsEvenly(t *testing.T) {
+	// The cards' links hold a rank up before their ports do, so only a tie-break tells those apart.
+	dualPort := machines.New(2, 1, 8)
+	machines.AddCard(dualPort, 0, 2, machines.Gen3x8)
+	machines.AddCard(dualPort, 1, 2, machines.Gen3x8)
+	startTogether(t, newHost(t, "n1", dualPort))
+	startTogether(t, newHost(t, "n1", fourRails()))
+}
+
+func startTogether(t *testing.T, h *host) {
 	const steps = 24
-	h := newHost(t, "n1", fourRails())
 	h.prolog(1)
 	h.prolog(2)
 	var lists [steps][2]string

@@ -18,18 +18,17 @@ type load struct {
 
 // tieBreak ranks assignments of equal share: total distance, then the unevenness
 // of the cards, then of the ports, then how late the ports are in PCI order.
-// Unevenness is the sum of squared rank counts.
+// Unevenness is the sum of squared rank counts, which on a port include those of other jobs.
 type tieBreak struct {
-	distance     float64
-	cards, ports int
-	lateness     int
+	distance, ports float64
+	cards, lateness int
 }
 
 func (m tieBreak) less(other tieBreak) bool {
 	if math.Abs(m.distance-other.distance) > tolerance {
 		return m.distance < other.distance
 	}
-	return cmp.Or(m.cards-other.cards, m.ports-other.ports, m.lateness-other.lateness) < 0
+	return cmp.Or(m.cards-other.cards, cmp.Compare(math.Round(m.ports/tolerance), math.Round(other.ports/tolerance)), m.lateness-other.lateness) < 0
 }
 
 func newLoad(p *Problem) *load {
@@ -64,7 +63,7 @@ func (l *load) add(class int, ports []int, ranks int) {
 		l.work += work
 		l.tieBreak.distance += bytes * c.Distance[port]
 		l.tieBreak.cards += ranks * (2*l.ranks[card] + ranks)
-		l.tieBreak.ports += ranks * (2*l.ranks[own] + ranks)
+		l.tieBreak.ports += float64(ranks*(2*l.ranks[own]+ranks)) + 2*float64(ranks)*l.Ports[port].Busy
 		l.tieBreak.lateness += ranks * l.Ports[port].Order
 		l.ranks[card] += ranks
 		l.ranks[own] += ranks

@@ -82,10 +82,15 @@ func (p *Problem) Solve(ctx context.Context) ([]Group, error) {
 		return exact, err
 	}
 	searched, err := p.search(ctx)
-	if err == nil && Exceeds(p.Evaluate(searched).Share, p.Evaluate(exact).Share) {
+	if err != nil {
+		return nil, err
+	}
+	// Only the search knows of other jobs, so beside them it wins a tie.
+	bySearch, byExact := p.Evaluate(searched).Share, p.Evaluate(exact).Share
+	if Exceeds(bySearch, byExact) || !Exceeds(byExact, bySearch) && slices.ContainsFunc(p.Ports, func(port Port) bool { return port.Busy > 0 }) {
 		return searched, nil
 	}
-	return exact, err
+	return exact, nil
 }
 
 // exactSuffices reports whether the problem has nothing that Exact ignores.
