@@ -73,7 +73,8 @@ func (l *launch) srunUsage() string {
 }
 
 func (l *launch) srunPlacement(nodelist string) []string {
-	options := []string{"--ntasks=" + strconv.Itoa(l.Plan.Size()), "--nodelist=" + nodelist, "--distribution=arbitrary", "--cpu-bind=none"}
+	// From Slurm 23.11 srun inherits --cpus-per-task, which without --whole would confine the step to other CPUs than the planned.
+	options := []string{"--ntasks=" + strconv.Itoa(l.Plan.Size()), "--nodelist=" + nodelist, "--distribution=arbitrary", "--whole", "--cpu-bind=none"}
 	if l.Plan.Mapping.MapBy.Oversubscribe {
 		options = append(options, "--overcommit")
 	}

@@ -48,9 +48,12 @@ func (w *Wishes) Read(getenv func(string) string, launcher Launcher) (first erro
 	})
 	switch library := &w.Settings.Library; {
 	case library.Family != "":
+	case launcher == OpenMPI:
+		// Open MPI 5 tells its ranks its version. Without one the library stays unknown.
+		*library, _ = launch.ParseLibrary("openmpi-" + getenv("OMPI_VERSION"))
 	case launcher == MpirunRSH:
 		library.Family = launch.MVAPICH
-	case launcher != OpenMPI && getenv("I_MPI_ROOT") != "":
+	case getenv("I_MPI_ROOT") != "":
 		library.Family = launch.IntelMPI
 	case launcher == Hydra:
 		library.Family = launch.MPICH
