@@ -32,15 +32,19 @@ type Client interface {
 	// RemoveNode forgets a node and its drains.
 	RemoveNode(ctx context.Context, name string) error
 
-	// Drain keeps a port out of new plans until Resume, also when its host
-	// registers again. port is device:number, or a device for all its ports.
-	Drain(ctx context.Context, host, port, reason string) error
+	// Drain keeps ports out of new plans until Resume, also when their host registers again with
+	// other names for them. ports is a list as in the site file, such as "mlx5_0:1,0000:3b:00.0".
+	Drain(ctx context.Context, host, ports, reason string) error
 	// Resume lifts a drain. It is no error if the port has none.
-	Resume(ctx context.Context, host, port string) error
+	Resume(ctx context.Context, host, ports string) error
 
 	// Plan plans a job and keeps the plan under its ID. One that a server could not keep has no ID.
 	Plan(ctx context.Context, job placement.Job) (*placement.Plan, error)
+	// StoredPlan returns a plan as it was made.
 	StoredPlan(ctx context.Context, id string) (*placement.Plan, error)
+	// RenewedPlan is StoredPlan for starting a job. If one of the plan's ports has since been drained,
+	// excluded, lost or renamed, it returns a new plan under a new ID, with the same hosts and CPUs.
+	RenewedPlan(ctx context.Context, id string) (*placement.Plan, error)
 	// Explain explains one rank of a kept plan. device is a device or port name, or empty for every port.
 	Explain(ctx context.Context, planID string, rank int, device string) (*explain.Explanation, error)
 

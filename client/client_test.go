@@ -177,7 +177,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 		s.refused(errorOf(s.Plan(ctx, registrytest.Job(s, "m7,n[1-4]"))), fault.NotFound, "hosts m7,n[2-4] are not registered")
 		s.refused(s.Drain(ctx, "n2", "mlx5_0", ""), fault.NotFound, "n2")
 		s.refused(s.Drain(ctx, "n1", "mlx5", ""), fault.NotFound, "mlx5_0:1")
-		s.refused(s.Resume(ctx, "n1", ""), fault.NotFound, "mlx5_0:1")
+		s.refused(s.Resume(ctx, "n1", ""), fault.Invalid, "mlx5_0:1")
 		s.refused(s.Drain(ctx, "n1", "mlx5_0", "\x1b[2J"), fault.Invalid, "plain text")
 		s.refused(s.Drain(ctx, "n1", "mlx5_0", strings.Repeat("x", 1025)), fault.TooLarge, "1024")
 		if _, err := s.Node(ctx, "n\xff"); !errors.Is(err, fault.Invalid) {

@@ -76,6 +76,17 @@ func (c *inProcess) StoredPlan(ctx context.Context, id string) (*placement.Plan,
 	return c.registry.StoredPlan(ctx, id)
 }
 
+func (c *inProcess) RenewedPlan(ctx context.Context, id string) (*placement.Plan, error) {
+	plan, err := c.registry.StoredPlan(ctx, id)
+	if err == nil {
+		plan, err = c.registry.Renew(ctx, plan)
+	}
+	if err != nil || plan.ID == id {
+		return plan, err
+	}
+	return c.registry.Keep(ctx, plan)
+}
+
 func (c *inProcess) Explain(ctx context.Context, planID string, rank int, device string) (*explain.Explanation, error) {
 	return c.registry.Explain(ctx, planID, rank, device)
 }

@@ -128,7 +128,15 @@ func (c *remote) Plan(ctx context.Context, job placement.Job) (*placement.Plan, 
 }
 
 func (c *remote) StoredPlan(ctx context.Context, id string) (*placement.Plan, error) {
-	response, err := c.api.GetPlan(ctx, &pb.GetPlanRequest{Id: id})
+	return c.getPlan(ctx, &pb.GetPlanRequest{Id: id})
+}
+
+func (c *remote) RenewedPlan(ctx context.Context, id string) (*placement.Plan, error) {
+	return c.getPlan(ctx, &pb.GetPlanRequest{Id: id, Renew: true})
+}
+
+func (c *remote) getPlan(ctx context.Context, request *pb.GetPlanRequest) (*placement.Plan, error) {
+	response, err := c.api.GetPlan(ctx, request)
 	if err != nil {
 		return nil, err
 	}

@@ -283,6 +283,22 @@ func TestRootUnderMungeSpeaksOnlyForItsAddress(t *testing.T) {
 	}
 }
 
+func TestACertificateSpeaksForItsHostUnderAnyName(t *testing.T) {
+	c := newCluster(t)
+	for _, host := range []string{"n1.a.org", "n1.b.org", "n2.b.org", "n3"} {
+		testenv.Must(t, errorOf(dial(t, c.Socket).Register(t.Context(), host, registrytest.Machine(t, registrytest.DualRail))))
+	}
+	for names, want := range map[[2]string]codes.Code{
+		{"n3.a.org", "N3"}: codes.OK, {"n3", "n3.a.org"}: codes.OK, {"n2", "n2.b.org"}: codes.OK, {"n4.a.org", "n4"}: codes.OK,
+		{"n1.a.org", "n1.b.org"}: codes.PermissionDenied, {"n1", "n1.b.org"}: codes.PermissionDenied, {"n2.a.org", "n2"}: codes.PermissionDenied,
+	} {
+		api := pb.NewRailyardServiceClient(c.withCertificate(t, c.site.Client(t, caller.Caller{Role: caller.Node, Name: names[0]})))
+		if _, err := api.ReportLeases(t.Context(), &pb.ReportLeasesRequest{Host: names[1]}); status.Code(err) != want {
+			t.Errorf("%s for %s gave %v, want %v", names[0], names[1], err, want)
+		}
+	}
+}
+
 func TestANewAuthorityEndsTheOldOnesConnections(t *testing.T) {
 	c := cluster{site: certstest.New(t)}
 	c.running = startTLS(t, c.site, &memory{}, server.Access{})

@@ -88,8 +88,13 @@ func (s *Server) prove(ctx context.Context, c *connection, current *settings) (p
 
 // checkHost refuses a node that speaks for another.
 func (s *Server) checkHost(ctx context.Context, c *connection, node proof, host string) error {
+	// What counts is the record that the name leads to: n1 may lead to n1.b.org, for which n1.a.org may not speak.
+	records := s.store.LastKnown([]string{host, node.Name})
+	if records[0] != nil {
+		host = records[0].Name
+	}
 	if !node.byAddress {
-		if host != node.Name {
+		if records[0] != records[1] || records[0] == nil && !topology.SameHost(host, node.Name) {
 			return fault.Denied.Errorf("node %s may not speak for %.64q; give its own name, or use that node's certificate", node.Name, host)
 		}
 		return nil

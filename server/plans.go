@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -37,7 +38,11 @@ func (s service) plan(ctx context.Context, m *pb.Job) (*placement.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A job does not need its plan kept, so a full store must not stop it.
+	return s.keep(ctx, &nodes, plan)
+}
+
+// keep stores a new plan if it can. A job does not need its plan kept, so a full store must not stop it.
+func (s service) keep(ctx context.Context, nodes *registry.Registry, plan *placement.Plan) (*placement.Plan, error) {
 	switch kept, err := nodes.Keep(ctx, plan); {
 	case err == nil:
 		plan = kept
@@ -78,10 +83,21 @@ func notes(plan *placement.Plan) []*pb.Note { return wire.EncodeNotes(explain.No
 
 func (s service) GetPlan(ctx context.Context, request *pb.GetPlanRequest) (*pb.GetPlanResponse, error) {
 	plan, err := s.ownPlan(ctx, request.GetId())
+	if err == nil && request.GetRenew() {
+		plan, err = s.renew(ctx, plan)
+	}
 	if err != nil {
 		return nil, err
 	}
 	return &pb.GetPlanResponse{Plan: wire.EncodePlan(plan)}, nil
+}
+
+func (s service) renew(ctx context.Context, plan *placement.Plan) (*placement.Plan, error) {
+	renewed, err := withinPlanningTime(ctx, func(ctx context.Context) (*placement.Plan, error) { return s.registry().Renew(ctx, plan) })
+	if err != nil || renewed == plan {
+		return renewed, err
+	}
+	return s.keep(ctx, s.registry(), renewed)
 }
 
 func (s service) ListRanks(request *pb.ListRanksRequest, stream grpc.ServerStreamingServer[pb.ListRanksResponse]) (err error) {

@@ -48,7 +48,7 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 		transport[i].Forced = settings.Transport.Forced()
 	}
 	connected := plan.ConnectedPorts()
-	shared := equalCounts(plan, connected)
+	shared := plan.EvenPorts()
 	hosts, anyBarred := make([]devices, len(plan.Layouts)), false
 	for i, layout := range plan.Layouts {
 		var homes []int

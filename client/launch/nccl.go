@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
-	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -42,28 +41,4 @@ func closeness(a, b topology.Attachment) (shared int) {
 		shared++
 	}
 	return shared
-}
-
-// equalCounts cuts each layout's connected ports down to as many as the host with the
-// fewest has, because NCCL needs the same number on every host. If one host has lost
-// its third rail, all give up theirs. Beside hosts with GPUs, one without does not count.
-func equalCounts(plan *placement.Plan, connected [][]int) [][]int {
-	hasGPUs := func(layout placement.Layout) bool { return len(layout.Node.GPUs) > 0 }
-	anyGPUs := slices.ContainsFunc(plan.Layouts, hasGPUs)
-	var fewest []int
-	for i, layout := range plan.Layouts {
-		if hasGPUs(layout) == anyGPUs && len(connected[i]) > 0 && (fewest == nil || len(connected[i]) < len(fewest)) {
-			fewest = connected[i]
-		}
-	}
-	kept := make([][]int, len(connected))
-	for i := range connected {
-		kept[i] = slices.Clone(connected[i])
-		for at := len(kept[i]) - 1; at >= 0 && fewest != nil && len(kept[i]) > len(fewest); at-- {
-			if !slices.Contains(fewest, kept[i][at]) {
-				kept[i] = slices.Delete(kept[i], at, at+1)
-			}
-		}
-	}
-	return kept
 }

@@ -33,7 +33,7 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 	if err != nil {
 		return nil, err
 	}
-	var known map[string]*topology.Node
+	var known topology.HostIndex[*topology.Node]
 	if source.remote() && source.site == "" {
 		given := source.timeout
 		source.timeout = cmp.Or(given, allocationTimeout)
@@ -49,7 +49,7 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 		}
 		source.timeout = given
 		cmdline.Tell(cmd, "note: taking %s to be like this one: %v", which, err)
-	} else if os.Getenv("SLURMD_NODENAME") == "" && !slices.ContainsFunc(allocation.Hosts, func(h mapping.Host) bool { return h.Name == node.Host }) {
+	} else if os.Getenv("SLURMD_NODENAME") == "" && !slices.ContainsFunc(allocation.Hosts, func(h mapping.Host) bool { return topology.SameHost(h.Name, node.Host) }) {
 		cmdline.Tell(cmd, "note: taking the job's hosts to be like %s, which is none of them; if they are not, name a server, or plan in the batch script", node.Host)
 	}
 	machine, err := node.Read()
@@ -60,9 +60,9 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 	now := time.Now()
 	source.standIn = func(host string) (*topology.Machine, time.Time, error) {
 		switch {
-		case known[host] != nil:
-			return &topology.Machine{Node: known[host]}, now, nil
-		case host == node.Host:
+		case len(known.Find(host)) == 1:
+			return &topology.Machine{Node: known.Find(host)[0]}, now, nil
+		case topology.SameHost(host, node.Host):
 			return here, now, nil
 		}
 		return machine, now, nil
@@ -112,25 +112,24 @@ func withUnknownCPUs(cmd *cobra.Command, spec mapping.Spec, why error) (mapping.
 }
 
 // registered returns the topology of each host that the server knows, with its drains.
-func (s *sourceFlags) registered(cmd *cobra.Command) (map[string]*topology.Node, error) {
+func (s *sourceFlags) registered(cmd *cobra.Command) (known topology.HostIndex[*topology.Node], err error) {
 	server, err := s.dial()
 	if err != nil {
-		return nil, err
+		return known, err
 	}
 	defer server.Close()
 	ctx, cancel := s.bounded(cmd)
 	defer cancel()
 	all, err := server.Nodes(ctx)
-	known := map[string]*topology.Node{}
 	for _, node := range all {
-		known[node.Name] = node.Topology
+		known.Add(node.Name, node.Topology)
 	}
 	return known, err
 }
 
 // hardware returns the topology of each host.
 func (s *sourceFlags) hardware(cmd *cobra.Command, cluster client.Client, hosts []mapping.Host) ([]*topology.Node, error) {
-	var known map[string]*topology.Node
+	var known topology.HostIndex[*topology.Node]
 	// One list of the cluster, with like nodes once, costs less than many calls.
 	if s.remote() && len(hosts) > callsAtOnce {
 		var err error
@@ -142,13 +141,15 @@ func (s *sourceFlags) hardware(cmd *cobra.Command, cluster client.Client, hosts 
 	defer cancel()
 	nodes := make([]*topology.Node, len(hosts))
 	for i, host := range hosts {
-		if nodes[i] = known[host.Name]; nodes[i] == nil {
-			node, err := cluster.Node(ctx, host.Name)
-			if err != nil {
-				return nil, err
-			}
-			nodes[i] = node.Topology
+		if found := known.Find(host.Name); len(found) == 1 {
+			nodes[i] = found[0]
+			continue
 		}
+		node, err := cluster.Node(ctx, host.Name)
+		if err != nil {
+			return nil, err
+		}
+		nodes[i] = node.Topology
 	}
 	return nodes, nil
 }

@@ -109,7 +109,7 @@ func (l *logFlags) read(cmd *cobra.Command) (*ompilog.Log, error) {
 	return ompilog.Parse(data)
 }
 
-// loggedHosts looks each host up once. A log may give it a domain that the source does not.
+// loggedHosts looks each host up once.
 func loggedHosts(ctx context.Context, cluster client.Client) ompilog.Nodes {
 	known := map[string]*topology.Node{}
 	return func(host string) (*topology.Node, error) {
@@ -117,9 +117,6 @@ func loggedHosts(ctx context.Context, cluster client.Client) ompilog.Nodes {
 			return node, nil
 		}
 		found, err := cluster.Node(ctx, host)
-		if errors.Is(err, fault.NotFound) && topology.WithoutDomain(host) != host {
-			found, err = cluster.Node(ctx, topology.WithoutDomain(host))
-		}
 		if err != nil {
 			return nil, err
 		}

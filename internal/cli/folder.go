@@ -6,8 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -15,8 +17,24 @@ import (
 // folder is the path of a folder that holds a cluster's exports, each named <host>.xml.
 type folder string
 
-func (f folder) read(host string) (reading, error) {
-	return readExport(filepath.Join(string(f), host+".xml"))
+// reader returns a function that reads a host's export, which may be under another of the host's names.
+func (f folder) reader() func(host string) (reading, error) {
+	index := sync.OnceValue(func() (index topology.HostIndex[string]) {
+		hosts, _ := f.hosts() // reading the export gives the error
+		for _, host := range hosts {
+			index.Add(host, host)
+		}
+		return index
+	})
+	return func(host string) (reading, error) {
+		export, err := readExport(filepath.Join(string(f), host+".xml"))
+		if errors.Is(err, fs.ErrNotExist) {
+			if files := index(); len(files.Find(host)) == 1 {
+				return readExport(filepath.Join(string(f), files.Find(host)[0]+".xml"))
+			}
+		}
+		return export, err
+	}
 }
 
 // hosts lists the folder's hosts by name. Hidden files, such as those that editors and macOS leave, are none.
@@ -37,11 +55,13 @@ func (f folder) hosts() ([]string, error) {
 	return hosts, nil
 }
 
-// lookUp is a client.Source.
-func (f folder) lookUp(host string) (*topology.Machine, time.Time, error) {
-	export, err := f.read(host)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, time.Time{}, nil
+func (f folder) source() client.Source {
+	read := f.reader()
+	return func(host string) (*topology.Machine, time.Time, error) {
+		export, err := read(host)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, time.Time{}, nil
+		}
+		return export.Machine, export.observedAt, err
 	}
-	return export.Machine, export.observedAt, err
 }

@@ -75,6 +75,7 @@ func (l *launchFlags) job(cmd *cobra.Command, p *planFlags, args []string) (laun
 	for _, program := range programs {
 		program.Args[0] = findProgram(program.Args[0])
 	}
+	p.toStart = true
 	plan, err := p.plan(cmd)
 	return launch.Job{Plan: plan, Settings: l.settings, Programs: programs, Options: l.options, Rankfile: l.rankfile}, err
 }

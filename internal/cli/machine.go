@@ -71,7 +71,7 @@ func (m *machineFlags) read(cmd *cobra.Command) (reading, error) {
 // hostSource looks hosts up in the folder, or takes each to be like the one machine.
 func (m *machineFlags) hostSource(cmd *cobra.Command) (client.Source, error) {
 	if m.isFolder() {
-		return folder(m.topology).lookUp, nil
+		return folder(m.topology).source(), nil
 	}
 	machine, err := m.read(cmd)
 	return machine.forAnyHost, err
@@ -112,6 +112,8 @@ func modifiedAt(path string) time.Time {
 	}
 	return time.Time{}
 }
+
+func isThisHost(name string) bool { return topology.SameHost(name, thisHost()) }
 
 // thisHost returns this host's name without its domain, as schedulers and launchers write it.
 func thisHost() string {

@@ -5,11 +5,13 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 )
@@ -29,15 +31,32 @@ func newDrainCommand() *cobra.Command {
 	var change changeFlags
 	var reason string
 	cmd := &cobra.Command{
-		Use:   "drain HOSTS PORT",
-		Short: "Keep a port, or all of a device's, out of new plans",
+		Use:   "drain HOSTS PORTS",
+		Short: "Keep ports, by name or PCI address, out of new jobs",
 		Example: `  railyard node drain n17 mlx5_1:1 --reason 'cable flaps, ticket 4711'
-  railyard node drain 'n[1-32]' mlx5_2 --reason 'leaf switch upgrade'`,
+  railyard node drain 'n[1-32]' mlx5_2,0000:c1:00.0 --reason 'leaf switch upgrade'`,
 		Args: cmdline.Arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return change.apply(cmd, args[0], "drained "+args[1]+" on", func(ctx context.Context, c client.Client, host string) error {
-				return c.Drain(ctx, host, args[1], reason)
+			var mu sync.Mutex
+			var cutOff []string
+			err := change.apply(cmd, args[0], "drained "+args[1]+" on", func(ctx context.Context, c client.Client, host string) error {
+				if err := c.Drain(ctx, host, args[1], reason); err != nil {
+					return err
+				}
+				// The drain stands even if the node cannot be read back.
+				if node, err := c.Node(ctx, host); err == nil && len(placement.LastPortsDrained(node.Topology)) > 0 {
+					mu.Lock()
+					defer mu.Unlock()
+					cutOff = append(cutOff, host)
+				}
+				return nil
 			})
+			if cutOff != nil {
+				slices.SortFunc(cutOff, hostlist.Compare)
+				cmdline.Tell(cmd, "warning: no usable port is left on %[1]s, so jobs there must use a drained port or a far slower network; "+
+					"drain the node in the scheduler too, as with 'scontrol update nodename=%[1]s state=drain reason=network'", hostlist.Compress(cutOff))
+			}
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "why, in `TEXT` that explain and node list will quote")
@@ -48,8 +67,8 @@ func newDrainCommand() *cobra.Command {
 func newResumeCommand() *cobra.Command {
 	var change changeFlags
 	cmd := &cobra.Command{
-		Use:     "resume HOSTS PORT",
-		Short:   "Let new plans use a drained port again",
+		Use:     "resume HOSTS PORTS",
+		Short:   "Let new jobs use drained ports again",
 		Example: "  railyard node resume n17 mlx5_1:1",
 		Args:    cmdline.Arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -24,6 +24,8 @@ type planFlags struct {
 	id     string
 	// partial is set by plan when Slurm has given the job only a part of some host.
 	partial bool
+	// toStart is set when a job will start from the plan, so that a stored one must suit the ports as they are now.
+	toStart bool
 }
 
 func (p *planFlags) add(cmd *cobra.Command) {
@@ -65,7 +67,14 @@ func (p *planFlags) stored(cmd *cobra.Command) (*placement.Plan, error) {
 	defer server.Close()
 	ctx, cancel := p.source.bounded(cmd)
 	defer cancel()
-	return server.StoredPlan(ctx, p.id)
+	if !p.toStart {
+		return server.StoredPlan(ctx, p.id)
+	}
+	plan, err := server.RenewedPlan(ctx, p.id)
+	if err == nil && plan.ID != p.id {
+		cmdline.Tell(cmd, "note: a port has been drained, excluded, lost or renamed since plan %s was made, so the ranks keep their CPUs and get their ports afresh", p.id)
+	}
+	return plan, err
 }
 
 // plan plans a job on the source's hosts. A job without hosts runs on this one.

@@ -65,7 +65,7 @@ func (c *registerCommand) machines(cmd *cobra.Command) ([]string, func(host stri
 			return nil, nil, fault.Invalid.Errorf("the hosts of a folder are named by their files; drop --name, or give --topology one file")
 		}
 		hosts, err := folder(c.topology).hosts()
-		return hosts, folder(c.topology).read, err
+		return hosts, folder(c.topology).reader(), err
 	}
 	machine, err := c.read(cmd)
 	if err != nil {

@@ -19,7 +19,6 @@ import (
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // runFlags describe a job and how to start it.
@@ -137,7 +136,7 @@ func (r *runFlags) settleLibrary(cmd *cobra.Command, launcher string, srun bool)
 // core that is missing, and binds elsewhere when the cores are not numbered alike.
 func (r *runFlags) checkThisHost(plan *placement.Plan) (alike bool, err error) {
 	host := thisHost()
-	at := slices.IndexFunc(plan.Hosts, func(h mapping.Placement) bool { return topology.WithoutDomain(h.Host) == host })
+	at := slices.IndexFunc(plan.Hosts, func(h mapping.Placement) bool { return isThisHost(h.Host) })
 	if at < 0 || r.source.isLive() && !r.source.remote() {
 		return true, nil
 	}

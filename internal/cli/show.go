@@ -11,7 +11,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/render/picture"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 type showCommand struct {
@@ -89,7 +88,7 @@ func (c *showCommand) open(cmd *cobra.Command) (nodes client.Client, host string
 		nodes, err = c.source.open(cmd)
 		return nodes, host, err
 	}
-	if c.source.isLive() && c.host != "" && topology.WithoutDomain(c.host) != thisHost() {
+	if c.source.isLive() && c.host != "" && !isThisHost(c.host) {
 		return nil, "", fault.Invalid.Errorf("%q is not this host; show another with --server ADDR, or a file with --topology FILE", c.host)
 	}
 	machine, err := c.source.read(cmd)

@@ -64,7 +64,7 @@ func (s *sourceFlags) defaultHost(howToName string) (string, error) {
 		return thisHost(), nil
 	}
 	hosts, err := folder(s.topology).hosts()
-	if err != nil || slices.Contains(hosts, thisHost()) {
+	if err != nil || slices.ContainsFunc(hosts, isThisHost) {
 		return thisHost(), err
 	}
 	return "", fault.Invalid.Errorf("%s has no export of this host (%s); %s: it has %.200s", s.topology, thisHost(), howToName, report.Hosts(hosts))

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io"
-	"maps"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,8 +13,10 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/diagnose/nodediff"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 func newListCommand() *cobra.Command {
@@ -92,18 +92,25 @@ func (s *sourceFlags) survey(cmd *cobra.Command, wanted []string) ([]client.Node
 	if err != nil || wanted == nil {
 		return hosts, err
 	}
-	missing := map[string]bool{}
+	var index topology.HostIndex[string]
+	for _, host := range hosts {
+		index.Add(host.Name, host.Name)
+	}
+	var missing []string
+	picked := map[string]bool{}
 	for _, name := range wanted {
-		missing[name] = true
+		found := index.Find(name)
+		if found == nil {
+			missing = append(missing, name)
+		}
+		for _, registered := range found {
+			picked[registered] = true
+		}
 	}
-	hosts = slices.DeleteFunc(hosts, func(host client.Node) bool {
-		defer delete(missing, host.Name)
-		return !missing[host.Name]
-	})
-	if len(missing) > 0 {
-		err = fault.NotFound.Errorf("not registered: %s; 'railyard node list' shows the hosts that are", report.Hosts(slices.Sorted(maps.Keys(missing))))
+	if missing != nil {
+		err = fault.NotFound.Errorf("not registered: %s; 'railyard node list' shows the hosts that are", report.Hosts(missing))
 	}
-	return hosts, err
+	return lists.Where(hosts, func(host client.Node) bool { return picked[host.Name] }), err
 }
 
 func (s *sourceFlags) surveyFolder(cmd *cobra.Command, names []string) (hosts []client.Node, err error) {
@@ -120,8 +127,9 @@ func (s *sourceFlags) surveyFolder(cmd *cobra.Command, names []string) (hosts []
 	defer cluster.Close()
 	ctx, cancel := s.bounded(cmd)
 	defer cancel()
+	read := exports.reader()
 	result := forEachHost(names, newProgressBar(cmd.ErrOrStderr(), len(names)), func(host string) error {
-		machine, err := exports.read(host)
+		machine, err := read(host)
 		if err == nil {
 			_, err = cluster.Register(ctx, host, machine.Machine, client.ObservedAt(machine.observedAt))
 		}

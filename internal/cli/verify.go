@@ -16,7 +16,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/diagnose/verify"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 type verifyCommand struct {
@@ -123,7 +122,7 @@ func (c *verifyCommand) planned(cmd *cobra.Command, args, probe []string) (*watc
 	w := &watched{Run: verify.Run{Plan: plan}, job: job, probe: probe}
 	launcher, library := job.Args[0], c.launch.settings.Library
 	srun := filepath.Base(launcher) == "srun"
-	if len(plan.Hosts) == 1 && topology.WithoutDomain(plan.Hosts[0].Host) == thisHost() && !srun {
+	if len(plan.Hosts) == 1 && isThisHost(plan.Hosts[0].Host) && !srun {
 		return w, nil
 	}
 	options := verify.ProbeOptions(launcher, library.UsesHydra(), c.launch.options)

@@ -79,7 +79,7 @@ func (c *verifyCommand) planFor(cmd *cobra.Command, reading verify.Reading) (*pl
 	ctx, cancel := c.source.bounded(cmd)
 	defer cancel()
 	mapped, err := reading.Mapped(func(host string) (*topology.Node, error) {
-		node, err := source.Node(ctx, topology.WithoutDomain(host))
+		node, err := source.Node(ctx, host)
 		if err != nil {
 			return nil, err
 		}

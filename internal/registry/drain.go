@@ -1,23 +1,28 @@
 package registry
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // MaxReasonBytes bounds the reason for a drain, which every plan on that host carries.
 const MaxReasonBytes = 1024
 
-// Drain keeps a port, or all of a device's ports, out of new plans until Resume.
+// Drain keeps ports out of new plans until Resume. ports is a list as in the site file, and
 // by names the caller, if known.
-func (reg *Registry) Drain(ctx context.Context, host, port, reason, by string) error {
+func (reg *Registry) Drain(ctx context.Context, host, ports, reason, by string) error {
 	if len(reason) > MaxReasonBytes {
 		return fault.TooLarge.Errorf("the reason is longer than the limit of %d bytes; shorten it", MaxReasonBytes)
 	}
@@ -27,32 +32,29 @@ func (reg *Registry) Drain(ctx context.Context, host, port, reason, by string) e
 	}
 	// With a finer time, a list of hosts that were drained together would hold a topology for each.
 	drain := topology.Drain{Reason: reason, By: by, At: reg.now().Truncate(time.Second)}
-	return reg.changeDrains(ctx, host, func(record *Record) error {
-		names, err := portsNamed(record, port)
-		for _, name := range names {
-			record.Drains[name] = drain
-		}
-		return err
-	})
-}
-
-// Resume lifts the drain on a port, or on all of a device's ports. It is no error if there is none.
-func (reg *Registry) Resume(ctx context.Context, host, port string) error {
-	return reg.changeDrains(ctx, host, func(record *Record) error {
-		before := len(record.Drains)
-		maps.DeleteFunc(record.Drains, func(name string, _ topology.Drain) bool {
-			return name == port || name[:max(0, strings.LastIndexByte(name, ':'))] == port
+	return reg.changeDrains(ctx, host, ports, func(record *Record, picked []topology.PortID) {
+		// An earlier drain of the same port may be under another name.
+		maps.DeleteFunc(record.Drains, func(id topology.PortID, _ topology.Drain) bool {
+			now := portsNow(record.Topology, id)
+			return len(now) == 1 && slices.Contains(picked, now[0])
 		})
-		if len(record.Drains) < before {
-			return nil
+		for _, id := range picked {
+			record.Drains[id] = drain
 		}
-		_, err := portsNamed(record, port)
-		return err
 	})
 }
 
-// changeDrains calls change with a copy of the host's record whose Drains it may edit.
-func (reg *Registry) changeDrains(ctx context.Context, host string, change func(*Record) error) error {
+// Resume lifts the drains on ports. It is no error if they have none.
+func (reg *Registry) Resume(ctx context.Context, host, ports string) error {
+	return reg.changeDrains(ctx, host, ports, func(record *Record, picked []topology.PortID) {
+		maps.DeleteFunc(record.Drains, func(id topology.PortID, _ topology.Drain) bool {
+			return slices.ContainsFunc(portsNow(record.Topology, id), func(now topology.PortID) bool { return slices.Contains(picked, now) })
+		})
+	})
+}
+
+// changeDrains calls change with a copy of the host's record whose Drains it may edit, and the ports that a list picks.
+func (reg *Registry) changeDrains(ctx context.Context, host, ports string, change func(*Record, []topology.PortID)) error {
 	found, err := reg.records(ctx, []string{host})
 	if err != nil {
 		return err
@@ -63,43 +65,88 @@ func (reg *Registry) changeDrains(ctx context.Context, host string, change func(
 		supplied = found[0]
 		supplied.Digest = DigestOf(supplied.Topology)
 	}
-	_, err = reg.Store.Update(ctx, host, func(current *Record) (*Record, error) {
+	_, err = reg.Store.Update(ctx, found[0].Name, func(current *Record) (*Record, error) {
 		if current == nil {
 			current = supplied
 		}
 		if current == nil {
 			return nil, reg.unknownHosts([]string{host})
 		}
+		picked, err := pickPorts(current, ports)
+		if err != nil {
+			return nil, err
+		}
 		next := *current
-		next.Drains = map[string]topology.Drain{}
+		next.Drains = map[topology.PortID]topology.Drain{}
 		maps.Copy(next.Drains, current.Drains)
-		return &next, change(&next)
+		change(&next, picked)
+		return &next, nil
 	})
 	return err
 }
 
-// portsNamed returns the full names of the host's ports that a device or port name stands for.
-func portsNamed(record *Record, name string) ([]string, error) {
-	var matching []string
-	for _, port := range record.Topology.Ports() {
-		if port.Matches(name) {
-			matching = append(matching, port.Name())
+// pickPorts picks among the host's ports, and the drained ones of cards that are absent.
+func pickPorts(record *Record, list string) ([]topology.PortID, error) {
+	ports := record.Topology.Ports()
+	present, absent := len(ports), map[*topology.Port]topology.PortID{}
+	var absentNames []string
+	for id := range record.Drains {
+		if len(record.Topology.PortsAt(id)) > 0 {
+			continue
 		}
+		port := &topology.Port{PCI: id.PCI, Device: id.Device, Number: id.Number}
+		// A name that has passed to another card means that card.
+		if id.PCI != "" && slices.ContainsFunc(ports[:present], func(p topology.PortRef) bool { return p.Device == id.Device && p.PCI != id.PCI }) {
+			port.Device = ""
+		}
+		ports, absent[port] = append(ports, topology.PortRef{Port: port}), id
+		absentNames = append(absentNames, ", the absent "+strings.TrimSuffix(id.Name()+" at "+id.PCI, " at "))
 	}
-	if matching == nil {
-		return nil, fault.NotFound.Errorf("%s has no device or port named %.64q; it has %s", record.Name, name, record.Topology.PortList())
+	picked, err := site.Select(list, ports)
+	if errors.Is(err, fault.NotFound) {
+		slices.Sort(absentNames)
+		return nil, fmt.Errorf("%s has %w; it has %s%s", record.Name, err, record.Topology.PortList(), strings.Join(absentNames, ""))
 	}
-	return matching, nil
+	ids := make([]topology.PortID, len(picked))
+	for i, port := range picked {
+		ids[i] = cmp.Or(absent[port.Port], port.ID())
+	}
+	return ids, err
 }
 
-func withDrains(node *topology.Node, drains map[string]topology.Drain) *topology.Node {
+// portsNow returns the ports that a drain is on, under their present names, or id itself while its card is absent.
+func portsNow(node *topology.Node, id topology.PortID) (ids []topology.PortID) {
+	for _, port := range node.PortsAt(id) {
+		ids = append(ids, port.ID())
+	}
+	if ids == nil {
+		return []topology.PortID{id}
+	}
+	return ids
+}
+
+// tiedToSlots gives each drain that has only a name, as all in a store of format 1 do, the PCI address that has that name in node.
+func tiedToSlots(drains map[topology.PortID]topology.Drain, node *topology.Node) map[topology.PortID]topology.Drain {
+	tied := maps.Clone(drains)
+	for id, drain := range drains {
+		if id.PCI == "" {
+			delete(tied, id)
+			tied[portsNow(node, id)[0]] = drain
+		}
+	}
+	return tied
+}
+
+func withDrains(node *topology.Node, drains map[topology.PortID]topology.Drain) *topology.Node {
 	if len(drains) == 0 {
 		return node
 	}
 	node = node.WithOwnCards()
-	for _, port := range node.Ports() {
-		if drain, ok := drains[port.Name()]; ok {
-			port.Drain = &drain
+	for id, drain := range drains {
+		for _, port := range node.PortsAt(id) {
+			if port.Drain == nil || drain.At.After(port.Drain.At) {
+				port.Drain = &drain
+			}
 		}
 	}
 	return node

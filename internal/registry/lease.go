@@ -165,7 +165,7 @@ func (reg *Registry) Leases(ctx context.Context, query LeaseQuery) (leases []Lea
 		hosts[i] = lease.Host
 	}
 	records, err := reg.Store.Records(ctx, hosts)
-	if err != nil {
+	if records == nil && err != nil { // A name that has come to mean several hosts only makes its lease Unknown.
 		return nil, err
 	}
 	now := reg.now()

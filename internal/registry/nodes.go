@@ -94,6 +94,32 @@ func (reg *Registry) records(ctx context.Context, names []string) ([]*Record, er
 	return records, nil
 }
 
+// registeredName returns the name that a host is kept under, or name itself for a new host.
+func (reg *Registry) registeredName(ctx context.Context, name string) (string, error) {
+	records, err := reg.Store.Records(ctx, []string{name})
+	if err != nil || records[0] == nil {
+		return name, err
+	}
+	return records[0].Name, nil
+}
+
+// nameAsAsked gives the records the names that they were asked for by, as those are the ones that a launcher can reach.
+func nameAsAsked(records []*Record, names []string) error {
+	askedAs := map[string]string{}
+	for i, record := range records {
+		if record == nil || record.Name == names[i] {
+			continue
+		}
+		if other := askedAs[record.Name]; other != "" && !topology.SameHost(other, names[i]) {
+			return fault.Invalid.Errorf("%s and %s are both the registered host %s; name it once, or register each under its whole name", other, names[i], record.Name)
+		}
+		renamed := *record
+		renamed.Name, renamed.FullName = names[i], record.fullName()
+		records[i], askedAs[record.Name] = &renamed, names[i]
+	}
+	return nil
+}
+
 // fromSource returns a record without a Digest, which only a kept one needs.
 func (reg *Registry) fromSource(name string, like *interner) (*Record, error) {
 	if err := topology.ValidateHostName(name); err != nil || reg.Source == nil {
@@ -129,7 +155,7 @@ func (reg *Registry) unknownHosts(names []string) error {
 
 // correct applies the site's rules and the drains, and returns record.Topology itself if there are none.
 func (reg *Registry) correct(record *Record) (*topology.Node, error) {
-	node, err := reg.Site.Apply(record.Name, record.Topology)
+	node, err := reg.Site.Apply(record.fullName(), record.Topology)
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,9 @@ func (reg *Registry) Draft(ctx context.Context, job placement.Job) (*placement.P
 		names[i] = host.Name
 	}
 	records, err := reg.records(ctx, names)
+	if err == nil {
+		err = nameAsAsked(records, names)
+	}
 	if err != nil {
 		return nil, err
 	}

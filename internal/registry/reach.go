@@ -24,6 +24,9 @@ func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
 		return Reach{}, err
 	}
 	records, err := reg.Store.Records(ctx, names)
+	if err == nil {
+		err = nameAsAsked(records, names)
+	}
 	if err != nil {
 		return Reach{}, err
 	}

@@ -78,6 +78,7 @@ func TestTheHostsOfAJobShareOneReading(t *testing.T) {
 			testenv.Must(t, reg.Report(ctx, fmt.Sprint("n", i), agent, machine))
 		}
 		cache := registry.NewReachCache(reg)
+		kept.read = 0
 		for i := range hosts {
 			time.Sleep(time.Millisecond)
 			_, heartbeatErr := reg.Heartbeat(ctx, fmt.Sprint("n", i), agent)

@@ -52,7 +52,14 @@ func (reg *Registry) Heartbeat(ctx context.Context, name string, agent Agent) (b
 	if err := agent.check(name); err != nil {
 		return false, err
 	}
-	return reg.Store.Confirm(ctx, name, agent, reg.now())
+	if known, err := reg.Store.Confirm(ctx, name, agent, reg.now()); known || err != nil {
+		return known, err
+	}
+	registered, err := reg.registeredName(ctx, name)
+	if err != nil || registered == name {
+		return false, err
+	}
+	return reg.Store.Confirm(ctx, registered, agent, reg.now())
 }
 
 func (a Agent) check(name string) error {
@@ -118,10 +125,16 @@ func (reg *Registry) put(ctx context.Context, name string, machine *topology.Mac
 	if _, err := reg.viewOne(&record); err != nil {
 		return nil, err
 	}
-	return reg.Store.Update(ctx, name, func(current *Record) (*Record, error) {
+	if record.Name, err = reg.registeredName(ctx, name); err != nil {
+		return nil, err
+	}
+	return reg.Store.Update(ctx, record.Name, func(current *Record) (*Record, error) {
 		next := record
 		if current != nil {
-			next.Drains = current.Drains
+			next.FullName, next.Drains = current.FullName, tiedToSlots(tiedToSlots(current.Drains, current.Topology), node)
+		}
+		if len(name) > len(next.fullName()) {
+			next.FullName = name
 		}
 		return &next, nil
 	})
@@ -132,7 +145,11 @@ func (reg *Registry) Remove(ctx context.Context, name string) error {
 	if err := topology.ValidateHostName(name); err != nil {
 		return err
 	}
-	_, err := reg.Store.Update(ctx, name, func(current *Record) (*Record, error) {
+	name, err := reg.registeredName(ctx, name)
+	if err != nil {
+		return err
+	}
+	_, err = reg.Store.Update(ctx, name, func(current *Record) (*Record, error) {
 		if current == nil {
 			return nil, fault.NotFound.Errorf("host %s is not registered; 'railyard node list' shows those that are", name)
 		}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -17,7 +18,8 @@ type Store interface {
 	// Confirm moves a host's ObservedAt forward to at, if its record has exactly
 	// that Agent, and reports whether it has. It need not be durable.
 	Confirm(ctx context.Context, name string, agent Agent, at time.Time) (bool, error)
-	// Records returns the record of each host, or nil for one that has none.
+	// Records returns the record of each host, or nil for one that has none. It alone takes any
+	// of a host's names (see topology.HostIndex), and fails for one that may mean several hosts.
 	// Records with equal Digests share one Topology.
 	Records(ctx context.Context, names []string) ([]*Record, error)
 	// Revision is cheap, however many hosts there are.
@@ -42,7 +44,9 @@ type Change func(current *Record) (*Record, error)
 
 // Record is what is kept of one host.
 type Record struct {
-	Name string
+	// Name is the one that the host first registered under. FullName is set
+	// once a host whose Name has no domain has registered with one.
+	Name, FullName string
 	// Topology is as it was read, without the site's rules and the drains.
 	Topology  *topology.Node
 	Digest    Digest
@@ -51,9 +55,11 @@ type Record struct {
 	ObservedAt time.Time
 	// Agent is zero unless an agent made the latest registration.
 	Agent Agent
-	// Drains is by device:port. It may name a port that the host has lost for now.
-	Drains map[string]topology.Drain
+	// Drains may hold a port that the host has lost for now.
+	Drains map[topology.PortID]topology.Drain
 }
+
+func (r *Record) fullName() string { return cmp.Or(r.FullName, r.Name) }
 
 // Agent is what a host's agent said of itself.
 type Agent struct {

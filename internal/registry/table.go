@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -17,6 +18,7 @@ import (
 type Table struct {
 	mu         sync.RWMutex
 	records    map[string]*Record
+	names      topology.HostIndex[string]
 	topologies map[Digest]*sharedTopology
 	revision   Revision
 }
@@ -39,9 +41,15 @@ func (t *Table) Set(name string, record *Record) {
 	defer t.mu.Unlock()
 	t.revision = newRevision()
 	current := t.records[name]
+	if current != nil {
+		t.names.Remove(name, name)
+		t.names.Remove(current.fullName(), name)
+	}
 	if record == nil {
 		delete(t.records, name)
 	} else {
+		t.names.Add(name, name)
+		t.names.Add(record.fullName(), name)
 		t.put(*record, current)
 	}
 	if current != nil {
@@ -119,18 +127,30 @@ func (t *Table) Revision(context.Context) (Revision, error) {
 
 // Records implements Store.
 func (t *Table) Records(_ context.Context, names []string) ([]*Record, error) {
-	return t.LastKnown(names), nil
+	return t.find(names)
 }
 
-// LastKnown is Records, which cannot fail on a Table.
+// LastKnown is Records, with nil for a name that may mean several hosts.
 func (t *Table) LastKnown(names []string) []*Record {
-	records := make([]*Record, len(names))
+	records, _ := t.find(names)
+	return records
+}
+
+func (t *Table) find(names []string) (records []*Record, err error) {
+	records = make([]*Record, len(names))
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	for i, name := range names {
-		records[i] = t.records[name]
+		if records[i] = t.records[name]; records[i] != nil {
+			continue
+		}
+		if found := t.names.Find(name); len(found) == 1 {
+			records[i] = t.records[found[0]]
+		} else if len(found) > 1 {
+			err = fault.Invalid.Errorf("%s may be the host %s or %s; write the name as 'railyard node list' has it", name, slices.Min(found), slices.Max(found))
+		}
 	}
-	return records
+	return records, err
 }
 
 // AllRecords implements Store.

@@ -43,6 +43,7 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 		add(false, fmt.Sprintf("%s has no usable port, so the ranks get none; a job on one host runs without.", plan.Hosts[0].Host))
 		return notes
 	}
+	add(false, evenedNote(plan))
 	add(false, onHosts(plan, nearerCoresNote))
 	add(false, onHosts(plan, unknownLocalityNote))
 	add(false, onHosts(plan, unknownStateNote))
@@ -137,6 +138,27 @@ func miscabledNote(plan *placement.Plan) string {
 	default:
 		return fmt.Sprintf("Cables may be wrong: %s. 'railyard doctor' lists the others.", odd[0])
 	}
+}
+
+// evenedNote says that GPU hosts give up ports for NCCL because others have fewer.
+func evenedNote(plan *placement.Plan) string {
+	connected, even := plan.ConnectedPorts(), plan.EvenPorts()
+	var cut, short []string
+	count := 0
+	for _, placed := range plan.Hosts {
+		switch i := placed.Shape; {
+		case len(plan.Layouts[i].Node.GPUs) == 0:
+		case len(even[i]) < len(connected[i]):
+			cut, count = append(cut, placed.Host), len(even[i])
+		default:
+			short = append(short, placed.Host)
+		}
+	}
+	if cut == nil {
+		return ""
+	}
+	return fmt.Sprintf("NCCL needs as many devices on every host, so it gets only %s on %s too, as there are no more on %s.",
+		phrase.Count(count, "port"), hostlist.Compress(cut), hostlist.Compress(short))
 }
 
 // alikePlanesNote warns of planes that stay idle only because they have the prefix of the job's.

@@ -13,24 +13,36 @@ type Pattern struct {
 	// prefix is the plain text before rest. It turns most names away at once.
 	prefix string
 	rest   item
+	// short is the pattern without its domain, for a name that has none. It may be nil.
+	short *Pattern
 }
 
 // ParsePattern reads one of a list's Items, in which * also stands for any text
 // and ? for any one character.
 func ParsePattern(text string) (Pattern, error) {
-	it, err := parseItem(text)
+	whole, _ := topology.FoldHostName(text)
+	it, err := parseItem(whole)
 	if err != nil {
 		return Pattern{}, err
 	}
 	if topology.ValidateHostName(it.sample()) != nil {
 		return Pattern{}, fault.Invalid.Errorf("%.60q can match no host name; use names, ranges such as n[1-4], * and ?", text)
 	}
+	var short *Pattern
+	// Of *.a.org only * would be left, which would take in the hosts of every other domain.
+	if label, _, _ := strings.Cut(whole, "."); strings.Trim(label, "*") != "" && topology.WithoutDomain(it.sample()) != it.sample() {
+		pattern, err := ParsePattern(label)
+		if err != nil {
+			return Pattern{}, err
+		}
+		short = &pattern
+	}
 	prefix := it[0].text
 	if wildcard := strings.IndexAny(prefix, "*?"); wildcard >= 0 {
 		prefix = prefix[:wildcard]
 	}
 	it[0].text = it[0].text[len(prefix):]
-	return Pattern{prefix: prefix, rest: it}, nil
+	return Pattern{prefix: prefix, rest: it, short: short}, nil
 }
 
 // sample returns a name with a digit for each bracket and wildcard.
@@ -42,11 +54,24 @@ func (it item) sample() string {
 	return strings.NewReplacer("*", "0", "?", "0").Replace(strings.Join(texts, "0"))
 }
 
-// Prefix returns the text with which every name that matches begins.
-func (p Pattern) Prefix() string { return p.prefix }
+// Prefix returns the text with which every name that matches begins, in lower case.
+func (p Pattern) Prefix() string {
+	if p.short != nil {
+		return p.short.prefix
+	}
+	return p.prefix
+}
 
-// Match reports whether the whole of name fits the pattern.
+// Match reports whether a host's name fits the pattern. Case and domains count as in topology.SameHost.
 func (p Pattern) Match(name string) bool {
+	whole, short := topology.FoldHostName(name)
+	if whole != short {
+		return p.fits(whole) || p.short == nil && p.fits(short)
+	}
+	return p.fits(whole) || p.short != nil && !strings.Contains(whole, ".") && p.short.fits(whole)
+}
+
+func (p Pattern) fits(name string) bool {
 	rest, ok := strings.CutPrefix(name, p.prefix)
 	return ok && len(name) <= maxNameBytes && p.rest.match(rest)
 }

@@ -21,10 +21,7 @@ func ParseHostfile(data []byte) ([]Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	hosts := slices.DeleteFunc(listed.list(), func(h Host) bool {
-		_, out := excluded.position[h.Name]
-		return out
-	})
+	hosts := slices.DeleteFunc(listed.list(), func(h Host) bool { return excluded.position.Find(h.Name) != nil })
 	if len(hosts) == 0 {
 		return nil, fault.BadInput.Errorf("the hostfile names no host with a slot; write a line such as \"n1 slots=4\" for each host")
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // ParseHosts reads the value of --hosts: names and Slurm ranges, each with an
@@ -64,10 +65,10 @@ func parseSlotCount(text string) (int, error) {
 	return int(count), nil
 }
 
-// roster gathers hosts in order of first mention.
+// roster gathers hosts in order of first mention, each under the name that it had there.
 type roster struct {
 	entries  []rosterEntry
-	position map[string]int
+	position topology.HostIndex[int]
 	mentions int
 	// perRank is set once a bare name repeats: the list then names a host for each slot.
 	perRank bool
@@ -84,19 +85,20 @@ func (r *roster) add(names []string, slots, maxSlots int) error {
 	if r.mentions += len(names); r.mentions > MaxRanks {
 		return tooManyRanks(r.mentions)
 	}
-	if r.position == nil {
-		r.position = make(map[string]int, len(names))
-	}
 	r.entries = slices.Grow(r.entries, len(names))
 	for _, name := range names {
-		i, known := r.position[name]
-		if !known {
-			if i = len(r.entries); i == MaxHosts {
-				return tooManyHosts()
-			}
-			r.position[name] = i
+		i := len(r.entries)
+		switch known := r.position.Find(name); {
+		case len(known) == 1:
+			i = known[0]
+		case len(known) > 1:
+			return fault.Invalid.Errorf("%s may be %s or %s; write its domain", name, r.entries[known[0]].Name, r.entries[known[1]].Name)
+		case i == MaxHosts:
+			return tooManyHosts()
+		default:
 			r.entries = append(r.entries, rosterEntry{Host: Host{Name: name}})
 		}
+		r.position.Add(name, i)
 		e := &r.entries[i]
 		e.MaxSlots += maxSlots
 		switch slots {

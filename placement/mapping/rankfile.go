@@ -157,15 +157,15 @@ func pinsByRank(spec Spec) ([]*Pin, error) {
 
 // countPins counts each host's ranks and returns their numbers.
 func countPins(pins []*Pin, shares []hostShare) ([]Ranks, error) {
-	position := make(map[string]int, len(shares))
+	var position topology.HostIndex[int]
 	for i, s := range shares {
-		position[s.host.Name] = i
+		position.Add(s.host.Name, i)
 	}
 	ranks := make([]Ranks, len(shares))
 	for rank, pin := range pins {
-		i, found := position[pin.Host]
-		if !found {
-			i, found = relativeHost(pin.Host)
+		i, found := relativeHost(pin.Host)
+		if named := position.Find(pin.Host); len(named) == 1 {
+			i, found = named[0], true
 		}
 		if !found || i >= len(shares) {
 			return nil, fault.NotFound.Errorf("the rankfile puts rank %d on %.60q, which is not among the job's hosts; add it to --hosts, or leave --hosts out",

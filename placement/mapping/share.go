@@ -33,16 +33,17 @@ func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology
 		cpus string
 	}
 	views, unlikeCores := map[viewKey]*view{}, 0
-	names := make(map[string]struct{}, len(hosts))
+	var names topology.HostIndex[int]
 	shares := make([]hostShare, len(hosts))
 	for i := range hosts {
 		host := &hosts[i]
 		if err := host.validate(); err != nil {
 			return nil, err
 		}
-		if names[host.Name] = struct{}{}; len(names) <= i {
+		if names.Find(host.Name) != nil {
 			return nil, fault.Invalid.Errorf("host %s is listed twice; list it once, with all of its slots", host.Name)
 		}
+		names.Add(host.Name, i)
 		var v *view
 		if i > 0 && nodes[i] == nodes[i-1] && host.CPUs.Equal(hosts[i-1].CPUs) {
 			v = shares[i-1].view

@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -36,6 +39,24 @@ func (s selector) String() string {
 		text += ":" + strconv.Itoa(s.number)
 	}
 	return text
+}
+
+// Select returns the ports that a list picks, which is written as a rule's ports are. Each of its parts must pick some.
+func Select(list string, ports []topology.PortRef) ([]topology.PortRef, error) {
+	parts := words(list)
+	if parts == nil {
+		return nil, fault.Invalid.Errorf("the list of ports is empty; name them, such as mlx5_0:1 or 0000:3b:00.0")
+	}
+	var r rule
+	if mistakes := r.setPorts(list); mistakes != nil {
+		return nil, fault.Invalid.Errorf("%w", mistakes[0])
+	}
+	for i, s := range r.ports {
+		if !slices.ContainsFunc(ports, func(port topology.PortRef) bool { return s.matches(port.Port) }) {
+			return nil, fault.NotFound.Errorf("no device or port named %.64q", parts[i])
+		}
+	}
+	return lists.Where(ports, func(port topology.PortRef) bool { return r.selects(port.Port) }), nil
 }
 
 // The forms capture domain, bus:slot, function and port number, or device and port number.

@@ -99,6 +99,7 @@ func indexByPrefix(rules []rule) map[string][]int {
 // mayCover returns the positions of the rules that may be for a host, in order,
 // so that a site with a rule for each host does not try them all on every one.
 func (s *Site) mayCover(host string) (positions []int) {
+	host, _ = topology.FoldHostName(host)
 	for length := range len(host) + 1 {
 		positions = append(positions, s.byPrefix[host[:length]]...)
 	}

@@ -48,14 +48,15 @@ func apply(t testing.TB, site *Site, host string, node *topology.Node) *topology
 
 func TestRulesSelectHostsAndPorts(t *testing.T) {
 	for keys, want := range map[string]string{
-		``:                                    "xxxx",
-		`ports = "all"`:                       "xxxx",
-		`ports = "mlx5_1"`:                    "xx..",
-		`ports = ["mlx5_1:2", "mlx5_11"]`:     ".x.x",
-		`ports = "C1:00.1, 0000:3b:00.0:1"`:   "x..x",
-		`ports = "0000:c1:00"`:                "..xx",
-		`hosts = "m*,n[01-10]"`:               "xxxx",
-		`hosts = ["n[1-10]", "n0", "n0?.ib"]`: "....",
+		``:                                  "xxxx",
+		`ports = "all"`:                     "xxxx",
+		`ports = "mlx5_1"`:                  "xx..",
+		`ports = ["mlx5_1:2", "mlx5_11"]`:   ".x.x",
+		`ports = "C1:00.1, 0000:3b:00.0:1"`: "x..x",
+		`ports = "0000:c1:00"`:              "..xx",
+		`hosts = "m*,n[01-10]"`:             "xxxx",
+		`hosts = ["n[1-10]", "n0", "*.ib"]`: "....",
+		`hosts = "N0?.example.org"`:         "xxxx",
 	} {
 		got := ""
 		for _, port := range apply(t, parse(t, "[[rule]]\nexclude = true\n"+keys), "n07", newNode()).Ports() {

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"net/netip"
 	"strings"
 	"unicode"
 
@@ -36,18 +35,6 @@ func validateName(of, name string, limit int) error {
 
 func unsafeInName(r rune) bool {
 	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '-' && r != '.'
-}
-
-// WithoutDomain returns a host's name as schedulers and launchers write it. An IP address stays whole.
-func WithoutDomain(host string) string {
-	name, _, dotted := strings.Cut(host, ".")
-	if !dotted {
-		return host
-	}
-	if _, err := netip.ParseAddr(host); err == nil {
-		return host
-	}
-	return name
 }
 
 func badLabel(label string) bool {

@@ -17,6 +17,12 @@ func TestPortState(t *testing.T) {
 		{"armed", func(s *Subject) { s.setStates(topology.Armed, 3) }, Fail, "mlx5_1:2"},
 		{"excluded port waits", func(s *Subject) { s.setStates(topology.Init, 0); s.port(0).ExcludedBy = "site.toml:1" }, OK, ""},
 		{"drained port waits", func(s *Subject) { s.setStates(topology.Init, 0); s.port(0).Drain = &topology.Drain{} }, OK, ""},
+		{"the last port is drained", func(s *Subject) { s.setStates(down, 0, 1, 2); s.port(3).Drain = &topology.Drain{} }, Fail, "beside the drained mlx5_1:2"},
+		{"drains leave only the management network", func(s *Subject) {
+			s.port(0).Drain, s.port(1).Drain = &topology.Drain{}, &topology.Drain{}
+			s.setRoCE(2, 3)
+			s.port(2).Rate, s.port(3).Rate = 10, 10
+		}, Fail, "No usable port is left"},
 		{"all down", func(s *Subject) { s.setStates(down, 0, 1, 2, 3) }, Fail, "Every InfiniBand port is down"},
 		{"only the management network is left", func(s *Subject) {
 			s.setStates(down, 0, 1)

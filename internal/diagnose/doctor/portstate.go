@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -14,6 +15,10 @@ import (
 func portState(s *Subject) Finding {
 	usual := usualPorts(s.Hosts)
 	return s.eachHost(func(host topology.Host) Finding {
+		if last := placement.LastPortsDrained(host.Topology); len(last) > 0 {
+			return Fail.because("No usable port is left beside the drained %s, so jobs must use a drained port or a far slower network.", portNames(last)).
+				fixedBy("Drain the node in the scheduler, or resume a port with 'railyard node resume'.")
+		}
 		ports := inService(host.Topology)
 		if len(ports) == 0 {
 			return Skipped.because("Every port is excluded, drained or not for jobs.")

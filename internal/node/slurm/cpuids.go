@@ -19,7 +19,14 @@ import (
 // reports whether there is one. Only then does it ask Slurm. nodes[i] is the hardware of hosts[i].
 func (a *Allocation) Confine(ctx context.Context, hosts []mapping.Host, nodes []*topology.Node) (partial bool, err error) {
 	var ids map[string]cpuset.Set
+	var slurmNames topology.HostIndex[string]
+	for name := range a.CPUs {
+		slurmNames.Add(name, name)
+	}
 	for i, host := range hosts {
+		if found := slurmNames.Find(host.Name); len(found) == 1 {
+			host.Name = found[0]
+		}
 		if count, allocated := a.CPUs[host.Name]; !allocated || count >= nodes[i].CPUs().Len() {
 			continue
 		}

@@ -34,7 +34,7 @@ type Store interface {
 }
 
 // FormatVersion is the version of the stores and backups that this release writes, and the newest that it reads.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // NewerFormat is the error for a store or backup that this release cannot read.
 func NewerFormat(name string, version int) error {

@@ -8,6 +8,8 @@ package stored
 import (
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -23,7 +25,7 @@ import (
 func EncodeRecord(record *registry.Record) ([]byte, error) {
 	drains := make(map[string]*pb.Drain, len(record.Drains))
 	for port, drain := range record.Drains {
-		drains[port] = wire.EncodeDrain(drain)
+		drains[drainKey(port)] = wire.EncodeDrain(drain)
 	}
 	// The drains go in order, so that equal stores give equal backups.
 	return proto.MarshalOptions{Deterministic: true}.Marshal(&storev1.HostRecord{
@@ -33,6 +35,7 @@ func EncodeRecord(record *registry.Record) ([]byte, error) {
 		AgentFingerprint: record.Agent.Fingerprint,
 		AgentHeartbeat:   wire.EncodeDuration(record.Agent.Heartbeat),
 		Drains:           drains,
+		FullName:         record.FullName,
 	})
 }
 
@@ -51,6 +54,7 @@ func DecodeRecord(name string, data []byte) (*registry.Record, error) {
 	}
 	record := &registry.Record{
 		Name:       name,
+		FullName:   m.GetFullName(),
 		Digest:     registry.Digest(m.GetTopologyDigest()),
 		Addresses:  wire.DecodeAddresses(m.GetAddresses()),
 		ObservedAt: observedAt,
@@ -58,13 +62,22 @@ func DecodeRecord(name string, data []byte) (*registry.Record, error) {
 	}
 	for port, drain := range m.GetDrains() {
 		if record.Drains == nil {
-			record.Drains = map[string]topology.Drain{}
+			record.Drains = map[topology.PortID]topology.Drain{}
 		}
-		if record.Drains[port], err = wire.DecodeDrain(drain); err != nil {
+		if record.Drains[portOfKey(port)], err = wire.DecodeDrain(drain); err != nil {
 			return nil, err
 		}
 	}
 	return record, nil
+}
+
+func drainKey(id topology.PortID) string { return strings.TrimSuffix(id.Name()+" "+id.PCI, " ") }
+
+func portOfKey(key string) topology.PortID {
+	name, pci, _ := strings.Cut(key, " ")
+	colon := strings.LastIndexByte(name, ':')
+	number, _ := strconv.Atoi(name[colon+1:])
+	return topology.PortID{PCI: pci, Device: name[:max(0, colon)], Number: number}
 }
 
 // EncodeTopology converts a topology.

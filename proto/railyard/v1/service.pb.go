@@ -789,7 +789,7 @@ func (*RemoveNodeResponse) Descriptor() ([]byte, []int) {
 type DrainPortRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	// device:number, or a device for all its ports.
+	// A list as in the site file: devices, device:number, PCI addresses or all.
 	Port string `protobuf:"bytes,2,opt,name=port,proto3" json:"port,omitempty"`
 	// Explanations quote it. Up to 1,024 bytes.
 	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -889,7 +889,7 @@ func (*DrainPortResponse) Descriptor() ([]byte, []int) {
 type ResumePortRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Host  string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
-	// device:number, or a device for all its ports.
+	// A list as in the site file: devices, device:number, PCI addresses or all.
 	Port          string `protobuf:"bytes,2,opt,name=port,proto3" json:"port,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1077,8 +1077,11 @@ func (x *CreatePlanResponse) GetNotes() []*Note {
 
 // The plan to return.
 type GetPlanRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Set this to start a job from the plan. If one of its ports has since been drained, excluded, lost or
+	// renamed, the answer is a new plan under a new id, with the same hosts and CPUs.
+	Renew         bool `protobuf:"varint,2,opt,name=renew,proto3" json:"renew,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1118,6 +1121,13 @@ func (x *GetPlanRequest) GetId() string {
 		return x.Id
 	}
 	return ""
+}
+
+func (x *GetPlanRequest) GetRenew() bool {
+	if x != nil {
+		return x.Renew
+	}
+	return false
 }
 
 // The kept plan.
@@ -1606,9 +1616,10 @@ const file_railyard_v1_service_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x10.railyard.v1.JobR\x03job\"d\n" +
 	"\x12CreatePlanResponse\x12%\n" +
 	"\x04plan\x18\x01 \x01(\v2\x11.railyard.v1.PlanR\x04plan\x12'\n" +
-	"\x05notes\x18\x02 \x03(\v2\x11.railyard.v1.NoteR\x05notes\" \n" +
+	"\x05notes\x18\x02 \x03(\v2\x11.railyard.v1.NoteR\x05notes\"6\n" +
 	"\x0eGetPlanRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"8\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05renew\x18\x02 \x01(\bR\x05renew\"8\n" +
 	"\x0fGetPlanResponse\x12%\n" +
 	"\x04plan\x18\x01 \x01(\v2\x11.railyard.v1.PlanR\x04plan\"[\n" +
 	"\x10ListRanksRequest\x12\x19\n" +
@@ -1652,7 +1663,7 @@ const file_railyard_v1_service_proto_rawDesc = "" +
 	"ResumePort\x12\x1e.railyard.v1.ResumePortRequest\x1a\x1f.railyard.v1.ResumePortResponse\x12M\n" +
 	"\n" +
 	"CreatePlan\x12\x1e.railyard.v1.CreatePlanRequest\x1a\x1f.railyard.v1.CreatePlanResponse\x12I\n" +
-	"\aGetPlan\x12\x1b.railyard.v1.GetPlanRequest\x1a\x1c.railyard.v1.GetPlanResponse\"\x03\x90\x02\x01\x12L\n" +
+	"\aGetPlan\x12\x1b.railyard.v1.GetPlanRequest\x1a\x1c.railyard.v1.GetPlanResponse\"\x03\x90\x02\x02\x12L\n" +
 	"\tListRanks\x12\x1d.railyard.v1.ListRanksRequest\x1a\x1e.railyard.v1.ListRanksResponse0\x01\x12U\n" +
 	"\vExplainRank\x12\x1f.railyard.v1.ExplainRankRequest\x1a .railyard.v1.ExplainRankResponse\"\x03\x90\x02\x01\x12S\n" +
 	"\fReportLeases\x12 .railyard.v1.ReportLeasesRequest\x1a!.railyard.v1.ReportLeasesResponse\x12T\n" +

@@ -61,7 +61,7 @@ type RailyardServiceClient interface {
 	ResumePort(ctx context.Context, in *ResumePortRequest, opts ...grpc.CallOption) (*ResumePortResponse, error)
 	// Plans a job and keeps the plan under its id. One that cannot be kept, as on a full disk, has no id.
 	CreatePlan(ctx context.Context, in *CreatePlanRequest, opts ...grpc.CallOption) (*CreatePlanResponse, error)
-	// Returns a kept plan as it was made, whatever has become of its nodes.
+	// Returns a kept plan as it was made, whatever has become of its nodes, unless asked to renew it.
 	GetPlan(ctx context.Context, in *GetPlanRequest, opts ...grpc.CallOption) (*GetPlanResponse, error)
 	// Spells out each rank's host, CPUs and port names, in order of rank.
 	ListRanks(ctx context.Context, in *ListRanksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListRanksResponse], error)
@@ -296,7 +296,7 @@ type RailyardServiceServer interface {
 	ResumePort(context.Context, *ResumePortRequest) (*ResumePortResponse, error)
 	// Plans a job and keeps the plan under its id. One that cannot be kept, as on a full disk, has no id.
 	CreatePlan(context.Context, *CreatePlanRequest) (*CreatePlanResponse, error)
-	// Returns a kept plan as it was made, whatever has become of its nodes.
+	// Returns a kept plan as it was made, whatever has become of its nodes, unless asked to renew it.
 	GetPlan(context.Context, *GetPlanRequest) (*GetPlanResponse, error)
 	// Spells out each rank's host, CPUs and port names, in order of rank.
 	ListRanks(*ListRanksRequest, grpc.ServerStreamingServer[ListRanksResponse]) error

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	etcd "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -23,6 +24,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/internal/wire"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // A fixture is a zip file of one store in every form, and of what it held. None is ever changed or removed.
@@ -63,8 +65,10 @@ func TestFixturesOpenWhole(t *testing.T) {
 		expect := func(t *testing.T, p place) {
 			var want, got any
 			testenv.Must(t, json.Unmarshal(content(contentsFile), &want))
-			testenv.Must(t, json.Unmarshal(describe(t, p.open(t)), &got))
+			s := p.open(t)
+			testenv.Must(t, json.Unmarshal(describe(t, s), &got))
 			expectWithin(t, "", want, got)
+			expectDrainsOutliveSwappedNames(t, s)
 		}
 
 		t.Run(filepath.Base(path)+" bbolt", func(t *testing.T) {
@@ -88,6 +92,24 @@ func TestFixturesOpenWhole(t *testing.T) {
 			}
 			expect(t, place{url: url})
 		})
+	}
+}
+
+// expectDrainsOutliveSwappedNames reboots n2, whose first card is drained in every fixture.
+func expectDrainsOutliveSwappedNames(t *testing.T, s store.Store) {
+	reg := registry.Registry{Store: s}
+	before, err := reg.Node(t.Context(), "n2")
+	testenv.Must(t, err)
+	swapped := before.Topology.WithOwnCards()
+	for _, port := range swapped.Ports() {
+		port.Device = fmt.Sprint("mlx4_", 1-port.CardIndex)
+	}
+	after, err := reg.Register(t.Context(), "n2", &topology.Machine{Node: swapped}, time.Time{})
+	testenv.Must(t, err)
+	for _, port := range after.Topology.Ports() {
+		if (port.Drain != nil) != (port.CardIndex == 0) {
+			t.Errorf("%s at %s has the drain %v", port.Name(), port.PCI, port.Drain)
+		}
 	}
 }
 

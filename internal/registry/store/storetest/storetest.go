@@ -75,11 +75,11 @@ func (s *subject) expect(name string, want *registry.Record) {
 func wholeRecord(s *subject) {
 	at := time.Unix(1700000000, 5)
 	want := &registry.Record{
-		Name: "n1", Topology: s.node, Digest: registry.DigestOf(s.node),
+		Name: "n1", FullName: "n1.example.org", Topology: s.node, Digest: registry.DigestOf(s.node),
 		Addresses:  []topology.Address{{Port: "mlx4_0:1", LID: 7, GUID: "0002:c903:00a0:0001"}},
 		ObservedAt: at,
 		Agent:      registry.Agent{Fingerprint: "f", Heartbeat: time.Second},
-		Drains:     map[string]topology.Drain{"mlx4_0:2": {Reason: "câble", By: "root", At: at}},
+		Drains:     map[topology.PortID]topology.Drain{s.node.Ports()[1].ID(): {Reason: "câble", By: "root", At: at}, {Device: "rxe0", Number: 1}: {}},
 	}
 	s.set("n1", want)
 	s.expect("n1", want)
@@ -150,7 +150,7 @@ func concurrentChanges(s *subject) {
 					return nil, errors.New("refused")
 				}
 				next := *current
-				next.Drains = map[string]topology.Drain{fmt.Sprintf("dev%d:1", i): {}}
+				next.Drains = map[topology.PortID]topology.Drain{{Device: fmt.Sprint("dev", i), Number: 1}: {}}
 				maps.Copy(next.Drains, current.Drains)
 				return &next, nil
 			})

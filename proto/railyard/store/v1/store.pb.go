@@ -35,8 +35,10 @@ type HostRecord struct {
 	ObservedAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=observed_at,json=observedAt,proto3" json:"observed_at,omitempty"`
 	AgentFingerprint string                 `protobuf:"bytes,4,opt,name=agent_fingerprint,json=agentFingerprint,proto3" json:"agent_fingerprint,omitempty"`
 	AgentHeartbeat   *durationpb.Duration   `protobuf:"bytes,5,opt,name=agent_heartbeat,json=agentHeartbeat,proto3" json:"agent_heartbeat,omitempty"`
-	// By device:number.
-	Drains        map[string]*v1.Drain `protobuf:"bytes,6,rep,name=drains,proto3" json:"drains,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By device:number, then a space and the PCI address if that is known. Format 1 has no addresses.
+	Drains map[string]*v1.Drain `protobuf:"bytes,6,rep,name=drains,proto3" json:"drains,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The name with its domain, if the host is kept under one without and has given it.
+	FullName      string `protobuf:"bytes,7,opt,name=full_name,json=fullName,proto3" json:"full_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -111,6 +113,13 @@ func (x *HostRecord) GetDrains() map[string]*v1.Drain {
 		return x.Drains
 	}
 	return nil
+}
+
+func (x *HostRecord) GetFullName() string {
+	if x != nil {
+		return x.FullName
+	}
+	return ""
 }
 
 // One plan, kept under its id. Ids sort by age.
@@ -377,7 +386,7 @@ var File_railyard_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_railyard_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1drailyard/store/v1/store.proto\x12\x11railyard.store.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17railyard/v1/lease.proto\x1a\x16railyard/v1/plan.proto\x1a\x1arailyard/v1/topology.proto\"\xa9\x03\n" +
+	"\x1drailyard/store/v1/store.proto\x12\x11railyard.store.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17railyard/v1/lease.proto\x1a\x16railyard/v1/plan.proto\x1a\x1arailyard/v1/topology.proto\"\xc6\x03\n" +
 	"\n" +
 	"HostRecord\x12'\n" +
 	"\x0ftopology_digest\x18\x01 \x01(\fR\x0etopologyDigest\x122\n" +
@@ -386,7 +395,8 @@ const file_railyard_store_v1_store_proto_rawDesc = "" +
 	"observedAt\x12+\n" +
 	"\x11agent_fingerprint\x18\x04 \x01(\tR\x10agentFingerprint\x12B\n" +
 	"\x0fagent_heartbeat\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0eagentHeartbeat\x12A\n" +
-	"\x06drains\x18\x06 \x03(\v2).railyard.store.v1.HostRecord.DrainsEntryR\x06drains\x1aM\n" +
+	"\x06drains\x18\x06 \x03(\v2).railyard.store.v1.HostRecord.DrainsEntryR\x06drains\x12\x1b\n" +
+	"\tfull_name\x18\a \x01(\tR\bfullName\x1aM\n" +
 	"\vDrainsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.railyard.v1.DrainR\x05value:\x028\x01\"3\n" +
