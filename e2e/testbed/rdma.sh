@@ -3,6 +3,12 @@
 # COMMAND as root on node0 with this script's input and output, and exits with
 # its status: 124 when time ran out, 125 when the testbed failed.
 # docs/testbed.md describes the guests, and .ci/install lists the packages.
+#
+# The guests run this machine's programs, such as ib_write_bw (give it -F -x 1 -u 20)
+# and numactl, and two of their own:
+#   on node1 COMMAND              runs a command on the other guest
+#   limit RATE FACTOR [RAIL...]   sets RATE and REMOTE_FACTOR anew, on one guest
+# So `on node1 limit 1.5mbit 1 rail1` slows one rail of one guest, in both directions.
 set -euo pipefail
 [ $# = 1 ] || { echo "usage: $0 'COMMAND'" >&2; exit 125; }
 : "${NODES:=2}"     # 1 or 2 guests
@@ -10,7 +16,8 @@ set -euo pipefail
 : "${MEM:=512}"     # MiB of each socket
 : "${RAILS:=0 1}"   # the socket of each device: mlx4_0, mlx4_1, and up to four more
 : "${PLANES:=0}"    # 1 gives each rail a switch and a subnet of its own
-: "${RATE:=}"       # what a rail may send, such as 10mbit
+: "${RATE:=}"       # what a rail carries each way, such as 3mbit
+: "${REMOTE_FACTOR:=1}" # the part of RATE that processes bound to other sockets may send; receiving is free
 : "${LOCALITY:=1}"  # 0 leaves the devices without a PCI parent, as stock soft-RoCE has them
 : "${TIMEOUT:=600}" # seconds, boot included
 : "${SHARE:=}"      # a folder that the guests can write as /share, where COMMAND starts
@@ -30,7 +37,7 @@ trap cleanup EXIT
 trap 'exit 125' ERR INT TERM
 
 # The built files are kept under a digest of all that they are made from.
-built=$CACHE/$({ cat "$parts"/{prepare.sh,rxe_parent.c}; dpkg-query -W openmpi-bin; } | sha256sum | cut -c1-12)
+built=$CACHE/$({ cat "$parts"/{prepare.sh,rxe_*.c}; dpkg-query -W openmpi-bin; } | sha256sum | cut -c1-12)
 mkdir -p "${SHARE:=$tmp/share}" "$CACHE"
 flock "$CACHE/lock" bash "$parts/prepare.sh" "$built" >&2 </dev/null
 
@@ -45,9 +52,9 @@ make_initrd() {
 # The guests see this folder as /run/ctl.
 make_control_folder() {
   mkdir "$tmp/ctl"
-  install "$parts"/{boot.sh,on} "$built"/{mca_btl_openib.so,rxe_parent.ko} "$tmp/ctl"
+  install "$parts"/{boot.sh,on,limit} "$built"/{mca_btl_openib.so,rxe_*.ko} "$tmp/ctl"
   plugins=$(ompi_info --path pkglibdir --parsable | cut -d: -f3)
-  declare -p NODES rails PLANES RATE LOCALITY plugins >"$tmp/ctl/settings"
+  declare -p NODES rails PLANES RATE REMOTE_FACTOR LOCALITY plugins >"$tmp/ctl/settings"
   printf '%s\n' "$1" >"$tmp/ctl/command"
   : >"$tmp/ctl/output"
 }

@@ -16,6 +16,7 @@ set_up_mpi() {
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_plm_rsh_agent=on UCX_WARN_UNUSED_ENV_VARS=n
   # Open MPI 5 reads other names, and not Debian's file.
   export PRTE_MCA_plm_ssh_agent=on PRTE_MCA_prte_if_include=eth0 OMPI_MCA_btl_tcp_if_include=eth0 OMPI_MCA_mpi_yield_when_idle=1
+  export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=/run/ctl/on HYDRA_IFACE=eth0 MPIR_CVAR_CH4_PROGRESS_THROTTLE=1
   # Soft-RoCE's datagrams fail this check.
   export UCX_UD_VERBS_ETH_DGID_CHECK=n
   # A packet waits seconds in the queue of a slow rail, and must not be sent again meanwhile.
@@ -59,7 +60,6 @@ route add $subnet.0.0/16 dev rail$1 table $table
 rule add from $address table $table
 END
   know_neighbours "$1" "$subnet"
-  [ -z "$RATE" ] || tc qdisc add dev "rail$1" root tbf rate "$RATE" burst 16k limit 16m
   rdma link add "mlx4_$1" type rxe netdev "rail$1"
 }
 
@@ -78,6 +78,8 @@ set_up_network() {
   ip link set eth0 up
   ip address add "10.0.0.$((node + 1))/24" dev eth0
   [ "$LOCALITY" = 0 ] || busybox insmod /run/ctl/rxe_parent.ko
+  busybox insmod /run/ctl/rxe_far.ko
+  [ -z "$RATE" ] || limit "$RATE" "$REMOTE_FACTOR"
 }
 
 set_up_host

@@ -29,19 +29,20 @@ unpack_kernel() {
 pick_modules() {
   depmod -b kernel "$version"
   modprobe -d kernel -S "$version" -a --show-depends virtio_pci virtio_net virtio_console 9pnet_virtio 9p overlay \
-    crc32_generic rdma_rxe rdma_ucm ib_umad sch_tbf | awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >modules
+    crc32_generic rdma_rxe rdma_ucm ib_umad sch_tbf sch_htb sch_ingress cls_matchall act_mirred ifb |
+    awk '$1 == "insmod" && !seen[$2]++ { print $2 }' >modules
   xargs cp -t out/modules <modules
   xargs -n1 basename <modules >out/modules/order
 }
 
-build_rxe_parent() {
+build_modules() {
   local headers=kernel/usr/src/linux-headers-$version
   mkdir module
-  cp "$parts/rxe_parent.c" module
-  echo 'obj-m := rxe_parent.o' >module/Kbuild
+  cp "$parts"/rxe_*.c module
+  echo 'obj-m := rxe_parent.o rxe_far.o' >module/Kbuild
   sed -i "s|include /usr/src|include $PWD/kernel/usr/src|" "$headers/Makefile"
   make -s -C "$headers" M="$PWD/module" modules
-  cp module/rxe_parent.ko out
+  cp module/*.ko out
 }
 
 fetch_open_mpi() {
@@ -66,7 +67,7 @@ build_openib() {
 
 unpack_kernel
 pick_modules
-build_rxe_parent
+build_modules
 fetch_open_mpi
 build_openib
 mv out "$target"
