@@ -73,7 +73,7 @@ func TestHooksGiveTasksTheirPorts(t *testing.T) {
 			Ports []struct{ Name, Reason string }
 		}
 		c.must(json.Unmarshal([]byte(c.run(words(fromServer+"railyard explain --format json --rank 3 --job "+id+".0")...)), &answer))
-		if got, want := fmt.Sprint(answer), "{right [{mlx4_0:1 too-far} {mlx4_0:2 too-far} {mlx4_1:1 chosen} {mlx4_1:2 busier}]}"; got != want {
+		if got, want := fmt.Sprint(answer), "{right [{mlx4_0:1 too-far} {mlx4_0:2 too-far} {mlx4_1:1 chosen} {mlx4_1:2 no-better}]}"; got != want {
 			c.Errorf("got %s, want %s", got, want)
 		}
 		why := strings.Join(strings.Fields(c.run(words(fromServer+"railyard explain --job "+id)...)), " ")

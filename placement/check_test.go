@@ -148,7 +148,7 @@ func verdictFault(plan *placement.Plan, rank placement.Rank) string {
 			verdict.Distance.Known() != port.Card.LocalityKnown(),
 			verdict.Distance.Known() && !near(float64(verdict.Distance), distance),
 			byDistance && reason == placement.TooFar && distance <= farthest,
-			byDistance && reason == placement.Busier && distance > farthest+1e-6:
+			byDistance && (reason == placement.Busier || reason == placement.NoBetter) && distance > farthest+1e-6:
 			return fmt.Sprintf("%s at %v has the verdict %+v", port.Name(), distance, verdict)
 		}
 	}

@@ -18,18 +18,19 @@ func (h *hostProblem) layout(ctx context.Context, groups []assign.Group) (Layout
 	if groups != nil {
 		layout.Prediction = h.prediction(groups)
 	}
+	loads := h.loadsOf(groups)
 	for c := range h.classes {
 		ranks := &h.classes[c]
 		var offers []seatOffer
 		for _, g := range homed {
 			if g.Class == c {
-				seat := h.seat(ranks, g.Ports)
+				seat := h.seat(ranks, g.Ports, loads)
 				seat.Home = slices.Index(seat.Ports, g.home)
 				offers = append(offers, seatOffer{Seat: seat, ranksLeft: g.Ranks})
 			}
 		}
 		if offers == nil {
-			offers = []seatOffer{{Seat: h.seat(ranks, nil), ranksLeft: len(ranks.ranks)}}
+			offers = []seatOffer{{Seat: h.seat(ranks, nil, loads), ranksLeft: len(ranks.ranks)}}
 		}
 		for i, offer := range h.deal(offers, len(ranks.ranks)) {
 			local, seat := ranks.ranks[i], offers[offer].Seat
@@ -85,10 +86,10 @@ func (h *hostProblem) positionOnCard(p int) int {
 	return position
 }
 
-func (h *hostProblem) seat(ranks *class, chosen []int) Seat {
+func (h *hostProblem) seat(ranks *class, chosen []int, loads []portLoad) Seat {
 	seat := Seat{Ports: slices.Clone(chosen), Verdicts: slices.Grow([]Verdict(nil), len(h.ports))}
 	for p, port := range h.ports {
-		seat.Verdicts = append(seat.Verdicts, Verdict{Cause: h.cause(ranks, chosen, p), Distance: ranks.views[port.CardIndex].Distance})
+		seat.Verdicts = append(seat.Verdicts, Verdict{Cause: h.cause(ranks, chosen, p, loads), Distance: ranks.views[port.CardIndex].Distance})
 	}
 	slices.SortFunc(seat.Ports, func(p, q int) int {
 		return cmp.Or(cmp.Compare(seat.Verdicts[p].Distance.OrFarthest(), seat.Verdicts[q].Distance.OrFarthest()), cmp.Compare(p, q))
@@ -97,7 +98,7 @@ func (h *hostProblem) seat(ranks *class, chosen []int) Seat {
 }
 
 // cause names the rule that decided about port p for ranks that got the chosen ports.
-func (h *hostProblem) cause(ranks *class, chosen []int, p int) Cause {
+func (h *hostProblem) cause(ranks *class, chosen []int, p int, loads []portLoad) Cause {
 	view := ranks.views[h.ports[p].CardIndex]
 	switch {
 	case h.unusable[p] != "":
@@ -123,7 +124,33 @@ func (h *hostProblem) cause(ranks *class, chosen []int, p int) Cause {
 		return CauseOffSocket
 	case farther:
 		return CauseFarther
-	default:
+	case slices.ContainsFunc(chosen, func(q int) bool { return loads[p].exceeds(loads[q]) }):
 		return CauseLoad
+	default:
+		return CauseTie
 	}
+}
+
+// portLoad is the traffic on a port and on its whole card, counted in ranks.
+type portLoad struct{ port, card float64 }
+
+func (l portLoad) exceeds(other portLoad) bool {
+	return assign.Exceeds(l.port, other.port) || assign.Exceeds(l.card, other.card)
+}
+
+func (h *hostProblem) loadsOf(groups []assign.Group) []portLoad {
+	loads, onCard := make([]portLoad, len(h.ports)), make([]float64, len(h.node.Cards))
+	for _, g := range groups {
+		for _, p := range g.Ports {
+			loads[p].port += float64(g.Ranks) / float64(len(g.Ports))
+		}
+	}
+	for p, port := range h.speeds.ports {
+		loads[p].port += port.Busy
+		onCard[port.Card] += loads[p].port
+	}
+	for p, port := range h.speeds.ports {
+		loads[p].card = onCard[port.Card]
+	}
+	return loads
 }

@@ -100,6 +100,12 @@ func TestAutoWeighsSocketsAndPortCounts(t *testing.T) {
 	}
 }
 
+func TestOnlyAPortThatCarriesMoreIsBusier(t *testing.T) {
+	for ranks, want := range map[int]placement.Cause{2: placement.CauseTie, 3: placement.CauseLoad} {
+		wantCause(t, solve(t, placement.Job{Mapping: byCore(ranks, mapping.Core), Options: placement.Options{PortsPerRank: 1}}, withCards(0, 0)), 1, 0, want)
+	}
+}
+
 func TestThreePortsAreTriedWhereTwoGainNothing(t *testing.T) {
 	plan := solve(t, placement.Job{Mapping: byCore(2, mapping.Core)}, withCards(0, 0, 0))
 	if plan.PortsPerRank != 3 || !near(plan.Layouts[0].Prediction.Relative, 1.5) {

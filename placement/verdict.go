@@ -17,6 +17,7 @@ const (
 	Chosen          Reason = "chosen"
 	TooFar          Reason = "too-far"
 	Busier          Reason = "busier"
+	NoBetter        Reason = "no-better"
 	Down            Reason = "down"
 	Drained         Reason = "drained"
 	Excluded        Reason = "excluded"
@@ -58,7 +59,9 @@ const (
 	// CauseFarFromGPU means that another card is nearer the rank's GPU.
 	CauseFarFromGPU      Cause = "far-from-gpu"
 	CauseUnknownLocality Cause = "unknown-locality"
-	CauseLoad            Cause = "load"
+	// CauseLoad means that it is no farther, but it or its card carries more. CauseTie means that neither does.
+	CauseLoad Cause = "load"
+	CauseTie  Cause = "tie"
 )
 
 // Reason returns the broad answer that the cause belongs to.
@@ -68,8 +71,10 @@ func (c Cause) Reason() Reason {
 		return Chosen
 	case CauseNotNearest, CauseOffSocket, CauseFarther, CauseFarFromGPU:
 		return TooFar
-	case CauseLoad, CauseSlow:
+	case CauseLoad:
 		return Busier
+	case CauseTie, CauseSlow:
+		return NoBetter
 	case CauseDown:
 		return Down
 	case CauseDrained:

@@ -31,7 +31,8 @@ type Port struct {
 	PCI      string            `json:"pci"`
 	Reason   placement.Reason  `json:"reason"`
 	Distance topology.Distance `json:"distance"`
-	Detail   string            `json:"detail"`
+	// Detail gives the verdict and then the numbers. It is the same for like ports of one card.
+	Detail string `json:"detail"`
 	// Fix says what would change the outcome. It is empty for a chosen port.
 	Fix string `json:"fix"`
 }
@@ -69,7 +70,7 @@ func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error
 		rule, fix := s.byCause(p)
 		e.Ports = append(e.Ports, Port{
 			Name: port.Name(), PCI: port.PCI, Reason: verdict.Cause.Reason(), Distance: verdict.Distance,
-			Detail: phrase.Sentences(s.whereIs(p), s.howFar(p), rule), Fix: fix,
+			Detail: phrase.Sentences(rule, s.whereIs(p), overrides(port)), Fix: fix,
 		})
 	}
 	if device != "" && len(e.Ports) == 0 {
@@ -120,20 +121,28 @@ func (s *subject) summary() string {
 	return phrase.Sentences(where, gets)
 }
 
+// whereIs says where the port's card is and, if the job could use it, how far that is from the rank.
 func (s *subject) whereIs(p int) string {
-	port := s.ports[p]
-	card := port.Name() + " is a software device"
+	port, usable := s.ports[p], s.Layout.Unusable[p] == ""
+	card := "It is a software device"
 	if port.PCI != "" {
-		card = fmt.Sprintf("%s is on the card at %s", port.Name(), port.PCI)
+		card = "Its card is at " + port.Card.PCI
 	}
-	if !port.Card.LocalityKnown() {
-		return card + ", and nothing says which NUMA node that is on."
+	switch {
+	case port.Card.LocalityKnown():
+	case usable:
+		return fmt.Sprintf("%s, on an unknown NUMA node, so it is planned as off the rank's socket and at the node's largest distance, %s.", card, s.node.LargestDistance())
+	default:
+		return card + "."
 	}
-	text := card + ", on " + numaWords(port.Card.NUMA)
+	card += ", on " + numaWords(port.Card.NUMA)
 	if sockets := s.node.SocketsOf(port.Card.Attachment); len(sockets) > 0 {
-		text += " (" + phrase.Numbered("socket", sockets) + ")"
+		card += " (" + phrase.Numbered("socket", sockets) + ")"
 	}
-	return phrase.Sentences(text+".", overrides(port))
+	if !usable {
+		return card + "."
+	}
+	return card + ". " + s.howFar(p)
 }
 
 func overrides(port topology.PortRef) string {
@@ -152,9 +161,6 @@ func overrides(port topology.PortRef) string {
 
 func (s *subject) howFar(p int) string {
 	verdict := s.Verdicts[p]
-	if !verdict.Distance.Known() {
-		return fmt.Sprintf("Its distance is unknown, so it is planned at the node's largest, %s, and as off the rank's socket.", s.node.LargestDistance())
-	}
 	text := fmt.Sprintf("Its distance from %s (%s) is %s", cpuWords(s.CPUs), numaWords(s.node.NUMAOf(s.CPUs)), verdict.Distance)
 	if verdict.Cause != placement.CauseChosen && len(s.Ports) > 0 {
 		rival := s.rival(p)

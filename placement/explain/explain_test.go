@@ -58,10 +58,10 @@ func TestWhyRankZeroLacksTheSecondCard(t *testing.T) {
 		words   []string
 	}{
 		"too far": {reason: placement.TooFar, words: []string{
-			"CPU 0 (NUMA node 0)", "0000:02:00.0, on NUMA node 1", "is 21, against 10", "latency matrix", "Policy auto", "Bind the rank to CPUs 4-7"}},
+			"CPU 0 (NUMA node 0)", "0000:02:00.0, on NUMA node 1", "is 21, against 10", "latency matrix", "It is on another socket", "Bind the rank to CPUs 4-7"}},
 		"nearest":    {options: placement.Options{Policy: placement.Nearest}, reason: placement.TooFar, words: []string{"only its least distant", "--policy auto"}},
 		"no matrix":  {change: func(n *topology.Node) { n.Latency = nil }, reason: placement.TooFar, words: []string{"estimated from the tree"}},
-		"unknown":    {change: func(n *topology.Node) { n.Cards[1].NUMA = nil }, reason: placement.UnknownLocality, words: []string{"largest, 21", "known to be nearer, at 10", "site file"}},
+		"unknown":    {change: func(n *topology.Node) { n.Cards[1].NUMA = nil }, reason: placement.UnknownLocality, words: []string{"largest distance, 21", "known to be nearer, at 10", "site file"}},
 		"overridden": {change: func(n *topology.Node) { n.Cards[1].LocalitySetBy = "site.toml:7" }, reason: placement.TooFar, words: []string{"locality is set by site.toml:7"}},
 		"excluded":   {change: second(func(p *topology.Port) { p.ExcludedBy = "site.toml:3" }), reason: placement.Excluded, words: []string{"excluded by site.toml:3"}},
 		"waiting":    {change: second(func(p *topology.Port) { p.State = topology.Init }), reason: placement.Down, words: []string{"subnet manager"}},
@@ -90,11 +90,11 @@ func TestTheStatedRuleIsTheOneThatDecided(t *testing.T) {
 		rank        int
 		port, words string
 	}{
-		"load":                   {rank: 0, port: "mlx5_0:2", words: "the load is better elsewhere"},
+		"load":                   {rank: 1, port: "mlx5_1:2", words: "no busier"},
 		"a tie":                  {change: idle, rank: 0, port: "mlx5_0:2", words: "no busier"},
-		"another socket":         {policy: placement.Local, change: flat, rank: 0, port: "mlx5_1:1", words: "not on the rank's socket. Policy local"},
+		"another socket":         {policy: placement.Local, change: flat, rank: 0, port: "mlx5_1:1", words: "on another socket, and policy local"},
 		"chosen over a slow one": {change: slowFirst, rank: 0, port: "mlx5_1:1", words: "mlx5_0:1 is nearer, but far slower"},
-		"far and slow":           {change: slowFirst, rank: 1, port: "mlx5_0:1", words: "would hold the job up. Run 'railyard doctor'"},
+		"far and slow":           {change: slowFirst, rank: 1, port: "mlx5_0:1", words: "would hold the job up"},
 		"a plane too many":       {change: planes, rank: 1, port: "mlx5_1:1", words: "too few ports"},
 		"no locality at all": {
 			change: func(n *topology.Node) { n.Cards[0].NUMA, n.Cards[1].NUMA = nil, nil }, rank: 0, port: "mlx5_0:1", words: "still takes its share"},

@@ -44,14 +44,14 @@ func (s *subject) byCause(p int) (rule, fix string) {
 	case placement.CauseOffSocket:
 		return s.whyOffSocket(port)
 	case placement.CauseFarther:
-		return "The rank may use it, but the slowest rank would gain too little, so the nearer port wins.", s.moveOr(port, morePorts)
+		return "It is farther than the chosen port, and using it would not speed up the job.", s.moveOr(port, morePorts)
 	case placement.CauseFarFromGPU:
-		return "A rank with a GPU stays among the cards nearest that GPU on the PCIe tree, and this is not one of them.", fmt.Sprintf("Use a rank whose GPU is beside it, or force it with --include %s.", port.Device)
+		return "Another card is nearer the rank's GPU on the PCIe tree.", fmt.Sprintf("Use a rank whose GPU is beside it, or force it with --include %s.", port.Device)
 	case placement.CauseUnknownLocality:
 		return s.whyUnknownLost(p), "Give the card's NUMA node in the site file, or update the firmware so that it reports one."
 	case placement.CauseSlow:
 		return tooSlow, mendSlow
-	case placement.CauseLoad:
+	case placement.CauseLoad, placement.CauseTie:
 		return s.whyNoFartherLost(p)
 	}
 	return "", ""
@@ -103,23 +103,18 @@ func (s *subject) whyNoFartherLost(p int) (rule, fix string) {
 	rival := s.rival(p)
 	port, chosen := s.ports[p], s.ports[rival]
 	fix = "To use it for this rank too, " + morePorts + "."
-	// Had the rank taken it in the rival's place, this is how much fuller it would be than the rival is.
-	onPort, onCard := s.loads[p]+1-s.loads[rival], s.cardLoad(p)-s.cardLoad(rival)
-	if port.Card != chosen.Card {
-		onCard++
-	}
 	switch {
 	case s.plan.Options.Policy != placement.Nearest && !s.onSocket(p) && !slices.ContainsFunc(s.Ports, func(q int) bool { return !s.onSocket(q) }):
 		rule, fix = s.whyOffSocket(port)
-		return "It is no farther, but it is not on the rank's socket. " + rule, fix
+		return rule, fix
 	case port.Cable != 0 && slices.ContainsFunc(s.ports, func(other topology.PortRef) bool { return s.sharesBusyCable(port, other) }):
 		return "It is no farther, but its cable is in use through another port: " + s.loadOn(p), fix
-	case onPort > 0 || onCard > 0:
-		return "It is no farther, but the load is better elsewhere: " + s.loadOn(p), fix
+	case s.Verdicts[p].Cause == placement.CauseLoad:
+		return "It is no farther, but it is busier: " + s.loadOn(p), fix
 	case port.Rate.Known() && port.Rate < chosen.Rate, port.Card.Link.Known() && port.Card.Link < chosen.Card.Link:
 		return "It is no farther, but it is slower: " + s.loadOn(p), fix
 	default:
-		return "It is no farther and no busier, but the slowest rank would gain nothing by it, and ties go by PCI order: " + s.loadOn(p), fix
+		return "It is no farther and no busier, but the job would gain nothing by it: " + s.loadOn(p), fix
 	}
 }
 
@@ -131,7 +126,7 @@ func (s *subject) onSocket(p int) bool { return s.views[s.ports[p].CardIndex].On
 
 func (s *subject) loadOn(p int) string {
 	rival := s.rival(p)
-	return fmt.Sprintf("it carries %s (%d on its card), and %s carries %d (%d on its card), this one included.",
+	return fmt.Sprintf("it carries %s (%d on its card), and the chosen %s carries %d (%d on its card).",
 		phrase.Count(s.loads[p], "rank"), s.cardLoad(p), s.ports[rival].Name(), s.loads[rival], s.cardLoad(rival))
 }
 
@@ -149,9 +144,9 @@ func (s *subject) whyUnknownLost(p int) string {
 
 func (s *subject) whyOffSocket(port topology.PortRef) (rule, fix string) {
 	if s.plan.Options.Policy == placement.Local {
-		return "Policy local keeps a rank on the ports of its own socket when that has any.", s.moveOr(port, "use --policy auto, which leaves the socket when the job gains by it")
+		return "It is on another socket, and policy local keeps a rank on its own.", s.moveOr(port, "use --policy auto, which leaves the socket when the job gains by it")
 	}
-	return "Policy auto takes a rank off its socket only where that speeds up the job's slowest rank, and here it would not.", s.moveOr(port, morePorts)
+	return "It is on another socket, and using it would not speed up the job.", s.moveOr(port, morePorts)
 }
 
 // moveOr suggests binding the rank beside the port, or else the alternative.

@@ -3,6 +3,7 @@ package ompilog
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
@@ -74,6 +75,9 @@ func Explain(ctx context.Context, log *Log, job placement.Job, nodes Nodes) (*Ex
 		e.Ranks = append(e.Ranks, verdict)
 	}
 	e.Summary = e.tally() + " " + bindingsSentence(e.BindingsFrom) + byPIDSentence(places)
+	if !slices.ContainsFunc(places, func(s rankPlace) bool { return !s.guessed }) {
+		e.Summary = "The log has no bindings, so railyard cannot tell whether Open MPI was right."
+	}
 	return e, nil
 }
 
@@ -94,9 +98,9 @@ func bindingsSentence(source Source) string {
 	case FromLog:
 		return "Bindings come from the log."
 	case FromFlags:
-		return "The log has no bindings, so they come from --np, --map-by and --bind-to, or their defaults."
+		return "The log has no bindings, so they come from --np, --map-by and --bind-to."
 	default:
-		return "Bindings come from the log where it has them, and otherwise from --np, --map-by and --bind-to, or their defaults."
+		return "Bindings come from the log where it has them, and otherwise from --np, --map-by and --bind-to."
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -40,30 +41,46 @@ const (
 	OtherDistances Cause = "other-distances"
 	// NotLogged means that the log lacks the lines that would tell.
 	NotLogged Cause = "not-logged"
+	// NoBindings means that neither the log nor the flags say where the rank ran.
+	NoBindings Cause = "no-bindings"
 )
 
 // Judgement is the verdict on one rank.
 type Judgement struct {
 	Verdict Verdict `json:"verdict"`
 	Cause   Cause   `json:"cause"`
-	Detail  string  `json:"detail"`
+	// Detail is what the rank did, and then why.
+	Detail string `json:"detail"`
+
+	outcome, why string
+}
+
+func newJudgement(verdict Verdict, cause Cause, outcome, why string) Judgement {
+	return Judgement{verdict, cause, phrase.Sentences(outcome, why), outcome, why}
 }
 
 // judge compares the devices that a rank used with its nearest.
 func judge(devices []Device, s rankPlace) Judgement {
 	used, skipped := choosing(devices, Used), choosing(devices, Skipped)
 	if len(used)+len(skipped) == 0 {
-		return Judgement{Uncertain, NotLogged, "The log does not say which devices it used. Run again with --mca btl_base_verbose 5 --tag-output."}
+		return newJudgement(Uncertain, NotLogged, "The log does not say which devices it used.", "Run again with --mca btl_base_verbose 5 --tag-output.")
+	}
+	if s.guessed {
+		return newJudgement(Uncertain, NoBindings, "It used "+cmp.Or(names(used), "no device that the log names")+".",
+			"Without bindings the distances are unknown. Give --map-by and --bind-to as the job had them, or run it again with --report-bindings.")
 	}
 	if !s.Bound && len(skipped) == 0 {
-		return Judgement{Right, Unbound, fmt.Sprintf("It was not bound, so Open MPI measured nothing and used %s. Bind it to keep its traffic on one socket.", names(used))}
+		return newJudgement(Right, Unbound, fmt.Sprintf("It was not bound, so Open MPI measured nothing and used %s.", names(used)), "Bind it to keep its traffic on one socket.")
 	}
 	verdict, outcome := compare(devices)
 	cause, why := diagnose(devices, s, verdict)
-	if cause == OtherDistances && s.source == FromFlags {
+	switch {
+	case cause == OtherDistances && s.source == FromFlags:
 		verdict = Uncertain
+	case cause == FailedLookup && verdict == Right:
+		outcome += " That was right only by luck."
 	}
-	return Judgement{verdict, cause, strings.TrimSpace(outcome + " " + why)}
+	return newJudgement(verdict, cause, outcome, why)
 }
 
 // compare judges the outcome alone.
@@ -134,12 +151,8 @@ func diagnose(devices []Device, s rankPlace, verdict Verdict) (Cause, string) {
 	case s.process.unbound && s.Bound:
 		return TakenAsUnbound, "Open MPI took the rank to be unbound although the launcher reports a binding, so it measured no distance and all devices tied."
 	case zeros > 0 && zeros < len(readings):
-		why := fmt.Sprintf("Open MPI could not tell where %s is, and a failed lookup reads as distance 0, which beats even a local card.",
+		return FailedLookup, fmt.Sprintf("Open MPI could not tell where %s is, and a failed lookup reads as distance 0, which beats even a local card.",
 			cmp.Or(names(lists.Where(devices, Device.loggedZero)), "a device"))
-		if verdict == Right {
-			why += " The choice was right only by luck."
-		}
-		return FailedLookup, why
 	case verdict == Right:
 		return "", ""
 	case zeros > 0 && usesFartherOnly(devices):

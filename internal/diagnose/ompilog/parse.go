@@ -2,6 +2,7 @@ package ompilog
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -54,6 +55,11 @@ func (p *parser) keep(text string) string {
 // Parse reads the output of one run of mpirun. It passes over all that is not
 // about devices or bindings, even within a line.
 func Parse(data []byte) (*Log, error) {
+	for magic, program := range map[string]string{"\x1f\x8b": "zcat", "BZh9": "bzcat", "\xfd7zXZ": "xzcat", "\x28\xb5\x2f\xfd": "zstdcat", "PK\x03\x04": "unzip -p"} {
+		if bytes.HasPrefix(data, []byte(magic)) {
+			return nil, fault.BadInput.Errorf("the log is compressed; pipe it in, as in '%s FILE | railyard explain --log -'", program)
+		}
+	}
 	p := parser{ranks: map[int]*rank{}, processes: map[origin]*process{}, texts: map[string]string{}}
 	known, lines := forms(), bufio.NewScanner(charset.NewReader(data))
 	// A progress bar can make one line of the whole log, and UTF-16 grows as it is decoded.

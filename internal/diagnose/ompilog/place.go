@@ -31,6 +31,8 @@ type rankPlace struct {
 	mapping.Binding
 	source  Source
 	process *process
+	// guessed is set when the binding is only what Open MPI would do by default.
+	guessed bool
 	// byPID is set when only the order of process IDs ties the process to this rank.
 	byPID bool
 }
@@ -120,8 +122,9 @@ func (l *Log) startingPlaces(ctx context.Context, job placement.Job, hostNamed m
 		return nil, fmt.Errorf("the log does not give every rank's binding, and the job's flags cannot either: %w", err)
 	}
 	places := make([]rankPlace, 0, plan.Size())
+	guessed := job.Mapping.MapBy.Object == mapping.Default && job.Mapping.BindTo.Object == mapping.Default && job.Mapping.Rankfile == nil
 	for rank := range plan.Ranks() {
-		places = append(places, rankPlace{host: rank.Host, Binding: rank.Binding, source: FromFlags})
+		places = append(places, rankPlace{host: rank.Host, Binding: rank.Binding, source: FromFlags, guessed: guessed})
 	}
 	return places, nil
 }
@@ -148,7 +151,7 @@ func (s *rankPlace) bind(number int, b binding, nodes Nodes) error {
 	if err != nil {
 		return err
 	}
-	s.source, s.Binding = FromLog, mapping.Binding{CPUs: node.Allowed}
+	s.source, s.guessed, s.Binding = FromLog, false, mapping.Binding{CPUs: node.Allowed}
 	if b.unbound() {
 		return nil
 	}

@@ -3,65 +3,119 @@ package ompilog
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 )
 
-// group is the ranks of which all the same is said.
+// longestCommand is the most lines of a launch line that are worth reading.
+const longestCommand = 17
+
+// Print writes the explanation for people: for each set of like hosts one cause, and what its like ranks did.
+func (e *Explanation) Print(page *report.Page) error {
+	tones := map[Verdict]report.Tone{Right: report.Good, Wrong: report.Bad, Uncertain: report.Caution}
+	page.Textf("%s", e.Summary)
+	for _, ranks := range e.onLikeHosts().All() {
+		page.Gap()
+		if why := mainCause(ranks); why != "" {
+			page.Textf("%s", why)
+			page.Gap()
+		}
+		for _, g := range foldLikeRanks(ranks) {
+			page.Paragraph(tones[g.Verdict], "", fmt.Sprintf("%s (%s, CPUs %s): %s", g.ranks(), report.Hosts(g.hosts), g.cpus, g.Verdict))
+			page.Paragraph(report.Plain, "", g.outcome)
+		}
+	}
+	if len(e.Ranks) == 1 && len(e.Ranks[0].Devices) > 0 {
+		page.Table(e.Ranks[0].table())
+	}
+	e.printFix(page)
+	return page.Flush()
+}
+
+func (e *Explanation) printFix(page *report.Page) {
+	if e.Command == "" || slices.ContainsFunc(e.Ranks, func(r Rank) bool { return r.Cause == NoBindings }) {
+		return
+	}
+	page.Gap()
+	if strings.Count(e.Command, "\n") >= longestCommand {
+		page.Textf("To give each rank the right ports, write 'railyard run' for mpirun, and -- before the program.")
+		return
+	}
+	page.Textf("To give each rank the ports that railyard uses, run this instead, with your other options:")
+	for line := range strings.Lines(e.Command) {
+		page.Verbatim(strings.TrimSuffix(line, "\n"))
+	}
+}
+
+// onLikeHosts gathers the ranks of the hosts of which the same things are said.
+func (e *Explanation) onLikeHosts() *lists.Groups[string, Rank] {
+	var byHost, alike lists.Groups[string, Rank]
+	for _, rank := range e.Ranks {
+		byHost.Add(rank.Host, rank)
+	}
+	for _, ranks := range byHost.All() {
+		said := map[string]bool{}
+		for _, rank := range ranks {
+			said[rank.Detail] = true
+		}
+		alike.Add(strings.Join(slices.Sorted(maps.Keys(said)), "\n"), ranks...)
+	}
+	return &alike
+}
+
+// mainCause returns the commonest cause among the wrong ranks or, if none has one, among all.
+func mainCause(ranks []Rank) (why string) {
+	weights := map[string]int{}
+	for _, rank := range ranks {
+		switch {
+		case rank.why == "":
+		case rank.Verdict == Wrong:
+			weights[rank.why] += len(ranks)
+		default:
+			weights[rank.why]++
+		}
+		if weights[rank.why] > weights[why] {
+			why = rank.why
+		}
+	}
+	return why
+}
+
+// group is the ranks that did the same.
 type group struct {
-	Rank
+	Judgement
 	numbers []int
 	hosts   []string
 	cpus    cpuset.Set
 }
 
-// Print writes the explanation for people, with like ranks together.
-func (e *Explanation) Print(page *report.Page) error {
-	tones := map[Verdict]report.Tone{Right: report.Good, Wrong: report.Bad, Uncertain: report.Caution}
-	page.Textf("%s", e.Summary)
-	for _, g := range e.groups() {
-		page.Gap()
-		page.Paragraph(tones[g.Verdict], "", fmt.Sprintf("%s (%s, CPUs %s): %s", g.ranks(), report.Hosts(g.hosts), g.cpus, g.Verdict))
-		page.Paragraph(report.Plain, "", g.Detail)
-		if len(g.Devices) > 0 {
-			page.Table(g.table())
-		}
+// foldLikeRanks takes the ranks host by host.
+func foldLikeRanks(ranks []Rank) (groups []group) {
+	var alike lists.Groups[string, Rank]
+	for _, rank := range ranks {
+		alike.Add(string(rank.Verdict)+rank.outcome, rank)
 	}
-	if e.Command != "" {
-		page.Gap()
-		page.Textf("To give each rank the ports that railyard uses, run this instead, with your other options:")
-		for line := range strings.Lines(e.Command) {
-			page.Verbatim(strings.TrimSuffix(line, "\n"))
+	for _, like := range alike.All() {
+		g := group{Judgement: like[0].Judgement}
+		for _, rank := range like {
+			g.numbers, g.hosts, g.cpus = append(g.numbers, rank.Number), append(g.hosts, rank.Host), cpuset.Union(g.cpus, rank.CPUs)
 		}
-	}
-	return page.Flush()
-}
-
-func (e *Explanation) groups() []*group {
-	var groups []*group
-	byKey, listed := map[string]*group{}, map[[2]string]bool{}
-	for _, rank := range e.Ranks {
-		key := fmt.Sprint(rank.Judgement, rank.table())
-		g := byKey[key]
-		if g == nil {
-			g = &group{Rank: rank}
-			byKey[key], groups = g, append(groups, g)
-		}
-		g.numbers, g.cpus = append(g.numbers, rank.Number), cpuset.Union(g.cpus, rank.CPUs)
-		if !listed[[2]string{key, rank.Host}] {
-			listed[[2]string{key, rank.Host}], g.hosts = true, append(g.hosts, rank.Host)
-		}
+		g.hosts = slices.Compact(g.hosts)
+		groups = append(groups, g)
 	}
 	return groups
 }
 
 // ranks names the group's ranks. JSON has those that a long list leaves out.
 func (g *group) ranks() string {
-	const longest = 200
+	const longest = 60
 	switch list := phrase.Ranges(g.numbers); {
 	case len(g.numbers) == 1:
 		return "Rank " + list

@@ -1,25 +1,42 @@
 package report
 
 import (
+	"slices"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
 )
 
-// Explanation writes why a rank has its ports: those first, then the others.
+// Explanation writes why a rank has its ports: those first, then the others. Ports of which the
+// same is said stand together. Asked about ports that the rank lacks, it leads with the verdict.
 func Explanation(page *Page, e *explain.Explanation) error {
-	page.Textf("%s", e.Summary)
+	var namesOf lists.Groups[explain.Port, string]
 	for _, chosen := range []bool{true, false} {
-		for _, port := range e.Ports {
-			if (port.Reason == placement.Chosen) != chosen {
-				continue
-			}
-			page.Gap()
-			page.Paragraph(reasonTone(port.Reason), "", port.Name+": "+string(port.Reason))
-			page.Paragraph(Plain, "  ", port.Detail)
-			if port.Fix != "" {
-				page.Paragraph(Plain, "  ", port.Fix)
-			}
+		for _, port := range lists.Where(e.Ports, func(p explain.Port) bool { return (p.Reason == placement.Chosen) == chosen }) {
+			namesOf.Add(explain.Port{Reason: port.Reason, Detail: port.Detail, Fix: port.Fix}, port.Name)
 		}
+	}
+	summaryFirst := len(e.Ports) == 0 || slices.ContainsFunc(e.Ports, func(p explain.Port) bool { return p.Reason == placement.Chosen })
+	if summaryFirst {
+		page.Textf("%s", e.Summary)
+	}
+	for port, names := range namesOf.All() {
+		if summaryFirst {
+			page.Gap()
+		}
+		page.Paragraph(reasonTone(port.Reason), "", strings.Join(names, ", ")+": "+string(port.Reason))
+		page.Paragraph(Plain, "  ", port.Detail)
+		if port.Fix != "" {
+			page.Paragraph(Plain, "  ", port.Fix)
+		}
+		if !summaryFirst {
+			page.Gap()
+		}
+	}
+	if !summaryFirst {
+		page.Textf("%s", e.Summary)
 	}
 	return page.Flush()
 }

@@ -54,8 +54,10 @@ const (
 	// Another card is nearer the rank's GPU.
 	Cause_CAUSE_FAR_FROM_GPU     Cause = 13
 	Cause_CAUSE_UNKNOWN_LOCALITY Cause = 14
-	// The load is better elsewhere.
+	// It is no farther, but it or its card carries more.
 	Cause_CAUSE_LOAD Cause = 15
+	// It is no farther and no busier, and would gain the job nothing.
+	Cause_CAUSE_TIE Cause = 20
 )
 
 // Enum value maps for Cause.
@@ -81,6 +83,7 @@ var (
 		13: "CAUSE_FAR_FROM_GPU",
 		14: "CAUSE_UNKNOWN_LOCALITY",
 		15: "CAUSE_LOAD",
+		20: "CAUSE_TIE",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":      0,
@@ -103,6 +106,7 @@ var (
 		"CAUSE_FAR_FROM_GPU":     13,
 		"CAUSE_UNKNOWN_LOCALITY": 14,
 		"CAUSE_LOAD":             15,
+		"CAUSE_TIE":              20,
 	}
 )
 
@@ -191,13 +195,15 @@ const (
 	Reason_REASON_CHOSEN      Reason = 1
 	// Farther than the chosen port.
 	Reason_REASON_TOO_FAR Reason = 2
-	// No farther, but the load is better elsewhere.
+	// No farther, but it or its card carries more.
 	Reason_REASON_BUSIER           Reason = 3
 	Reason_REASON_DOWN             Reason = 4
 	Reason_REASON_DRAINED          Reason = 5
 	Reason_REASON_EXCLUDED         Reason = 6
 	Reason_REASON_OTHER_FABRIC     Reason = 7
 	Reason_REASON_UNKNOWN_LOCALITY Reason = 8
+	// Slower than the chosen port, or only as good.
+	Reason_REASON_NO_BETTER Reason = 9
 )
 
 // Enum value maps for Reason.
@@ -212,6 +218,7 @@ var (
 		6: "REASON_EXCLUDED",
 		7: "REASON_OTHER_FABRIC",
 		8: "REASON_UNKNOWN_LOCALITY",
+		9: "REASON_NO_BETTER",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":      0,
@@ -223,6 +230,7 @@ var (
 		"REASON_EXCLUDED":         6,
 		"REASON_OTHER_FABRIC":     7,
 		"REASON_UNKNOWN_LOCALITY": 8,
+		"REASON_NO_BETTER":        9,
 	}
 )
 
@@ -1517,7 +1525,7 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\bdistance\x18\x04 \x01(\x01H\x00R\bdistance\x88\x01\x01\x12\x16\n" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12\x10\n" +
 	"\x03fix\x18\x06 \x01(\tR\x03fixB\v\n" +
-	"\t_distance*\xbc\x03\n" +
+	"\t_distance*\xcb\x03\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1542,13 +1550,14 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\x12CAUSE_FAR_FROM_GPU\x10\r\x12\x1a\n" +
 	"\x16CAUSE_UNKNOWN_LOCALITY\x10\x0e\x12\x0e\n" +
 	"\n" +
-	"CAUSE_LOAD\x10\x0f*>\n" +
+	"CAUSE_LOAD\x10\x0f\x12\r\n" +
+	"\tCAUSE_TIE\x10\x14*>\n" +
 	"\x05Limit\x12\x15\n" +
 	"\x11LIMIT_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"LIMIT_PCIE\x10\x01\x12\x0e\n" +
 	"\n" +
-	"LIMIT_PORT\x10\x02*\xca\x01\n" +
+	"LIMIT_PORT\x10\x02*\xe0\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rREASON_CHOSEN\x10\x01\x12\x12\n" +
@@ -1558,7 +1567,8 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\x0eREASON_DRAINED\x10\x05\x12\x13\n" +
 	"\x0fREASON_EXCLUDED\x10\x06\x12\x17\n" +
 	"\x13REASON_OTHER_FABRIC\x10\a\x12\x1b\n" +
-	"\x17REASON_UNKNOWN_LOCALITY\x10\bB?Z=github.com/railyard-hpc/railyard/proto/railyard/v1;railyardv1b\x06proto3"
+	"\x17REASON_UNKNOWN_LOCALITY\x10\b\x12\x14\n" +
+	"\x10REASON_NO_BETTER\x10\tB?Z=github.com/railyard-hpc/railyard/proto/railyard/v1;railyardv1b\x06proto3"
 
 var (
 	file_railyard_v1_plan_proto_rawDescOnce sync.Once
