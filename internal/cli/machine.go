@@ -30,6 +30,7 @@ func (m *machineFlags) add(cmd *cobra.Command) {
 // reading is a machine, and when its port states were read. That is zero when unknown.
 type reading struct {
 	*topology.Machine
+	// observedAt is zero for a file, whose own time may be that of a copy.
 	observedAt time.Time
 }
 
@@ -63,7 +64,7 @@ func (m *machineFlags) read(cmd *cobra.Command) (reading, error) {
 		if err != nil {
 			return reading{}, err
 		}
-		return parseExport("standard input", data, time.Time{})
+		return parseExport("standard input", data)
 	}
 	return readExport(m.topology)
 }
@@ -86,7 +87,7 @@ func readRoot(root string) (reading, error) {
 	if filepath.Clean(root) == "/" {
 		return reading{machine, time.Now()}, err
 	}
-	return reading{machine, modifiedAt(filepath.Join(root, "sys"))}, err
+	return reading{Machine: machine}, err
 }
 
 func readExport(path string) (reading, error) {
@@ -94,23 +95,15 @@ func readExport(path string) (reading, error) {
 	if err != nil {
 		return reading{}, ifMissing(err, "check the path, or make an export with 'lstopo --of xml FILE'")
 	}
-	return parseExport(path, data, modifiedAt(path))
+	return parseExport(path, data)
 }
 
-func parseExport(name string, data []byte, observedAt time.Time) (reading, error) {
+func parseExport(name string, data []byte) (reading, error) {
 	machine, err := hwloc.Parse(data)
 	if err != nil {
 		return reading{}, fmt.Errorf("%s: %w", name, err)
 	}
-	return reading{machine, observedAt}, nil
-}
-
-// modifiedAt is zero for a pipe, whose time says nothing of what flows through it.
-func modifiedAt(path string) time.Time {
-	if info, err := os.Stat(path); err == nil && (info.Mode().IsRegular() || info.IsDir()) {
-		return info.ModTime()
-	}
-	return time.Time{}
+	return reading{Machine: machine}, nil
 }
 
 func isThisHost(name string) bool { return topology.SameHost(name, thisHost()) }

@@ -49,19 +49,18 @@ func Bottleneck(layout *placement.Layout) string {
 	}
 }
 
-// linkWords names a PCIe link by its payload. The sources give only its speed,
-// which fits several widths, so the usual one is named as an equal.
+// linkWords names a PCIe link by its raw speed, as show does. The sources give only
+// that speed, which fits several widths, so the usual one is named as an equal.
 func linkWords(link topology.Speed) string {
 	if !link.Known() {
 		return "PCIe link of unknown speed"
 	}
-	payload := math.Round(float64(placement.PCIeBandwidth(&topology.Card{Link: link})))
 	const gen3Lane = 8 * 128.0 / 130
 	like := map[float64]string{4: "gen3 x4", 8: "gen3 x8", 16: "gen3 x16", 32: "gen4 x16", 64: "gen5 x16", 128: "gen6 x16"}
 	if width, usual := like[math.Round(10*float64(link)/gen3Lane)/10]; usual {
-		return fmt.Sprintf("PCIe link of %v Gb/s (as %s)", payload, width)
+		return fmt.Sprintf("PCIe link of %v (as %s)", link, width)
 	}
-	return fmt.Sprintf("PCIe link of %v Gb/s", max(payload, 1))
+	return fmt.Sprintf("PCIe link of %v", link)
 }
 
 func ranksUsing(layout *placement.Layout, matches func(port int) bool) int {

@@ -2,16 +2,22 @@ package doctor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
-// Print writes the report for people.
+// Print writes the report for people: the gravest first, and on one line the skipped checks that have no advice.
 func (r Report) Print(page *report.Page) error {
 	const indent = "         "
 	tones := map[Status]report.Tone{OK: report.Good, Skipped: report.Faint, Warn: report.Caution, Fail: report.Bad}
-	for _, result := range r.Checks {
+	var skipped []string
+	for _, result := range slices.SortedStableFunc(slices.Values(r.Checks), func(a, b Result) int { return b.Status.gravity() - a.Status.gravity() }) {
+		if result.Status == Skipped && result.Fix == "" {
+			skipped = append(skipped, result.ID)
+			continue
+		}
 		page.Paragraph(tones[result.Status], fmt.Sprintf("%-*s", len(indent), result.Status), result.ID)
 		page.Paragraph(report.Plain, indent, result.Detail)
 		label := "Fix: "
@@ -27,6 +33,9 @@ func (r Report) Print(page *report.Page) error {
 				label = ""
 			}
 		}
+	}
+	if skipped != nil {
+		page.Paragraph(report.Faint, fmt.Sprintf("%-*s", len(indent), Skipped), strings.Join(skipped, ", ")+" (--format json says why)")
 	}
 	page.Gap()
 	page.Textf("%d ok, %d warn, %d fail, %d skipped.", r.Count(OK), r.Count(Warn), r.Count(Fail), r.Count(Skipped))

@@ -49,10 +49,10 @@ const (
 type Judgement struct {
 	Verdict Verdict `json:"verdict"`
 	Cause   Cause   `json:"cause"`
-	// Detail is what the rank did, and then why.
-	Detail string `json:"detail"`
-
-	outcome, why string
+	// Detail is Outcome, which says what the rank did, and then Why.
+	Detail  string `json:"detail"`
+	Outcome string `json:"-"`
+	Why     string `json:"-"`
 }
 
 func newJudgement(verdict Verdict, cause Cause, outcome, why string) Judgement {

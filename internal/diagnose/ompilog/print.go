@@ -29,7 +29,7 @@ func (e *Explanation) Print(page *report.Page) error {
 		}
 		for _, g := range foldLikeRanks(ranks) {
 			page.Paragraph(tones[g.Verdict], "", fmt.Sprintf("%s (%s, CPUs %s): %s", g.ranks(), report.Hosts(g.hosts), g.cpus, g.Verdict))
-			page.Paragraph(report.Plain, "", g.outcome)
+			page.Paragraph(report.Plain, "", g.Outcome)
 		}
 	}
 	if len(e.Ranks) == 1 && len(e.Ranks[0].Devices) > 0 {
@@ -75,14 +75,14 @@ func mainCause(ranks []Rank) (why string) {
 	weights := map[string]int{}
 	for _, rank := range ranks {
 		switch {
-		case rank.why == "":
+		case rank.Why == "":
 		case rank.Verdict == Wrong:
-			weights[rank.why] += len(ranks)
+			weights[rank.Why] += len(ranks)
 		default:
-			weights[rank.why]++
+			weights[rank.Why]++
 		}
-		if weights[rank.why] > weights[why] {
-			why = rank.why
+		if weights[rank.Why] > weights[why] {
+			why = rank.Why
 		}
 	}
 	return why
@@ -100,7 +100,7 @@ type group struct {
 func foldLikeRanks(ranks []Rank) (groups []group) {
 	var alike lists.Groups[string, Rank]
 	for _, rank := range ranks {
-		alike.Add(string(rank.Verdict)+rank.outcome, rank)
+		alike.Add(string(rank.Verdict)+rank.Outcome, rank)
 	}
 	for _, like := range alike.All() {
 		g := group{Judgement: like[0].Judgement}
