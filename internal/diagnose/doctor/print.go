@@ -14,7 +14,8 @@ func (r Report) Print(page *report.Page) error {
 	tones := map[Status]report.Tone{OK: report.Good, Skipped: report.Faint, Warn: report.Caution, Fail: report.Bad}
 	var skipped []string
 	for _, result := range slices.SortedStableFunc(slices.Values(r.Checks), func(a, b Result) int { return b.Status.gravity() - a.Status.gravity() }) {
-		if result.Status == Skipped && result.Fix == "" {
+		// The first check is skipped only on a node without ports, which is worth saying.
+		if result.Status == Skipped && result.Fix == "" && result.ID != r.Checks[0].ID {
 			skipped = append(skipped, result.ID)
 			continue
 		}
