@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
@@ -21,6 +22,7 @@ type hostProblem struct {
 }
 
 func newHostProblem(hg *hostGroup, shape mapping.Shape, gpus [][]int, options Options) *hostProblem {
+	options.RemoteFactor = cmp.Or(options.RemoteFactor, hg.node.RemoteFactor)
 	return &hostProblem{
 		hostGroup: hg, shape: shape, gpus: gpus, options: options, classes: classify(hg, shape.Bindings, gpus),
 		scale: 1, byFactor: map[float64]*assign.Problem{},
@@ -67,7 +69,7 @@ func (h *hostProblem) solve(ctx context.Context, c candidate) ([]assign.Group, e
 	if c.librarysOwn {
 		return h.librarysOwn(), ctx.Err()
 	}
-	return h.atFactor(c.balancedAt).With(h.choices(c)).Solve(ctx)
+	return h.atFactor(h.options.remoteFactors()[c.balancedAt]).With(h.choices(c)).Solve(ctx)
 }
 
 // sameForEachClass gives all the ranks of a class the same ports.

@@ -40,8 +40,9 @@ type Options struct {
 	PortsPerRank int
 	// MaxPortsPerRank bounds the planner's choice. Zero means no bound.
 	MaxPortsPerRank int
-	// RemoteFactor is from 0.01 to 1. Zero means that it is unknown, and the plan must
-	// do well at 1, 0.7 and 0.5. A plan holds the factor that its predictions are for.
+	// RemoteFactor is from 0.01 to 1. Zero leaves it to each host's Node.RemoteFactor, and where that
+	// is unknown too the plan must do well at 1, 0.7 and 0.5. A plan holds the factor that its
+	// predictions are for, or zero if they are for the hosts' own.
 	RemoteFactor float64
 	GPUsPerRank  int
 	// Include and Exclude hold exact device or device:port names.
@@ -51,9 +52,6 @@ type Options struct {
 
 // MaxPortsPerRank is the most ports that a job may ask for each rank.
 const MaxPortsPerRank = 64
-
-// minRemoteFactor is far below any real machine's, and keeps costs in a range that adds up exactly enough.
-const minRemoteFactor = 0.01
 
 // ParsePolicy reads the name of a policy.
 func ParsePolicy(name string) (Policy, error) {
@@ -66,13 +64,11 @@ func ParsePolicy(name string) (Policy, error) {
 
 // ParseRemoteFactor reads a value for Options.RemoteFactor.
 func ParseRemoteFactor(text string) (float64, error) {
-	if factor, err := strconv.ParseFloat(text, 64); err == nil && validRemoteFactor(factor) {
+	if factor, err := strconv.ParseFloat(text, 64); err == nil && topology.ValidRemoteFactor(factor) {
 		return factor, nil
 	}
-	return 0, fault.Invalid.Errorf("give a number of at least %v and at most 1, such as %v", minRemoteFactor, DefaultRemoteFactor)
+	return 0, fault.Invalid.Errorf("give a number of at least %v and at most 1, such as %v", topology.MinRemoteFactor, DefaultRemoteFactor)
 }
-
-func validRemoteFactor(factor float64) bool { return factor >= minRemoteFactor && factor <= 1 }
 
 // Validate reports what is wrong with the job's mapping and options on any hosts.
 func (j Job) Validate() error {
@@ -88,8 +84,8 @@ func (o Options) withDefaults() (Options, error) {
 	switch {
 	case o.PortsPerRank < 0 || o.PortsPerRank > MaxPortsPerRank || o.MaxPortsPerRank < 0:
 		err = fault.Invalid.Errorf("a rank cannot have %d ports; ask for 1 to %d, or auto", cmp.Or(o.PortsPerRank, o.MaxPortsPerRank), MaxPortsPerRank)
-	case o.RemoteFactor != 0 && !validRemoteFactor(o.RemoteFactor):
-		err = fault.Invalid.Errorf("the remote factor is %v; give one from %v to 1, such as %v", o.RemoteFactor, minRemoteFactor, DefaultRemoteFactor)
+	case o.RemoteFactor != 0 && !topology.ValidRemoteFactor(o.RemoteFactor):
+		err = fault.Invalid.Errorf("the remote factor is %v; give one from %v to 1, such as %v", o.RemoteFactor, topology.MinRemoteFactor, DefaultRemoteFactor)
 	case len(o.Include)+len(o.Exclude) > topology.MaxPorts:
 		err = fault.TooLarge.Errorf("the job includes and excludes more than the limit of %d names; name devices in place of their ports", topology.MaxPorts)
 	case o.GPUsPerRank < 0:

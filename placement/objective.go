@@ -24,8 +24,8 @@ const (
 // shares holds the slowest rank's share at each remote factor.
 type shares [3]float64
 
-// remoteFactors returns the costs of crossing sockets that plans are scored at: the one that
-// the job gives, or else the whole range of published figures.
+// remoteFactors returns the costs of crossing sockets that a host is scored at: the one that
+// the job or the site file gives, or else the whole range of published figures.
 func (o Options) remoteFactors() [3]float64 {
 	if o.RemoteFactor != 0 {
 		return [3]float64{o.RemoteFactor, o.RemoteFactor, o.RemoteFactor}
@@ -50,8 +50,8 @@ type candidate struct {
 	ports int
 	// offSocket lets a rank have the ports of any socket.
 	offSocket bool
-	// balancedAt is the remote factor at which the ports' loads are evened out.
-	balancedAt float64
+	// balancedAt is the position, among a host's remoteFactors, of the one at which its ports' loads are evened out.
+	balancedAt int
 	// librarysOwn gives each rank the ports that UCX would take by itself.
 	librarysOwn bool
 }
@@ -64,13 +64,17 @@ func (j *jobPlanner) candidates(hosts []*hostProblem) []candidate {
 			most = max(most, min(len(h.usable()), mostAutoPorts, j.libraryLimit()))
 		}
 	}
-	factors := j.Options.remoteFactors()
+	const highest, middle = 0, 1
+	balances := []int{middle}
+	if slices.ContainsFunc(hosts, func(h *hostProblem) bool { return h.options.RemoteFactor == 0 }) {
+		balances = append(balances, highest)
+	}
 	var candidates []candidate
 	for ports := fewest; ports <= max(fewest, most); ports++ {
-		candidates = append(candidates, candidate{ports: ports, balancedAt: factors[1]})
+		candidates = append(candidates, candidate{ports: ports, balancedAt: middle})
 		if j.Options.Policy == Auto {
-			for _, factor := range slices.Compact([]float64{factors[1], factors[0]}) {
-				candidates = append(candidates, candidate{ports: ports, offSocket: true, balancedAt: factor})
+			for _, at := range balances {
+				candidates = append(candidates, candidate{ports: ports, offSocket: true, balancedAt: at})
 			}
 		}
 	}

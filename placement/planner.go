@@ -98,7 +98,9 @@ func solve(ctx context.Context, mapped *mapping.Result, options Options, part Ho
 	if err := j.layOut(ctx, hosts, part.Incomplete); err != nil {
 		return nil, err
 	}
-	j.Options.RemoteFactor = options.predictedFactor()
+	if !slices.ContainsFunc(hostGroups, func(hg *hostGroup) bool { return hg.node.RemoteFactor != 0 }) {
+		j.Options.RemoteFactor = options.predictedFactor()
+	}
 	return j.Plan, nil
 }
 

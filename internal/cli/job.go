@@ -53,7 +53,7 @@ func (o *optionFlags) add(cmd *cobra.Command) {
 	cmdline.AddChoice(cmd, &o.options.Policy, "policy", "POLICY", "which ports a rank may use", placement.Auto, placement.Local, placement.Nearest)
 	flags.Var(parsed(&o.options.PortsPerRank, "N", parsePortsPerRank), "ports-per-rank", "ports for each rank, or auto (default auto)")
 	flags.Var(parsed(&o.options.RemoteFactor, "F", placement.ParseRemoteFactor), "remote-factor",
-		"speed of a byte that crosses sockets, against a local one (default 0.7, or 1 for cards of up to 10 Gb/s)")
+		"speed of a byte that crosses sockets, against a local one (default the site file's, or unknown)")
 	flags.Var(parsed(&o.options.GPUsPerRank, "N", atLeast(0)), "gpus-per-rank", "give each rank N GPUs, and the CPUs and ports beside them")
 	flags.Var(portList(&o.options.Include), "include", "use only these devices or ports, such as mlx5_0,mlx5_1:2")
 	flags.Var(portList(&o.options.Exclude), "exclude", "never use these devices or ports")

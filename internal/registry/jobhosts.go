@@ -43,7 +43,7 @@ func (reg *Registry) jobTopologies(ctx context.Context, records []*Record) (node
 
 // correctable writes down all that site rules and drains can change, without their labels.
 func correctable(node *topology.Node) string {
-	var text []byte
+	text := fmt.Appendln(nil, node.RemoteFactor)
 	for _, port := range node.Ports() {
 		text = fmt.Appendln(text, port.Drain != nil, port.ExcludedBy != "", float64(port.Rate), port.Card.NUMA, port.Fabric.Name)
 	}

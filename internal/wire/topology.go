@@ -63,6 +63,9 @@ func EncodeTopology(node *topology.Node) *pb.Topology {
 		Gpus:      each(node.GPUs, encodeGPU),
 		IoUnknown: node.IOUnknown,
 		Slingshot: node.Slingshot,
+
+		RemoteFactor:      unlessZero(node.RemoteFactor),
+		RemoteFactorSetBy: node.RemoteFactorSetBy,
 	}
 }
 
@@ -111,6 +114,9 @@ func (d *decoder) topology(m *pb.Topology) *topology.Node {
 		GPUs:      each(m.GetGpus(), d.gpu),
 		IOUnknown: m.GetIoUnknown(),
 		Slingshot: m.GetSlingshot(),
+
+		RemoteFactor:      d.measure(m.GetRemoteFactor(), "remote_factor"),
+		RemoteFactorSetBy: m.GetRemoteFactorSetBy(),
 	}
 }
 

@@ -49,6 +49,7 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 	add(false, onHosts(plan, unknownStateNote))
 	add(false, onHosts(plan, estimatedNote))
 	add(false, onHosts(plan, bondNote))
+	add(false, onHosts(plan, measuredNote))
 	add(false, planesNote(plan))
 	add(false, reachNote(plan))
 	add(false, ageNote(plan, now))
@@ -190,6 +191,27 @@ func bondNote(_ *placement.Plan, layout *placement.Layout) string {
 		return ""
 	}
 	return fmt.Sprintf("The rate of %s is the sum of a bond's members. One queue pair uses one member, so a lone pair of ranks gets less.", phrase.List(names))
+}
+
+// measuredNote cites the site rules that put figures in place of the planner's assumptions.
+func measuredNote(plan *placement.Plan, layout *placement.Layout) string {
+	var figures []string
+	if node := layout.Node; plan.Options.RemoteFactor == 0 && node.RemoteFactor != 0 {
+		figures = append(figures, fmt.Sprintf("the remote factor %v from %s", node.RemoteFactor, node.RemoteFactorSetBy))
+	}
+	var ratedBy lists.Groups[string, string]
+	for p, port := range layout.Node.Ports() {
+		if port.RateSetBy != "" && layout.Unusable[p] == "" {
+			ratedBy.Add(port.RateSetBy, port.Name())
+		}
+	}
+	for rule, ports := range ratedBy.All() {
+		figures = append(figures, fmt.Sprintf("the rate of %s from %s", phrase.List(ports), rule))
+	}
+	if figures == nil {
+		return ""
+	}
+	return fmt.Sprintf("The plan rests on %s.", phrase.List(figures))
 }
 
 func fewerPortsNote(plan *placement.Plan, layout *placement.Layout) string {

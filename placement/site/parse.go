@@ -126,7 +126,7 @@ func (p *parser) rule(position int, keys map[string]any) rule {
 		}
 	}
 	if !acts {
-		p.note(place{rule: position}, "the rule does nothing; give it exclude, fabric, numa or rate")
+		p.note(place{rule: position}, "the rule does nothing; give it exclude, fabric, numa, rate or remote_factor")
 	}
 	return r
 }

@@ -44,6 +44,8 @@ type rule struct {
 	fabric  string
 	numa    []int
 	rate    topology.Speed
+	// remoteFactor is for the whole host.
+	remoteFactor float64
 }
 
 // Apply returns the node as the site's rules for that host correct it; of two
@@ -141,6 +143,9 @@ func (r *rule) apply(host string, node *topology.Node) error {
 			return fault.BadInput.Errorf("the site rule at %s names NUMA node %d, but host %s has only %s; correct its numa or its hosts",
 				r.label, id, host, numaIDs(node))
 		}
+	}
+	if r.remoteFactor != 0 {
+		node.RemoteFactor, node.RemoteFactorSetBy = r.remoteFactor, r.label
 	}
 	for _, port := range node.Ports() {
 		if !r.selects(port.Port) {

@@ -171,8 +171,8 @@ func TestSampleIsInertUntilUncommented(t *testing.T) {
 		t.Fatal(err)
 	}
 	uncommented := regexp.MustCompile(`(?m)^#(\S)`).ReplaceAllString(string(data), "$1")
-	if shipped, all := len(parse(t, string(data)).rules), len(parse(t, uncommented).rules); shipped != 0 || all != 5 {
-		t.Errorf("got %d rules as shipped and %d uncommented, want 0 and 5", shipped, all)
+	if shipped, all := len(parse(t, string(data)).rules), len(parse(t, uncommented).rules); shipped != 0 || all != 6 {
+		t.Errorf("got %d rules as shipped and %d uncommented, want 0 and 6", shipped, all)
 	}
 }
 

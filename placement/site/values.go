@@ -16,7 +16,7 @@ const (
 	maxFabricName = 64
 	maxReason     = 500
 	// The bounds of a rate in Gb/s catch one that is written in another unit.
-	minRate, maxRate = 0.1, 10000
+	minRate, maxRate = 0.0001, 10000
 )
 
 // set takes one key of a rule with its TOML value, and returns all that is wrong with it.
@@ -35,10 +35,12 @@ func (r *rule) set(key string, value any) []error {
 		err = r.setNUMA(value)
 	case "rate":
 		err = r.setRate(value)
+	case "remote_factor":
+		err = r.setRemoteFactor(value)
 	case "reason":
 		err = r.setReason(value)
 	default:
-		err = fmt.Errorf("unknown key %.40q; a rule has hosts, ports, exclude, fabric, numa, rate and reason", key)
+		err = fmt.Errorf("unknown key %.40q; a rule has hosts, ports, exclude, fabric, numa, rate, remote_factor and reason", key)
 	}
 	if err != nil {
 		return []error{err}
@@ -144,11 +146,24 @@ func (r *rule) setNUMA(value any) error {
 	return nil
 }
 
-func (r *rule) setRate(value any) error {
-	rate, _ := value.(float64)
+// number reads a value with or without a fraction. Anything else is 0.
+func number(value any) float64 {
 	if whole, ok := value.(int64); ok {
-		rate = float64(whole)
+		return float64(whole)
 	}
+	fraction, _ := value.(float64)
+	return fraction
+}
+
+func (r *rule) setRemoteFactor(value any) error {
+	if r.remoteFactor = number(value); !topology.ValidRemoteFactor(r.remoteFactor) {
+		return fmt.Errorf("remote_factor must be a number from %v to 1, without quotes, such as 0.7", topology.MinRemoteFactor)
+	}
+	return nil
+}
+
+func (r *rule) setRate(value any) error {
+	rate := number(value)
 	if math.IsNaN(rate) || rate < minRate || rate > maxRate {
 		return fmt.Errorf("rate must be a number of Gb/s from %v to %v, without quotes or a unit, such as 200", minRate, maxRate)
 	}

@@ -37,6 +37,10 @@ type Node struct {
 	IOUnknown bool
 	// Slingshot is set when the node has a Slingshot adapter, which is no verbs device and is not planned.
 	Slingshot bool
+	// RemoteFactor is the speed of a byte that crosses sockets, against one that does not.
+	// It is zero unless a site rule gives it, and RemoteFactorSetBy then names the rule.
+	RemoteFactor      float64
+	RemoteFactorSetBy string
 }
 
 // NUMANode is a bank of memory and the CPUs beside it.

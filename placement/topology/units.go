@@ -85,3 +85,9 @@ func rounded(value float64) string {
 	}
 	return strconv.FormatFloat(math.Round(value*100)/100, 'f', -1, 64)
 }
+
+// MinRemoteFactor is far below any real machine's, and keeps costs in a range that adds up exactly enough.
+const MinRemoteFactor = 0.01
+
+// ValidRemoteFactor reports whether a number can be the speed of a byte that crosses sockets, against a local one.
+func ValidRemoteFactor(factor float64) bool { return factor >= MinRemoteFactor && factor <= 1 }

@@ -53,6 +53,9 @@ func (n *Node) Validate() error {
 	if err := n.checkCounts(); err != nil {
 		return err
 	}
+	if n.RemoteFactor != 0 && !ValidRemoteFactor(n.RemoteFactor) {
+		return inconsistent(fmt.Errorf("its remote factor is %v", n.RemoteFactor))
+	}
 	for _, check := range []func() error{n.checkNUMA, n.checkCPUs, n.checkLatency, n.checkCards, n.checkGPUs} {
 		if err := check(); err != nil {
 			return inconsistent(err)

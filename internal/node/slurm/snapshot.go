@@ -67,6 +67,7 @@ func withDecisions(fresh, earlier *topology.Node) *topology.Node {
 		return fresh
 	}
 	node, before := fresh.WithOwnCards(), earlier.Ports()
+	node.RemoteFactor, node.RemoteFactorSetBy = earlier.RemoteFactor, earlier.RemoteFactorSetBy
 	for _, port := range node.Ports() {
 		old, found := samePort(port, before)
 		if !found {

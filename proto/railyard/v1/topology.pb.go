@@ -397,9 +397,12 @@ type Topology struct {
 	// Set when the source left out the I/O devices, so that having no cards means nothing.
 	IoUnknown bool `protobuf:"varint,9,opt,name=io_unknown,json=ioUnknown,proto3" json:"io_unknown,omitempty"`
 	// Set when the node has a Slingshot adapter, which is not planned.
-	Slingshot     bool `protobuf:"varint,10,opt,name=slingshot,proto3" json:"slingshot,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Slingshot bool `protobuf:"varint,10,opt,name=slingshot,proto3" json:"slingshot,omitempty"`
+	// The speed of a byte that crosses sockets, against one that does not, and the site rule that gave it.
+	RemoteFactor      *float64 `protobuf:"fixed64,11,opt,name=remote_factor,json=remoteFactor,proto3,oneof" json:"remote_factor,omitempty"`
+	RemoteFactorSetBy string   `protobuf:"bytes,12,opt,name=remote_factor_set_by,json=remoteFactorSetBy,proto3" json:"remote_factor_set_by,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Topology) Reset() {
@@ -500,6 +503,20 @@ func (x *Topology) GetSlingshot() bool {
 		return x.Slingshot
 	}
 	return false
+}
+
+func (x *Topology) GetRemoteFactor() float64 {
+	if x != nil && x.RemoteFactor != nil {
+		return *x.RemoteFactor
+	}
+	return 0
+}
+
+func (x *Topology) GetRemoteFactorSetBy() string {
+	if x != nil {
+		return x.RemoteFactorSetBy
+	}
+	return ""
 }
 
 // A bank of memory and the CPUs beside it.
@@ -1194,7 +1211,7 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x03lid\x18\x02 \x01(\rH\x00R\x03lid\x88\x01\x01\x12\x17\n" +
 	"\x04guid\x18\x03 \x01(\tH\x01R\x04guid\x88\x01\x01B\x06\n" +
 	"\x04_lidB\a\n" +
-	"\x05_guid\"\xef\x02\n" +
+	"\x05_guid\"\xdc\x03\n" +
 	"\bTopology\x12\x18\n" +
 	"\asockets\x18\x01 \x03(\tR\asockets\x12\x14\n" +
 	"\x05cores\x18\x02 \x03(\tR\x05cores\x12\x1b\n" +
@@ -1208,7 +1225,10 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\n" +
 	"io_unknown\x18\t \x01(\bR\tioUnknown\x12\x1c\n" +
 	"\tslingshot\x18\n" +
-	" \x01(\bR\tslingshot\"H\n" +
+	" \x01(\bR\tslingshot\x12(\n" +
+	"\rremote_factor\x18\v \x01(\x01H\x00R\fremoteFactor\x88\x01\x01\x12/\n" +
+	"\x14remote_factor_set_by\x18\f \x01(\tR\x11remoteFactorSetByB\x10\n" +
+	"\x0e_remote_factor\"H\n" +
 	"\bNumaNode\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x05R\x02id\x12\x12\n" +
 	"\x04cpus\x18\x02 \x01(\tR\x04cpus\x12\x18\n" +
@@ -1371,6 +1391,7 @@ func file_railyard_v1_topology_proto_init() {
 		return
 	}
 	file_railyard_v1_topology_proto_msgTypes[1].OneofWrappers = []any{}
+	file_railyard_v1_topology_proto_msgTypes[2].OneofWrappers = []any{}
 	file_railyard_v1_topology_proto_msgTypes[6].OneofWrappers = []any{}
 	file_railyard_v1_topology_proto_msgTypes[7].OneofWrappers = []any{}
 	file_railyard_v1_topology_proto_msgTypes[9].OneofWrappers = []any{}

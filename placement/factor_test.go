@@ -1,0 +1,39 @@
+package placement_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/mapping"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+func TestEachHostIsPlannedAtItsOwnRemoteFactor(t *testing.T) {
+	var nodes []*topology.Node
+	job := placement.Job{Mapping: byCore(36, mapping.Core)}
+	for i, factor := range []float64{1, 0.7, 0.5} {
+		nodes, job.Hosts = append(nodes, withRails(200, 0, 1)), append(job.Hosts, mapping.Host{Name: "abc"[i : i+1], Slots: 12})
+		nodes[i].RemoteFactor = factor
+	}
+	for given, want := range map[float64][][]int{0: {{6, 6}, {7, 5}, {8, 4}}, 1: {{6, 6}, {6, 6}, {6, 6}}} {
+		job.RemoteFactor = given
+		plan, err := placement.Solve(t.Context(), job, nodes)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for i, host := range plan.Hosts {
+			layout := &plan.Layouts[host.Shape]
+			if !slices.Equal(layout.Loads(), want[i]) {
+				t.Errorf("given %v, host %s is loaded %v; want %v", given, host.Host, layout.Loads(), want[i])
+			}
+			var ports [][]int
+			for _, seat := range layout.Seats {
+				ports = append(ports, seat.Ports)
+			}
+			if again := plan.Predict(layout, ports).WorstShare; again.String() != layout.Prediction.WorstShare.String() {
+				t.Errorf("given %v, host %s is predicted %v, and then %v", given, host.Host, layout.Prediction.WorstShare, again)
+			}
+		}
+	}
+}
