@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
@@ -15,7 +16,7 @@ const useALine = "use --format mpirun or 'railyard run', which carry anything"
 // writeAppfile writes no comment and no blank line, which crash Open MPI 5.
 // Every rank goes through taskset, as mpirun binds by itself unless told not to.
 func (l *launch) writeAppfile(out *bufio.Writer) error {
-	global, local, err := l.sortOptions(openMPIOptions())
+	global, local, err := l.sortOptions(dialect.OpenMPI)
 	if err != nil {
 		return err
 	}

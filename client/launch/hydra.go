@@ -6,13 +6,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 )
 
 // hydraLine leaves binding to taskset: hydra binds nothing unless asked, and
 // what Intel MPI binds at launch is overridden.
 func (l *launch) hydraLine() (line, error) {
-	global, local, err := l.sortOptions(hydraOptions())
+	global, local, err := l.sortOptions(dialect.Hydra)
 	if l.Library.Family == IntelMPI {
 		return line{options: global, opening: func(rank placement.Rank) []string {
 			return append([]string{"-n", "1", "-host", rank.Host}, local...)
@@ -49,7 +50,7 @@ func (l *launch) hostRuns() iter.Seq[string] {
 
 // hydraPlacing is openMPIPlacing for hydra. It places only; railyard exec binds.
 func (l *launch) hydraPlacing(save Saver) (global, local []string, err error) {
-	if global, local, err = l.sortOptions(hydraOptions()); err != nil {
+	if global, local, err = l.sortOptions(dialect.Hydra); err != nil {
 		return nil, nil, err
 	}
 	hosts, err := saveText(save, func(out *bufio.Writer) error {

@@ -7,13 +7,14 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
 func (l *launch) openMPILine() (line, error) {
-	global, local, err := l.sortOptions(openMPIOptions())
+	global, local, err := l.sortOptions(dialect.OpenMPI)
 	if err != nil {
 		return line{}, err
 	}
@@ -87,7 +88,7 @@ func (l *launch) ranksShareCPUs() bool {
 // openMPIPlacing returns the options that place the ranks of a job with one
 // context for each program, and those that go before each program.
 func (l *launch) openMPIPlacing(save Saver) (global, local []string, err error) {
-	if global, local, err = l.sortOptions(openMPIOptions()); err != nil {
+	if global, local, err = l.sortOptions(dialect.OpenMPI); err != nil {
 		return nil, nil, err
 	}
 	var binding []string

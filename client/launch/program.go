@@ -45,7 +45,7 @@ func shareRanks(programs []Program, size int) ([]Program, error) {
 			return nil, fault.Invalid.Errorf("the program's name is empty; write it after --, as in -- ./a.out")
 		}
 		if name := program.Args[0]; name[0] == '-' {
-			return nil, fault.Invalid.Errorf("%.60q is no program; options for the launcher go in --launcher-args, and the program comes first after --", name)
+			return nil, fault.Invalid.Errorf("%.60q is no program; options for the launcher go before -- or in --launcher-args, and the program comes first after --", name)
 		}
 		if slices.ContainsFunc(program.Args, func(word string) bool { return strings.Contains(word, "\x00") }) {
 			return nil, fault.Invalid.Errorf("an argument of %.60q holds a NUL byte, which no program can be given", program.Args[0])

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -110,7 +111,7 @@ func (l *launch) srunArguments(start Start) ([]string, error) {
 
 // srunPlacing returns the user's options and those that put each rank on its host.
 func (l *launch) srunPlacing(save Saver) ([]string, error) {
-	global, _, err := l.sortOptions(srunOptions())
+	global, _, err := l.sortOptions(dialect.Srun)
 	if err != nil {
 		return nil, err
 	}

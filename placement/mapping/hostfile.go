@@ -9,7 +9,8 @@ import (
 )
 
 // ParseHostfile reads a hostfile as Open MPI (n1 slots=4 max_slots=8), MPICH
-// (n1:4) or PBS (a line for each slot) has it. A line ^n1 leaves a host out.
+// (n1:4), PBS (a line for each slot) or Grid Engine (n1 4, and perhaps a queue) has it.
+// A line ^n1 leaves a host out.
 func ParseHostfile(data []byte) ([]Host, error) {
 	var listed, excluded roster
 	err := eachLine(data, func(line string) error {
@@ -59,15 +60,26 @@ func (r *roster) addLine(line string) error {
 
 func parseHostSettings(settings string) (slots, maxSlots int, err error) {
 	slots = slotsUnstated
-	for word := range strings.FieldsSeq(settings) {
+	words := strings.Fields(settings)
+	if len(words) > 0 && strings.Trim(words[0], "0123456789") == "" {
+		words[0] = "slots=" + words[0]
+		// Grid Engine goes on with a queue and its cores, as in "n1 4 all.q@n1 UNDEFINED".
+		if len(words) > 1 && (strings.Contains(words[1], "@") || strings.HasSuffix(words[1], ".q")) {
+			words = words[:1]
+		}
+	}
+	for _, word := range words {
 		key, value, _ := strings.Cut(word, "=")
 		switch strings.ReplaceAll(strings.ToLower(key), "-", "_") {
 		case "slots", "cpu", "count":
+			if slots != slotsUnstated {
+				return 0, 0, fault.BadInput.Errorf("%.60q states the slots twice; keep one count", settings)
+			}
 			slots, err = parseSlotCount(value)
 		case "max_slots", "slots_max", "max_cpu", "cpu_max", "max_count", "count_max":
 			maxSlots, err = parseSlotCount(value)
 		default:
-			err = fault.BadInput.Errorf("cannot use %.40q; a line holds one host, and may add slots=N and max_slots=N", word)
+			err = fault.BadInput.Errorf("cannot use %.40q; a line holds one host, and may add N or slots=N, and max_slots=N", word)
 		}
 		if err != nil {
 			return 0, 0, err

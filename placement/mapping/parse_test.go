@@ -72,14 +72,16 @@ func TestParseHostfile(t *testing.T) {
 		"a slots=2 max_slots=4\nb max-slots=3\nc\n":      "a:2/4 b:3/3 c:0",
 		"\ufeff# café\r\n\r\n\ta\tslots = 2 // x\r\nb:4": "a:2 b:4",
 		"\xff\xfea\x00:\x002\x00":                        "a:2",
-		"a\rb\ra\r":                                      "a:2 b:1",
-		"n[1-3] slots=2\n^n2\nm slots=0":                 "n1:2 n3:2",
+		"a 4\nb\t2 max_slots=3\na 1":                     "a:5 b:2/3",
+		"a.x 4 all.q@a.x UNDEFINED\nb 2 long@b 0,0:0,1":  "a.x:4 b:2",
+		"a\rb\ra\r":                      "a:2 b:1",
+		"n[1-3] slots=2\n^n2\nm slots=0": "n1:2 n3:2",
 	} {
 		if hosts, err := mapping.ParseHostfile([]byte(text)); slotsOf(hosts) != want {
 			t.Errorf("%q: got %q (%v), want %q", text, slotsOf(hosts), err, want)
 		}
 	}
-	for _, line := range []string{"a slot=4", "a b", "a slots=", "a:2 slots=3", "a slots=4 max_slots=2", "$(a)"} {
+	for _, line := range []string{"a slot=4", "a b", "a 4 b 4", "a 4 8", "a 4 slots=2", "a:2 4", "a slots=", "a:2 slots=3", "a slots=4 max_slots=2", "$(a)"} {
 		_, err := mapping.ParseHostfile([]byte("ok\n" + line))
 		if !errors.Is(err, fault.BadInput) || errors.Is(err, fault.Invalid) || !strings.HasPrefix(err.Error(), "line 2: ") {
 			t.Errorf("%q: got %v", line, err)

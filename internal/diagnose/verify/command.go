@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/internal/text/textfile"
 )
 
@@ -13,13 +14,13 @@ type Command struct {
 	// prefix is what comes before the launcher, such as timeout 60.
 	prefix   []string
 	launcher string
-	dialect  *dialect
+	dialect  *dialect.Dialect
 	parts    []part
 }
 
 // part is one program of a command, with the options before it.
 type part struct {
-	options []option
+	options []dialect.Option
 	program []string
 }
 
@@ -50,7 +51,7 @@ func isWrappersOwn(previous, word string) bool {
 
 func (c *Command) addParts(words []string) {
 	for {
-		options, rest := c.dialect.options(words)
+		options, rest := leadingOptions(c.dialect, words)
 		end := slices.Index(rest, ":")
 		if end < 0 {
 			c.parts = append(c.parts, part{options, rest})
@@ -63,7 +64,7 @@ func (c *Command) addParts(words []string) {
 // expandFile puts the lines of an appfile in its place, since a file could not carry the probe.
 func (c *Command) expandFile() error {
 	options := c.parts[0].options
-	at := slices.IndexFunc(options, func(o option) bool { return c.dialect.is(o, "app configfile") })
+	at := slices.IndexFunc(options, func(o dialect.Option) bool { return c.dialect.Is(o, "app configfile") })
 	if at < 0 {
 		return nil
 	}
@@ -91,7 +92,7 @@ func (c *Command) expandFile() error {
 // LeavesHostsToSlurm reports whether the command is an srun that names no hosts.
 // Outside an allocation it gets other hosts each time.
 func (c *Command) LeavesHostsToSlurm() bool {
-	return c.dialect == &srun && !slices.ContainsFunc(c.parts[0].options, func(o option) bool { return c.dialect.is(o, "w nodelist F nodefile jobid") })
+	return c.dialect == dialect.Srun && !slices.ContainsFunc(c.parts[0].options, func(o dialect.Option) bool { return c.dialect.Is(o, "w nodelist F nodefile jobid") })
 }
 
 // Running returns the command with the probe in place of each program, so that it lands where the ranks do.
@@ -104,7 +105,7 @@ func (c *Command) Running(probe []string) []string {
 	}
 	words = append(words, c.launcher)
 	for _, own := range c.parts {
-		words = append(append(append(words, c.dialect.forProbe(own.options)...), probe...), ":")
+		words = append(append(append(words, forProbe(c.dialect, own.options)...), probe...), ":")
 	}
 	return words[:len(words)-1]
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/client/launch"
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 )
 
 // Improved returns a line for sh that starts the same ranks on the ports that
@@ -32,7 +33,10 @@ func (c *Command) Improved(job launch.Job, isSet func(string) bool) string {
 		_, arguments, _ := strings.Cut(line, " ")
 		return start + " " + arguments
 	}
-	return free.throughExec(start, job.Transport)
+	if job.Transport.Forced() {
+		return free.ThroughExec(start, "--transport", string(job.Transport))
+	}
+	return free.ThroughExec(start)
 }
 
 // without returns the command less every setting of those variables.
@@ -58,7 +62,7 @@ func (c *Command) without(variables []string) *Command {
 	}
 	free := &Command{prefix: lessSettings(c.prefix), launcher: c.launcher, dialect: c.dialect}
 	for _, own := range c.parts {
-		options := slices.DeleteFunc(slices.Clone(own.options), func(o option) bool { return slices.Contains(variables, launch.VariableSetBy(o)) })
+		options := slices.DeleteFunc(slices.Clone(own.options), func(o dialect.Option) bool { return slices.Contains(variables, launch.VariableSetBy(o)) })
 		free.parts = append(free.parts, part{options, lessSettings(own.program)})
 	}
 	return free
@@ -69,7 +73,7 @@ const mostRanksSpelledOut = 32
 
 // planned returns the plan's own line, which needs no railyard on the hosts, if it can stand for the command.
 func (c *Command) planned(job launch.Job) (string, bool) {
-	if job.Plan == nil || job.Plan.Size() > mostRanksSpelledOut || c.dialect == &srun {
+	if job.Plan == nil || job.Plan.Size() > mostRanksSpelledOut || c.dialect == dialect.Srun {
 		return "", false
 	}
 	kept := func(own part) []string { return launch.WithoutConflicts(job, own.options) }
@@ -86,16 +90,14 @@ func (c *Command) planned(job launch.Job) (string, bool) {
 	return strings.TrimSpace(line.String()), err == nil
 }
 
-// throughExec leaves the placing to the command, and the ports to railyard exec. It is empty where that cannot be put in.
-func (c *Command) throughExec(start string, transport launch.Transport) string {
-	exec := []string{"railyard", "exec"}
-	if transport.Forced() {
-		exec = append(exec, "--transport", string(transport))
-	}
+// ThroughExec returns a line that leaves the placing to the command, and the ports to railyard exec with those flags.
+// start stands for all up to the launcher's name. The line is empty where exec cannot be put in.
+func (c *Command) ThroughExec(start string, flags ...string) string {
+	exec := append([]string{"railyard", "exec"}, flags...)
 	var parts []string
 	for _, own := range c.parts {
 		if len(own.program) == 0 || filepath.Base(own.program[0]) == "railyard" ||
-			slices.ContainsFunc(own.options, func(o option) bool { return c.dialect.is(o, "multi-prog") }) {
+			slices.ContainsFunc(own.options, func(o dialect.Option) bool { return c.dialect.Is(o, "multi-prog") }) {
 			return ""
 		}
 		parts = append(parts, launch.Join(slices.Concat(slices.Concat(own.options...), exec, []string{"--"}, own.program)))
