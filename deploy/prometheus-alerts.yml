@@ -42,13 +42,32 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agents of {{ $value }} nodes are silent, so plans rest on old port states. 'railyard node list' names them."
-      - alert: RailyardPortsDied
-        # Ports that were never cabled are dead too, so only a rise counts.
-        expr: max(railyard_ports_dead) - max(min_over_time(railyard_ports_dead[1d])) > 0
+      - alert: RailyardLinkBad
+        # A reboot or a switch's restart is over by then.
+        expr: max by (host, port, kind) (railyard_link_problem{kind=~"down|slow"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.port }} on {{ $labels.host }} is {{ $labels.kind }}. Drain it: railyard node drain {{ $labels.host }} {{ $labels.port }}"
+      - alert: RailyardLinkUnsteady
+        # One error or flap shows for an hour, so this takes more than one.
+        expr: max by (host, port, kind) (railyard_link_problem{kind=~"errors|flaps"})
+        for: 65m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.port }} on {{ $labels.host }} keeps having {{ $labels.kind }}. Drain it: railyard node drain {{ $labels.host }} {{ $labels.port }}"
+      - alert: RailyardCardVanished
+        expr: max by (host, port) (railyard_link_problem{kind="vanished"})
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} more ports are down than at the best time in the last day. Find them with 'railyard node diff', and drain them."
+          summary: "{{ $labels.port }} has vanished from {{ $labels.host }}. See lspci and dmesg there; if that was meant, run 'railyard node register' there."
+      - alert: RailyardSiteRuleMatchesNothing
+        expr: max(railyard_site_rules_unmatched) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The site file names ports or hosts that do not exist, so an exclusion may not hold. 'railyard node list' names the rule."
       - alert: RailyardSiteRuleMisfits
         expr: max(railyard_nodes_misfit) > 0
         labels: {severity: warning}

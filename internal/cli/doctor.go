@@ -17,7 +17,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/diagnose/doctor"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // doctorTimeout bounds the wait for an outside program, and for a server's drains, unless --timeout does.
@@ -51,6 +50,8 @@ func newDoctorCommand() *cobra.Command {
 	flags.Var(parsed(&c.subject.MPI.Library, "NAME-VERSION", launch.ParseLibrary), "mpi", "the MPI library, such as openmpi-4.1.4 (default that of the mpirun on PATH)")
 	flags.Var(parsed(&c.watch.Interval, "TIME", parseTimeout), "interval", "watch the error counters for this long (default 1s)")
 	flags.Var(parsed(&c.watch.File, "FILE", notEmpty), "counters-file", "keep the error counters here, and compare with the last run's in place of waiting")
+	flags.Var(parsed(&c.subject.Strict, "CHECKS", doctor.ParseChecks), "strict", "make warnings fail: all, or as in --strict=link-health,link-speed those of some checks")
+	flags.Lookup("strict").NoOptDefVal = "all"
 	c.source.add(cmd)
 	return cmd
 }
@@ -91,8 +92,8 @@ func (c *doctorCommand) cluster(cmd *cobra.Command) (err error) {
 	if c.subject.Hosts, err = c.source.survey(cmd, wanted); len(c.subject.Hosts) == 0 {
 		return cmp.Or(err, fault.NotFound.Errorf("the server has no nodes; add them with 'railyard node register' or 'railyard agent'"))
 	}
+	c.subject.WholeCluster = !c.source.isFolder() || wanted == nil && err == nil
 	if c.source.isFolder() {
-		c.subject.WholeCluster = wanted == nil && err == nil
 		c.subject.Site, _ = c.source.rules() // the survey has read it without error
 	}
 	return errors.Join(err, c.addAddresses(cmd))
@@ -125,7 +126,7 @@ func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
 	if len(c.hosts) > 0 {
 		return fault.Invalid.Errorf("--hosts picks from a cluster; name one with --server ADDR or --topology DIR")
 	}
-	machine, err := c.source.read(cmd)
+	machine, err := c.source.readWithBoard(cmd)
 	if err != nil {
 		return err
 	}
@@ -140,7 +141,7 @@ func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
 	}
 	if c.source.isLive() {
 		c.askMPI(cmd)
-		host.Topology = c.withServerDrains(cmd, host)
+		c.askServer(cmd, host)
 	}
 	if c.source.topology == "" {
 		root := cmp.Or(c.source.root, "/")
@@ -183,10 +184,10 @@ func (c *doctorCommand) askMPI(cmd *cobra.Command) {
 	}
 }
 
-// withServerDrains takes out the ports that the server of RAILYARD_SERVER keeps out of plans, if it answers.
-func (c *doctorCommand) withServerDrains(cmd *cobra.Command, host *client.Node) *topology.Node {
+// askServer adds the drains, exclusions and link problems that the server of RAILYARD_SERVER knows of, if it answers.
+func (c *doctorCommand) askServer(cmd *cobra.Command, host *client.Node) {
 	if !c.source.remote() {
-		return host.Topology
+		return
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(c.source.timeout, doctorTimeout))
 	defer cancel()
@@ -198,7 +199,7 @@ func (c *doctorCommand) withServerDrains(cmd *cobra.Command, host *client.Node) 
 	}
 	if err != nil {
 		cmdline.Tell(cmd, "note: checking without the server's drains: %v", err)
-		return host.Topology
+		return
 	}
 	node := host.Topology.WithOwnCards()
 	for _, port := range node.Ports() {
@@ -208,5 +209,8 @@ func (c *doctorCommand) withServerDrains(cmd *cobra.Command, host *client.Node) 
 			}
 		}
 	}
-	return node
+	host.Topology, host.Problems, host.Heartbeat = node, registered.Problems, registered.Heartbeat
+	if registered.Stale && len(host.Problems) == 0 {
+		host.Heartbeat = 0 // a silent agent vouches for nothing
+	}
 }

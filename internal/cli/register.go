@@ -7,6 +7,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -67,7 +68,7 @@ func (c *registerCommand) machines(cmd *cobra.Command) ([]string, func(host stri
 		hosts, err := folder(c.topology).hosts()
 		return hosts, folder(c.topology).reader(), err
 	}
-	machine, err := c.read(cmd)
+	machine, err := c.readWithBoard(cmd)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -80,4 +81,13 @@ func (c *registerCommand) machines(cmd *cobra.Command) ([]string, func(host stri
 		return nil, nil, fault.Invalid.Errorf("%s does not say which host it is; add --name HOST", cmp.Or(c.topology, c.root))
 	}
 	return []string{name}, func(string) (reading, error) { return machine, nil }, nil
+}
+
+// readWithBoard is read for a command that does not run once for each task, and so has time for ghw.
+func (m *machineFlags) readWithBoard(cmd *cobra.Command) (reading, error) {
+	machine, err := m.read(cmd)
+	if err == nil && m.topology == "" {
+		machine.Board = sysfs.ReadBoard(cmp.Or(m.root, "/"), machine.Node)
+	}
+	return machine, err
 }

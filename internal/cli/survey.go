@@ -22,7 +22,7 @@ import (
 func newListCommand() *cobra.Command {
 	return surveyCommand(&cobra.Command{
 		Use:   "list [HOSTS]",
-		Short: "List the nodes by kind, with their freshness and drains",
+		Short: "List the nodes by kind, with their freshness, drains and bad links",
 		Example: `  railyard node list
   railyard node list --topology exports/ --format json`,
 	}, func(w io.Writer, output cmdline.Format, hosts []client.Node) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -43,6 +44,7 @@ func (reg *Registry) Nodes(ctx context.Context) ([]topology.Host, error) {
 			nodes[i].Misfit = strings.ToValidUTF8(misfit.Error(), "?")
 		}
 	}
+	reg.addClusterFindings(nodes)
 	return nodes, ctx.Err()
 }
 
@@ -63,6 +65,8 @@ func view(record *Record, corrected *topology.Node, now time.Time) topology.Host
 		ObservedAt: record.ObservedAt,
 		Heartbeat:  record.Agent.Heartbeat,
 		Stale:      record.stale(now),
+		Board:      record.Board,
+		Problems:   linkhealth.Current(record.Problems, corrected, now),
 	}
 }
 
@@ -132,7 +136,7 @@ func (reg *Registry) fromSource(name string, like *interner) (*Record, error) {
 	if machine.Node == nil {
 		return nil, fault.Invalid.Errorf("the source's machine for %s has no topology", name)
 	}
-	return &Record{Name: name, Topology: like.intern(machine.Node), Addresses: machine.Addresses, ObservedAt: observedAt}, nil
+	return &Record{Name: name, Topology: like.intern(machine.Node), Addresses: machine.Addresses, Board: checkedBoard(machine), ObservedAt: observedAt}, nil
 }
 
 func (reg *Registry) unknownHosts(names []string) error {

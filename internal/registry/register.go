@@ -118,6 +118,7 @@ func (reg *Registry) put(ctx context.Context, name string, machine *topology.Mac
 		Topology:   node,
 		Digest:     DigestOf(node),
 		Addresses:  slices.Clone(machine.Addresses),
+		Board:      checkedBoard(machine),
 		ObservedAt: observedAt.UTC(),
 		Agent:      agent,
 	}
@@ -130,6 +131,7 @@ func (reg *Registry) put(ctx context.Context, name string, machine *topology.Mac
 	}
 	return reg.Store.Update(ctx, record.Name, func(current *Record) (*Record, error) {
 		next := record
+		next.Problems = problemsAfter(current, machine, agent, reg.now())
 		if current != nil {
 			next.FullName, next.Drains = current.FullName, tiedToSlots(tiedToSlots(current.Drains, current.Topology), node)
 		}

@@ -51,6 +51,9 @@ type Record struct {
 	Topology  *topology.Node
 	Digest    Digest
 	Addresses []topology.Address
+	Board     topology.Board
+	// Problems may hold some that are too old to count, or that are of excluded ports.
+	Problems []topology.LinkProblem
 	// ObservedAt is when the port states were read. It is zero when unknown.
 	ObservedAt time.Time
 	// Agent is zero unless an agent made the latest registration.

@@ -18,6 +18,10 @@ func EncodeNode(node *topology.Host) *pb.Node {
 		Heartbeat:  EncodeDuration(node.Heartbeat),
 		Stale:      node.Stale,
 		Misfit:     node.Misfit,
+		Board:      EncodeBoard(node.Board),
+		Problems:   EncodeProblems(node.Problems),
+
+		UnmatchedRules: node.UnmatchedRules,
 	}
 }
 
@@ -43,6 +47,10 @@ func (d *decoder) node(m *pb.Node, hardware *topology.Node) topology.Host {
 		Heartbeat:  m.GetHeartbeat().AsDuration(),
 		Stale:      m.GetStale(),
 		Misfit:     m.GetMisfit(),
+		Board:      DecodeBoard(m.GetBoard()),
+		Problems:   d.problems(m.GetProblems()),
+
+		UnmatchedRules: m.GetUnmatchedRules(),
 	}
 }
 

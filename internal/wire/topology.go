@@ -13,7 +13,10 @@ func EncodeMachine(machine *topology.Machine) *pb.Machine {
 	if machine == nil {
 		return nil
 	}
-	return &pb.Machine{Topology: EncodeTopology(machine.Node), Addresses: EncodeAddresses(machine.Addresses)}
+	return &pb.Machine{
+		Topology: EncodeTopology(machine.Node), Addresses: EncodeAddresses(machine.Addresses),
+		Board: EncodeBoard(machine.Board), Problems: EncodeProblems(machine.Problems),
+	}
 }
 
 // DecodeMachine is the reverse of EncodeMachine, but for the source's own name
@@ -24,7 +27,7 @@ func (d *decoder) machine(m *pb.Machine) *topology.Machine {
 	if m == nil {
 		return nil
 	}
-	machine := &topology.Machine{Addresses: DecodeAddresses(m.GetAddresses())}
+	machine := &topology.Machine{Addresses: DecodeAddresses(m.GetAddresses()), Board: DecodeBoard(m.GetBoard()), Problems: d.problems(m.GetProblems())}
 	if m.GetTopology() != nil {
 		machine.Node = d.topology(m.GetTopology())
 	}

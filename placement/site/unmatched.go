@@ -38,3 +38,23 @@ func (s *Site) Unmatched(hosts iter.Seq2[string, *topology.Node]) []string {
 	}
 	return unmatched
 }
+
+// MatchesNothing is Unmatched for a whole cluster. It also lists, like "the hosts at site.toml:3", each rule that is for none of them.
+func (s *Site) MatchesNothing(cluster []topology.Host) []string {
+	if s == nil || len(cluster) == 0 {
+		return nil
+	}
+	unmatched := s.Unmatched(func(yield func(string, *topology.Node) bool) {
+		for _, host := range cluster {
+			if !yield(host.Name, host.Topology) {
+				return
+			}
+		}
+	})
+	for i := range s.rules {
+		if !slices.ContainsFunc(cluster, func(host topology.Host) bool { return s.rules[i].covers(host.Name) }) {
+			unmatched = append(unmatched, "the hosts at "+s.rules[i].label)
+		}
+	}
+	return unmatched
+}

@@ -18,6 +18,11 @@ type Host struct {
 	// Misfit, in a list, says why the site's rules cannot be applied to the host.
 	// Topology is then without them, and no job can be planned there.
 	Misfit string
+	Board  Board
+	// Problems is what is wrong with the host's links. Only a list has the links that were slow from the start.
+	Problems []LinkProblem
+	// UnmatchedRules, in a list, says what in the site's rules matches nothing on any host. It is the same for all.
+	UnmatchedRules []string
 }
 
 // AddressOf is zero when the source gives the port no address.

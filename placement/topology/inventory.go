@@ -11,6 +11,7 @@ import (
 // conclusions, so that every source of one machine gives the same Node.
 type Inventory struct {
 	Hostname string
+	Board    Board
 	// CPUs holds all CPUs, and Allowed those that the cgroup permits.
 	CPUs, Allowed cpuset.Set
 	// Sockets, Cores and L3Caches are in hwloc's logical order, and may be incomplete.
@@ -43,7 +44,7 @@ func (inv Inventory) Assemble() (*Machine, error) {
 			break
 		}
 	}
-	machine := &Machine{Node: node}
+	machine := &Machine{Node: node, Board: inv.Board}
 	// An odd host name is no reason to refuse the hardware.
 	if ValidateHostName(inv.Hostname) == nil {
 		machine.Hostname = inv.Hostname

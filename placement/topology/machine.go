@@ -7,6 +7,9 @@ type Machine struct {
 	Node     *Node
 	// Addresses holds the ports that have any, in PCI order.
 	Addresses []Address
+	Board     Board
+	// Problems holds the errors and flaps that the host's agent has seen. Only a report takes them.
+	Problems []LinkProblem
 }
 
 // Address is how the fabric knows one port of one host.

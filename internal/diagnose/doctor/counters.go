@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -64,16 +63,17 @@ func errorCounters(s *Subject) Finding {
 	})
 }
 
-// changes describes a port's counters that rose, and names those that are full. One that fell was cleared.
+// changes describes a port's counters that rose, and names those that are full.
 func (c *Counters) changes(port string) (rising, stuck []string, compared bool) {
-	after, limits := c.After.Ports[port], sysfs.ErrorCounters()
+	after := c.After.Ports[port]
+	rises := after.RisesSince(c.Before.Ports[port])
 	for _, name := range slices.Sorted(maps.Keys(after)) {
-		before, known := c.Before.Ports[port][name]
+		_, known := c.Before.Ports[port][name]
 		compared = compared || known
-		switch now := after[name]; {
-		case known && now > before:
-			rising = append(rising, fmt.Sprintf("%s rose by %d to %d", path.Base(name), now-before, now))
-		case now == limits[name]:
+		switch {
+		case rises[name] > 0:
+			rising = append(rising, fmt.Sprintf("%s rose by %d to %d", path.Base(name), rises[name], after[name]))
+		case after.IsFull(name):
 			stuck = append(stuck, path.Base(name))
 		}
 	}

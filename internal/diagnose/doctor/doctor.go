@@ -6,9 +6,11 @@ package doctor
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -26,6 +28,7 @@ func checks() []check {
 		{"link-speed", linkSpeed},
 		{"pcie-slot", pcieSlot},
 		{"error-counters", errorCounters},
+		{"link-health", linkHealth},
 		{"card-locality", cardLocality},
 		{"distance-matrix", distanceMatrix},
 		{"subnet-prefix", subnetPrefix},
@@ -49,7 +52,7 @@ func checks() []check {
 type Subject struct {
 	// Hosts has the site's rules and the drains applied.
 	Hosts []topology.Host
-	// WholeCluster is set when Hosts are all that the site file is for. Site is nil without one, and for a server's.
+	// WholeCluster is set when Hosts come from a list of all that the site file is for. Site is nil without one, and for a server's.
 	WholeCluster bool
 	Site         *site.Site
 	// System and Counters describe the only host. They are nil when just its topology is known.
@@ -60,6 +63,8 @@ type Subject struct {
 	Ranks int
 	// ReceiveQueues stands in for the library's own setting, unless it is nil.
 	ReceiveQueues Queues
+	// Strict holds the checks whose warnings are to fail.
+	Strict []string
 }
 
 // Result is the finding of one check.
@@ -77,9 +82,31 @@ type Report struct {
 func Examine(subject *Subject) Report {
 	var r Report
 	for _, c := range checks() {
-		r.Checks = append(r.Checks, Result{c.id, c.run(subject)})
+		found := c.run(subject)
+		if found.Status == Warn && slices.Contains(subject.Strict, c.id) {
+			found.Status = Fail
+		}
+		r.Checks = append(r.Checks, Result{c.id, found})
 	}
 	return r
+}
+
+// ParseChecks reads the IDs of checks with commas between them, or "all".
+func ParseChecks(list string) ([]string, error) {
+	var all []string
+	for _, c := range checks() {
+		all = append(all, c.id)
+	}
+	if list == "all" {
+		return all, nil
+	}
+	ids := strings.Split(list, ",")
+	for _, id := range ids {
+		if !slices.Contains(all, id) {
+			return nil, fault.Invalid.Errorf("there is no check %q; write all, or some of %s", id, strings.Join(all, ", "))
+		}
+	}
+	return ids, nil
 }
 
 // Count returns how many checks have that status.

@@ -8,7 +8,7 @@ func cardDriver(s *Subject) Finding {
 	switch {
 	case s.System != nil && len(s.System.Driverless) > 0:
 		return Warn.because("The PCI bus has an InfiniBand or Omni-Path function with no RDMA device: %s.", strings.Join(s.System.Driverless, ", ")).
-			fixedBy("Load its RDMA driver (such as mlx5_ib, mlx4_ib or hfi1; 'lspci -k' names the card), and look in dmesg for why it did not start.")
+			fixedBy("Load its RDMA driver (such as mlx5_ib, mlx4_ib or hfi1), and look in dmesg for why it did not start.")
 	case len(s.withCards()) == 0:
 		return s.noDevice()
 	case s.System == nil:

@@ -11,7 +11,8 @@ import (
 
 // cardLocality finds cards that the firmware puts on no NUMA node.
 func cardLocality(s *Subject) Finding {
-	return s.eachNode(func(node *topology.Node) Finding {
+	return s.eachHost(func(host topology.Host) Finding {
+		node := host.Topology
 		var findings []Finding
 		var unlocated, rules []string
 		for _, ports := range byCard(inUse(node)) {
@@ -30,10 +31,17 @@ func cardLocality(s *Subject) Finding {
 		switch {
 		case len(unlocated) > 0:
 			return Warn.because("The firmware gives no NUMA node for %s. railyard plans such a card as far from every rank.", strings.Join(unlocated, ", ")).
-				fixedBy("Update the firmware, or look the slot's socket up in the board's manual and add this to the site file, with its NUMA node for N:%s", verbatim(rules...))
+				fixedBy("Update %s, or look the slot's socket up in the board's manual and add this to the site file, with its NUMA node for N:%s", firmware(host.Board), verbatim(rules...))
 		case len(findings) == 0:
 			return noPortInUse()
 		}
 		return gravest(findings...)
 	})
+}
+
+func firmware(board topology.Board) string {
+	if board.BIOS == "" {
+		return "the firmware"
+	}
+	return fmt.Sprintf("the BIOS of the %s (now %s)", cmp.Or(board.Product, "host"), board.BIOS)
 }

@@ -3,6 +3,7 @@ package doctor
 import (
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -13,10 +14,7 @@ func inService(node *topology.Node) []topology.PortRef {
 	return lists.Where(node.Ports(), func(port topology.PortRef) bool { return port.InService() && port.Unfit == "" })
 }
 
-// inUse returns the ports that jobs may get.
-func inUse(node *topology.Node) []topology.PortRef {
-	return lists.Where(inService(node), func(port topology.PortRef) bool { return port.Alive() && node.WhyUnfit(port) == "" })
-}
+func inUse(node *topology.Node) []topology.PortRef { return linkhealth.InUse(node) }
 
 // byCard groups ports by their card.
 func byCard(ports []topology.PortRef) [][]topology.PortRef {

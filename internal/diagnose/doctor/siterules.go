@@ -7,24 +7,22 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// siteRules finds a port in the site file that no host has. A misspelt exclusion leaves its port in use.
+// siteRules finds a port or a host in the site file that does not exist. A misspelt exclusion leaves its port in use.
 func siteRules(s *Subject) Finding {
+	const fix = "Compare the names with 'railyard show' and 'railyard node list', and correct or remove them."
 	switch {
 	case len(s.withCards()) == 0:
 		return s.noDevice()
-	case s.Site == nil:
-		return Skipped.because("No site file is in use, other than any that a server has.")
+	case len(s.Hosts[0].UnmatchedRules) > 0 && s.WholeCluster:
+		return Warn.because("The site file names what no node has: %s.", strings.Join(s.Hosts[0].UnmatchedRules, ", ")).fixedBy(fix)
+	case s.Site == nil && !s.WholeCluster:
+		return Skipped.because("No site file is in use.")
 	}
-	unmatched := s.Site.Unmatched(s.topologies())
-	if len(unmatched) == 0 {
-		return OK.because("Every port that the site file names for these hosts exists.")
-	}
-	const fix = "Compare the names with 'railyard show', and correct or remove them."
-	list := strings.Join(unmatched[:min(len(unmatched), maxDetails)], ", ")
-	if !s.WholeCluster {
+	if unmatched := s.Site.Unmatched(s.topologies()); len(unmatched) > 0 {
+		list := strings.Join(unmatched[:min(len(unmatched), maxDetails)], ", ")
 		return Skipped.because("The site file names ports that are not here, but that other hosts may have: %s.", list).fixedBy(fix)
 	}
-	return Warn.because("The site file names ports that none of the rule's hosts has: %s.", list).fixedBy(fix)
+	return OK.because("No site rule names a port that these hosts lack.")
 }
 
 func (s *Subject) topologies() iter.Seq2[string, *topology.Node] {

@@ -7,11 +7,9 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/google/renameio/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/internal/text/textfile"
@@ -63,25 +61,12 @@ func (w Watch) Counters(ctx context.Context, root string, node *topology.Node) (
 			}
 		}
 	}
-	frozen := !onSysfs(root) && maps.EqualFunc(before.Ports, now.Ports, maps.Equal)
+	frozen := !sysfs.IsRunning(root) && maps.EqualFunc(before.Ports, now.Ports, maps.Equal)
 	return &Counters{Before: before, After: now, Frozen: frozen}, w.save(now)
 }
 
-// onSysfs reports whether root holds a running kernel's /sys, as /host may in a container.
-func onSysfs(root string) bool {
-	var system unix.Statfs_t
-	return unix.Statfs(filepath.Join(root, "sys"), &system) == nil && system.Type == unix.SYSFS_MAGIC
-}
-
 func readErrorCounters(root string, node *topology.Node) (Reading, error) {
-	ports, err := sysfs.ReadCounters(root, node)
-	limits := sysfs.ErrorCounters()
-	for port, counters := range ports {
-		maps.DeleteFunc(counters, func(name string, _ uint64) bool { _, watched := limits[name]; return !watched })
-		if len(counters) == 0 {
-			delete(ports, port)
-		}
-	}
+	ports, err := sysfs.ReadLinkErrors(root, node)
 	return Reading{time.Now(), ports}, err
 }
 

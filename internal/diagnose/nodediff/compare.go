@@ -12,6 +12,8 @@ type Aspect string
 // The aspects.
 const (
 	Hardware  Aspect = "hardware"
+	BIOS      Aspect = "bios"
+	Memory    Aspect = "memory"
 	Distances Aspect = "distances"
 	Missing   Aspect = "missing"
 	Extra     Aspect = "extra"
@@ -50,6 +52,7 @@ func compare(usual, odd profile) []Difference {
 		return c.differences
 	}
 	c.sizes(usual.size, odd.size)
+	c.boards(usual, odd)
 	if usual.sockets != odd.sockets || usual.cores != odd.cores {
 		// On another model of machine every slot differs, which tells nobody anything.
 		c.count("cards", len(usual.cards), len(odd.cards))

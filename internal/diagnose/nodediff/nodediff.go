@@ -10,7 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Kind is hosts that are alike in hardware, names, speeds and port states. Their drains may differ.
+// Kind is hosts that are alike in hardware, BIOS, names, speeds and port states. Their drains may differ.
 type Kind struct {
 	Hosts   []topology.Host
 	profile profile
@@ -25,13 +25,16 @@ func (k *Kind) Names() []string {
 	return names
 }
 
+// Board returns what is known of the board that the hosts have.
+func (k *Kind) Board() topology.Board { return k.profile.board }
+
 // Kinds groups hosts. The most common kind comes first and, of equally common ones, the healthiest.
 func Kinds(hosts []topology.Host) []*Kind {
 	miscabled := map[*topology.Node][]fabric.Miscabled{}
 	for _, odd := range fabric.Survey(fabric.GroupHosts(hosts)).Miscabled {
 		miscabled[odd.Node] = append(miscabled[odd.Node], odd)
 	}
-	var kinds []*Kind
+	var alike, kinds []*Kind
 	byTopology, byProfile := map[*topology.Node]*Kind{}, map[string]*Kind{}
 	for _, host := range hosts {
 		kind := byTopology[host.Topology]
@@ -40,11 +43,14 @@ func Kinds(hosts []topology.Host) []*Kind {
 			key := fmt.Sprintf("%#v", profile)
 			if kind = byProfile[key]; kind == nil {
 				kind = &Kind{profile: profile}
-				byProfile[key], kinds = kind, append(kinds, kind)
+				byProfile[key], alike = kind, append(alike, kind)
 			}
 			byTopology[host.Topology] = kind
 		}
 		kind.Hosts = append(kind.Hosts, host)
+	}
+	for _, kind := range alike {
+		kinds = append(kinds, kind.byBoard()...)
 	}
 	slices.SortStableFunc(kinds, func(a, b *Kind) int {
 		return cmp.Or(cmp.Compare(len(b.Hosts), len(a.Hosts)), b.profile.health().compare(a.profile.health()))

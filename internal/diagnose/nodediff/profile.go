@@ -18,6 +18,7 @@ type profile struct {
 	latency   [][]int
 	cards     []card
 	ioUnknown bool
+	board     topology.Board
 }
 
 type size struct{ sockets, cores, cpus, numaNodes, gpus int }
@@ -78,7 +79,7 @@ func describeFabric(f topology.Fabric) string {
 func (p profile) isOtherModel(other profile) bool {
 	farApart := func(a, b int) bool { return max(a, b) > 2*min(a, b) && max(a, b) > 1 }
 	return p.sockets != other.sockets || p.cores != other.cores || (p.gpus == 0) != (other.gpus == 0) ||
-		farApart(p.gpus, other.gpus) || farApart(len(p.cards), len(other.cards))
+		farApart(p.gpus, other.gpus) || farApart(len(p.cards), len(other.cards)) || isOtherBoard(p.board, other.board)
 }
 
 type health struct {

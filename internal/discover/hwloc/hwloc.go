@@ -110,8 +110,13 @@ func (p *parser) readTopology() {
 }
 
 func (p *parser) readMachineInfo(info element) {
-	if string(p.attribute(info, "name")) == "HostName" {
+	switch string(p.attribute(info, "name")) {
+	case "HostName":
 		p.inventory.Hostname = string(bytes.TrimSpace(p.attribute(info, "value")))
+	case "DMIProductName":
+		p.inventory.Board.Product = topology.FirmwareText(string(p.attribute(info, "value")))
+	case "DMIBIOSVersion":
+		p.inventory.Board.BIOS = topology.FirmwareText(string(p.attribute(info, "value")))
 	}
 }
 

@@ -62,7 +62,12 @@ func Capture(root, dir string) error {
 // readRest reads what is asked for on other occasions than Read.
 func (t *tree) readRest(node *topology.Node) *Settings {
 	t.counters(node)
-	t.modaliases(node)
+	t.linkErrors(node)
+	t.filesForGHW()
+	addresses, _ := t.list(pciDir)
+	for _, address := range addresses {
+		t.isVirtual(address)
+	}
 	return t.settings(node)
 }
 

@@ -17,6 +17,3 @@ func PortFingerprint(root string) (string, error) {
 	}
 	return string(text), nil
 }
-
-// Glance is PortFingerprint.
-func Glance(root string) (string, error) { return PortFingerprint(root) }

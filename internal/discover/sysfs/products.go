@@ -2,8 +2,9 @@ package sysfs
 
 import (
 	"context"
-	"log/slog"
-	"os"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/jaypipes/ghw"
 	"github.com/jaypipes/pcidb"
@@ -12,47 +13,74 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// ProductNames returns the product name of each card and GPU that has one, by
-// PCI address. database is a pci.ids file, or "" for this machine's. Loading it
-// takes far longer than Read, and it is never downloaded.
-func ProductNames(root string, node *topology.Node, database string) (map[string]string, error) {
-	t, err := openTree(root)
+// loadNames reads a pci.ids file, or this machine's for "". That takes far longer than Read.
+// Every option is given, so that none comes from the environment and nothing is downloaded.
+func loadNames(database string) (*pcidb.PCIDB, error) {
+	return pcidb.New(&pcidb.WithOption{Path: &database, Chroot: new("/"), CacheOnly: new(false), EnableNetworkFetch: new(false)})
+}
+
+// pciDevices lists the bus. ghw looks for a database of its own unless it is given one.
+func pciDevices(ctx context.Context, names *pcidb.PCIDB) []*ghw.PCIDevice {
+	bus, err := ghw.PCI(ctx, ghw.WithPCIDB(names))
 	if err != nil {
-		return nil, err
+		return nil
 	}
-	defer t.close()
-	// Every option is given, so that none comes from the environment.
-	db, err := pcidb.New(&pcidb.WithOption{Path: &database, Chroot: new("/"), CacheOnly: new(false), EnableNetworkFetch: new(false)})
+	return bus.Devices
+}
+
+// ProductNames returns the product name of each card and GPU that has one, by
+// PCI address. database is a pci.ids file, or "" for this machine's.
+func ProductNames(root string, node *topology.Node, database string) (map[string]string, error) {
+	db, err := loadNames(database)
 	if err != nil {
 		return nil, fault.NotFound.Errorf("product names need the pci.ids database; install the package pci.ids or hwdata")
 	}
-	// ghw gets no tree of its own to scan, as it would follow links out of root.
-	catalogue, err := ghw.PCI(context.Background(), ghw.WithPCIDB(db), ghw.WithChroot(os.DevNull),
-		ghw.WithDisableTopology(), ghw.WithLogger(slog.New(slog.DiscardHandler)))
-	if err != nil {
-		return nil, err
-	}
 	names := map[string]string{}
-	for address, modalias := range t.modaliases(node) {
-		if device := catalogue.ParseDevice(address, modalias); device != nil && device.Product.Name != "unknown" {
-			names[address] = device.Product.Name
+	return names, withGHW(root, func(ctx context.Context) {
+		for _, device := range pciDevices(ctx, db) {
+			isCard := slices.ContainsFunc(node.Cards, func(card topology.Card) bool { return card.PCI == device.Address })
+			isGPU := slices.ContainsFunc(node.GPUs, func(gpu topology.GPU) bool { return gpu.PCI == device.Address })
+			if name := named(device.Product.Name); name != "" && (isCard || isGPU) {
+				names[device.Address] = name
+			}
 		}
-	}
-	return names, nil
+	})
 }
 
-func (t *tree) modaliases(node *topology.Node) map[string]string {
-	modaliases := map[string]string{}
-	add := func(address string) {
-		if modalias := t.text(pciDir + "/" + address + "/modalias"); modalias != "" {
-			modaliases[address] = modalias
+// driverless describes the InfiniBand and Omni-Path functions that have no RDMA device.
+func (t *tree) driverless(ctx context.Context, node *topology.Node) (driverless []string) {
+	// A copy may not say which function a port is on.
+	if slices.ContainsFunc(node.Ports(), func(p topology.PortRef) bool { return p.PCI == "" && !p.Fabric.Network.IsEthernet() }) {
+		return nil
+	}
+	for _, device := range pciDevices(ctx, &pcidb.PCIDB{}) {
+		class, _ := strconv.ParseUint(device.Class.ID+device.Subclass.ID, 16, 16)
+		// A multi-port device serves all its card's functions, and those under vfio are for guests.
+		slot, _, _ := strings.Cut(device.Address, ".")
+		served := slices.ContainsFunc(node.Cards, func(card topology.Card) bool { return strings.HasPrefix(card.PCI, slot) })
+		if topology.IsFabricClass(uint16(class)) && !served && !strings.Contains(device.Driver, "vfio") && !t.isVirtual(device.Address) {
+			driverless = append(driverless, describe(ctx, device))
 		}
 	}
-	for _, card := range node.Cards {
-		add(card.PCI)
+	return driverless
+}
+
+func (t *tree) isVirtual(address string) bool {
+	return t.target(t.follow(pciDir+"/"+address)+"/physfn") != ""
+}
+
+// describe returns an address with what is known of it, such as "0000:81:00.0 (ConnectX-5) under mlx5_core".
+func describe(ctx context.Context, device *ghw.PCIDevice) string {
+	text := device.Address
+	if db, err := loadNames(""); err == nil {
+		for _, same := range pciDevices(ctx, db) {
+			if name := named(same.Product.Name); same.Address == device.Address && name != "" {
+				text += " (" + name + ")"
+			}
+		}
 	}
-	for _, gpu := range node.GPUs {
-		add(gpu.PCI)
+	if device.Driver != "" {
+		text += " under " + device.Driver
 	}
-	return modaliases
+	return text
 }

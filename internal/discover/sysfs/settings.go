@@ -1,9 +1,9 @@
 package sysfs
 
 import (
+	"context"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,7 +30,7 @@ type Settings struct {
 	AnswersForOthers map[string]bool
 	// DeadBondMembers holds, by device:number, the links of a port's bond that are down.
 	DeadBondMembers map[string][]string
-	// Driverless lists the addresses of InfiniBand and Omni-Path functions that have no RDMA device.
+	// Driverless describes the InfiniBand and Omni-Path functions that have no RDMA device.
 	Driverless []string
 }
 
@@ -52,16 +52,16 @@ func ReadSettings(root string, node *topology.Node) (*Settings, error) {
 		return nil, err
 	}
 	defer t.close()
-	return t.settings(node), nil
+	s := t.settings(node)
+	return s, withGHW(root, func(ctx context.Context) { s.RAM, s.Driverless = totalMemory(ctx, node), t.driverless(ctx, node) })
 }
 
+// settings reads all but what comes from ghw.
 func (t *tree) settings(node *topology.Node) *Settings {
 	s := &Settings{
-		RAM:              t.memory(node),
 		PageSize:         kilobytes(t.text(mappingsFile), pageSizeLabel),
 		Devices:          map[string]DeviceFile{},
 		SingleLane:       map[string]bool{},
-		Driverless:       t.driverless(node),
 		AnswersForOthers: map[string]bool{},
 		DeadBondMembers:  map[string][]string{},
 	}
@@ -97,46 +97,6 @@ func (t *tree) settings(node *topology.Node) *Settings {
 		}
 	}
 	return s
-}
-
-func (t *tree) driverless(node *topology.Node) []string {
-	// A copy may not say which function a port is on.
-	if slices.ContainsFunc(node.Ports(), func(p topology.PortRef) bool { return p.PCI == "" && !p.Fabric.Network.IsEthernet() }) {
-		return nil
-	}
-	addresses, _ := t.list(pciDir)
-	var driverless []string
-	for _, address := range addresses {
-		if class, _ := t.number(pciDir + "/" + address + "/class"); !topology.IsFabricClass(uint16(class>>8)) || !topology.IsPCIAddress(address) {
-			continue
-		}
-		// Virtual functions and those under vfio are for guests, and a multi-port device serves all its card's functions.
-		dir := t.follow(pciDir + "/" + address)
-		forGuests := t.target(dir+"/physfn") != "" || strings.Contains(path.Base(t.target(dir+"/driver")), "vfio")
-		slot, _, _ := strings.Cut(address, ".")
-		served := slices.ContainsFunc(node.Cards, func(card topology.Card) bool { return strings.HasPrefix(card.PCI, slot) })
-		if !forGuests && !served {
-			driverless = append(driverless, address)
-		}
-	}
-	return driverless
-}
-
-// memory adds up the NUMA nodes' for a copy of sys without proc. It is zero unless all of them tell.
-func (t *tree) memory(node *topology.Node) uint64 {
-	const label = "MemTotal:"
-	total := kilobytes(t.text("proc/meminfo"), label)
-	if total > 0 {
-		return total
-	}
-	for _, numa := range node.NUMA {
-		info := t.text(nodePath(numa.ID) + "/meminfo")
-		if !strings.Contains(info, label) {
-			return 0
-		}
-		total += kilobytes(info, label)
-	}
-	return total
 }
 
 // mayBeMLX4 matters because OFED loads mlx4_core whatever the cards are.

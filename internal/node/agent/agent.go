@@ -1,5 +1,5 @@
 // Package agent keeps a server's record of one node current. It polls the node's ports, reports
-// when one changes, and otherwise sends heartbeats. A node whose heartbeats stop becomes stale.
+// when one changes or makes errors, and otherwise sends heartbeats. A node whose heartbeats stop becomes stale.
 package agent
 
 import (
@@ -44,7 +44,7 @@ type Agent struct {
 // Run reports until ctx ends. It fails only if the node cannot be read at the
 // start, or if the first report shows that the agent is set up wrongly.
 func (a *Agent) Run(ctx context.Context) error {
-	node := watcher{root: a.Root, rescan: a.Rescan}
+	node := watcher{root: a.Root, rescan: a.Rescan, recount: a.Heartbeat / 2, links: links{}}
 	if _, err := node.look(); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (r *reporter) reportIfDue(ctx context.Context, machine *topology.Machine, c
 	switch {
 	case err == nil:
 		if changed || !r.reported || r.trouble != "" {
-			r.Log.Info("reported", "host", r.Name, "ports", portSummary(machine.Node))
+			r.Log.Info("reported", "host", r.Name, "ports", portSummary(machine))
 		}
 		r.reported, r.trouble, r.due = true, "", time.Now().Add(r.Heartbeat)
 		r.retry.Reset()

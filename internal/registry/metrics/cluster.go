@@ -6,18 +6,20 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // readTime is within Prometheus's default time for a scrape.
 const readTime = 5 * time.Second
 
-// cluster reads the store at each scrape, so servers that share one agree. No
-// label names a host, which keeps the number of series the same for any cluster.
+// cluster reads the store at each scrape, so servers that share one agree. Only
+// a link's problem names its host, so a sound cluster of any size has the same series.
 type cluster struct {
 	current func() *registry.Registry
 
-	storeUp, nodes, stale, misfit, ports, dead, drained, leases *prometheus.Desc
+	storeUp, nodes, stale, misfit, ports, dead, drained, leases, unmatched, problem *prometheus.Desc
 }
 
 func newCluster(current func() *registry.Registry) *cluster {
@@ -32,6 +34,10 @@ func newCluster(current func() *registry.Registry) *cluster {
 		dead:    describe("railyard_ports_dead", "Ports that are not up, and neither drained nor excluded by the site."),
 		drained: describe("railyard_ports_drained", "Ports that are drained."),
 		leases:  describe("railyard_leases", "Leases that jobs hold, one for each job and node."),
+
+		unmatched: describe("railyard_site_rules_unmatched", "Ports and lists of hosts in the site file that match nothing on any node."),
+		problem: prometheus.NewDesc("railyard_link_problem", "1 for each problem of a port that is not drained. Drain it with: railyard node drain HOST PORT",
+			[]string{"host", "port", "kind"}, nil),
 	}
 }
 
@@ -41,14 +47,15 @@ func (*cluster) Describe(chan<- *prometheus.Desc) {}
 func (c *cluster) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTime)
 	defer cancel()
-	gauges, err := c.count(ctx)
+	gauges, err := c.count(ctx, out)
 	out <- prometheus.MustNewConstMetric(c.storeUp, prometheus.GaugeValue, oneIf(err == nil))
 	for gauge, value := range gauges {
 		out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value)
 	}
 }
 
-func (c *cluster) count(ctx context.Context) (map[*prometheus.Desc]float64, error) {
+// count returns the gauges that have no labels, and sends the others to out.
+func (c *cluster) count(ctx context.Context, out chan<- prometheus.Metric) (map[*prometheus.Desc]float64, error) {
 	nodes, err := c.current().Nodes(ctx)
 	if err != nil {
 		return nil, err
@@ -59,8 +66,11 @@ func (c *cluster) count(ctx context.Context) (map[*prometheus.Desc]float64, erro
 	}
 	gauges := map[*prometheus.Desc]float64{
 		c.nodes: float64(len(nodes)), c.leases: float64(len(leases)), c.stale: 0, c.misfit: 0, c.ports: 0, c.dead: 0, c.drained: 0,
+		c.unmatched: 0,
 	}
 	for _, node := range nodes {
+		gauges[c.unmatched] = float64(len(node.UnmatchedRules))
+		c.problems(node, out)
 		gauges[c.stale] += oneIf(node.Stale)
 		gauges[c.misfit] += oneIf(node.Misfit != "")
 		for _, port := range node.Topology.Ports() {
@@ -70,4 +80,15 @@ func (c *cluster) count(ctx context.Context) (map[*prometheus.Desc]float64, erro
 		}
 	}
 	return gauges, nil
+}
+
+// problems sends no series twice, which would fail the scrape: two cards that vanished in turn may have had one name.
+func (c *cluster) problems(node topology.Host, out chan<- prometheus.Metric) {
+	sent := map[[2]string]bool{}
+	for _, p := range node.Problems {
+		if series := [2]string{p.Port(), string(p.Kind)}; !sent[series] && !linkhealth.IsDrained(node, p) {
+			sent[series] = true
+			out <- prometheus.MustNewConstMetric(c.problem, prometheus.GaugeValue, 1, node.Name, series[0], series[1])
+		}
+	}
 }

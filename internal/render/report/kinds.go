@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/diagnose/nodediff"
@@ -13,7 +14,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Kinds writes a row for each kind of host, with its stale hosts apart, and then the drains.
+// Kinds writes a row for each kind of host, with its stale hosts apart, and then the drains and the links' problems.
 func Kinds(page *Page, kinds []*nodediff.Kind, now time.Time) error {
 	if len(kinds) == 0 {
 		page.Textf("No nodes. Add them with 'railyard node register' or 'railyard agent'.")
@@ -33,7 +34,16 @@ func Kinds(page *Page, kinds []*nodediff.Kind, now time.Time) error {
 		page.Gap()
 		page.Table(drains)
 	}
-	misfits(page, kinds)
+	var hosts []topology.Host
+	for _, kind := range kinds {
+		hosts = append(hosts, kind.Hosts...)
+	}
+	linkProblems(page, hosts, now)
+	misfits(page, hosts)
+	if unmatched := hosts[0].UnmatchedRules; len(unmatched) > 0 {
+		page.Gap()
+		page.Paragraph(Caution, "", "The site file names what no node has: "+strings.Join(unmatched, ", ")+".")
+	}
 	if len(kinds) > 1 {
 		page.Gap()
 		page.Paragraph(Faint, "", "'railyard node diff' says how these differ.")
@@ -42,14 +52,12 @@ func Kinds(page *Page, kinds []*nodediff.Kind, now time.Time) error {
 }
 
 // misfits names the hosts that a site rule does not fit, with the first one's reason.
-func misfits(page *Page, kinds []*nodediff.Kind) {
+func misfits(page *Page, all []topology.Host) {
 	var hosts []string
 	var why string
-	for _, kind := range kinds {
-		for _, host := range kind.Hosts {
-			if host.Misfit != "" {
-				hosts, why = append(hosts, host.Name), cmp.Or(why, host.Misfit)
-			}
+	for _, host := range all {
+		if host.Misfit != "" {
+			hosts, why = append(hosts, host.Name), cmp.Or(why, host.Misfit)
 		}
 	}
 	if hosts != nil {
@@ -101,12 +109,15 @@ func drainTable(kinds []*nodediff.Kind, now time.Time) Table {
 type listedNodeJSON struct {
 	Name string `json:"name"`
 	// Kind is a position in the list of kinds.
-	Kind       int         `json:"kind"`
-	ObservedAt *time.Time  `json:"observed_at"`
-	Agent      bool        `json:"agent"`
-	Stale      bool        `json:"stale"`
-	Misfit     string      `json:"misfit"`
-	Drains     []drainJSON `json:"drains"`
+	Kind       int           `json:"kind"`
+	ObservedAt *time.Time    `json:"observed_at"`
+	Agent      bool          `json:"agent"`
+	Stale      bool          `json:"stale"`
+	Misfit     string        `json:"misfit"`
+	Drains     []drainJSON   `json:"drains"`
+	Problems   []problemJSON `json:"problems"`
+	Product    string        `json:"product"`
+	BIOS       string        `json:"bios"`
 }
 
 type kindJSON struct {
@@ -123,9 +134,13 @@ type kindJSON struct {
 // KindsJSON writes the hosts in the order given, and their kinds.
 func KindsJSON(w io.Writer, hosts []topology.Host, kinds []*nodediff.Kind) error {
 	doc := struct {
-		Nodes []listedNodeJSON `json:"nodes"`
-		Kinds []kindJSON       `json:"kinds"`
-	}{Nodes: []listedNodeJSON{}, Kinds: []kindJSON{}}
+		Nodes          []listedNodeJSON `json:"nodes"`
+		Kinds          []kindJSON       `json:"kinds"`
+		UnmatchedRules []string         `json:"unmatched_rules"`
+	}{Nodes: []listedNodeJSON{}, Kinds: []kindJSON{}, UnmatchedRules: []string{}}
+	if len(hosts) > 0 {
+		doc.UnmatchedRules = append(doc.UnmatchedRules, hosts[0].UnmatchedRules...)
+	}
 	kindOf := make(map[string]int, len(hosts))
 	for i, kind := range kinds {
 		node := kind.Hosts[0].Topology
@@ -141,6 +156,7 @@ func KindsJSON(w io.Writer, hosts []topology.Host, kinds []*nodediff.Kind) error
 		entry := listedNodeJSON{
 			Name: host.Name, Kind: kindOf[host.Name], ObservedAt: timeOrNull(host.ObservedAt),
 			Agent: host.Heartbeat > 0, Stale: host.Stale, Misfit: host.Misfit, Drains: []drainJSON{},
+			Problems: problemsJSON(host), Product: host.Board.Product, BIOS: host.Board.BIOS,
 		}
 		for _, port := range host.Topology.Ports() {
 			if drain := drainOf(port.Port); drain != nil {

@@ -21,7 +21,7 @@ func Oddities(page *Page, kinds []*nodediff.Kind) error {
 	oddities := nodediff.Oddities(kinds)
 	for _, kind := range kinds {
 		if !slices.ContainsFunc(oddities, func(o nodediff.Oddity) bool { return o.Kind == kind }) {
-			page.Paragraph(Plain, "Usual: ", Hosts(kind.Names())+" ("+Hardware(kind.Hosts[0].Topology)+")")
+			page.Paragraph(Plain, "Usual: ", Hosts(kind.Names())+" ("+describeKind(kind)+")")
 		}
 	}
 	for _, oddity := range oddities {
@@ -36,6 +36,17 @@ func Oddities(page *Page, kinds []*nodediff.Kind) error {
 		}
 	}
 	return page.Flush()
+}
+
+func describeKind(kind *nodediff.Kind) string {
+	text, board := Hardware(kind.Hosts[0].Topology), kind.Board()
+	if board.Product != "" {
+		text = board.Product + ", " + text
+	}
+	if board.BIOS != "" {
+		text += ", BIOS " + board.BIOS
+	}
+	return text
 }
 
 type oddityJSON struct {

@@ -31,6 +31,8 @@ func EncodeRecord(record *registry.Record) ([]byte, error) {
 	return proto.MarshalOptions{Deterministic: true}.Marshal(&storev1.HostRecord{
 		TopologyDigest:   record.Digest[:],
 		Addresses:        wire.EncodeAddresses(record.Addresses),
+		Board:            wire.EncodeBoard(record.Board),
+		Problems:         wire.EncodeProblems(record.Problems),
 		ObservedAt:       wire.EncodeTime(record.ObservedAt),
 		AgentFingerprint: record.Agent.Fingerprint,
 		AgentHeartbeat:   wire.EncodeDuration(record.Agent.Heartbeat),
@@ -57,8 +59,12 @@ func DecodeRecord(name string, data []byte) (*registry.Record, error) {
 		FullName:   m.GetFullName(),
 		Digest:     registry.Digest(m.GetTopologyDigest()),
 		Addresses:  wire.DecodeAddresses(m.GetAddresses()),
+		Board:      wire.DecodeBoard(m.GetBoard()),
 		ObservedAt: observedAt,
 		Agent:      registry.Agent{Fingerprint: m.GetAgentFingerprint(), Heartbeat: m.GetAgentHeartbeat().AsDuration()},
+	}
+	if record.Problems, err = wire.DecodeProblems(m.GetProblems()); err != nil {
+		return nil, err
 	}
 	for port, drain := range m.GetDrains() {
 		if record.Drains == nil {

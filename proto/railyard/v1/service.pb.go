@@ -108,9 +108,14 @@ type Node struct {
 	// Set when the agent has missed three heartbeats.
 	Stale bool `protobuf:"varint,5,opt,name=stale,proto3" json:"stale,omitempty"`
 	// In a list, why the site's rules cannot be applied to the host. Its topology is then without them.
-	Misfit        string `protobuf:"bytes,6,opt,name=misfit,proto3" json:"misfit,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Misfit string `protobuf:"bytes,6,opt,name=misfit,proto3" json:"misfit,omitempty"`
+	Board  *Board `protobuf:"bytes,10,opt,name=board,proto3" json:"board,omitempty"`
+	// What is wrong with the host's links. Only a list has the links that were slow from the start.
+	Problems []*LinkProblem `protobuf:"bytes,11,rep,name=problems,proto3" json:"problems,omitempty"`
+	// In a list, what in the site's rules matches nothing on any host. It is the same for all.
+	UnmatchedRules []string `protobuf:"bytes,12,rep,name=unmatched_rules,json=unmatchedRules,proto3" json:"unmatched_rules,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -183,6 +188,27 @@ func (x *Node) GetMisfit() string {
 		return x.Misfit
 	}
 	return ""
+}
+
+func (x *Node) GetBoard() *Board {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *Node) GetProblems() []*LinkProblem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+func (x *Node) GetUnmatchedRules() []string {
+	if x != nil {
+		return x.UnmatchedRules
+	}
+	return nil
 }
 
 // A node to add or replace.
@@ -1559,7 +1585,7 @@ var File_railyard_v1_service_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x19railyard/v1/service.proto\x12\vrailyard.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15railyard/v1/job.proto\x1a\x17railyard/v1/lease.proto\x1a\x16railyard/v1/plan.proto\x1a\x1arailyard/v1/topology.proto\"\xf2\x01\n" +
+	"\x19railyard/v1/service.proto\x12\vrailyard.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18railyard/v1/health.proto\x1a\x15railyard/v1/job.proto\x1a\x17railyard/v1/lease.proto\x1a\x16railyard/v1/plan.proto\x1a\x1arailyard/v1/topology.proto\"\xfb\x02\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x122\n" +
 	"\taddresses\x18\x02 \x03(\v2\x14.railyard.v1.AddressR\taddresses\x12;\n" +
@@ -1567,7 +1593,11 @@ const file_railyard_v1_service_proto_rawDesc = "" +
 	"observedAt\x127\n" +
 	"\theartbeat\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\theartbeat\x12\x14\n" +
 	"\x05stale\x18\x05 \x01(\bR\x05stale\x12\x16\n" +
-	"\x06misfit\x18\x06 \x01(\tR\x06misfit\"\xc1\x01\n" +
+	"\x06misfit\x18\x06 \x01(\tR\x06misfit\x12(\n" +
+	"\x05board\x18\n" +
+	" \x01(\v2\x12.railyard.v1.BoardR\x05board\x124\n" +
+	"\bproblems\x18\v \x03(\v2\x18.railyard.v1.LinkProblemR\bproblems\x12'\n" +
+	"\x0funmatched_rules\x18\f \x03(\tR\x0eunmatchedRules\"\xc1\x01\n" +
 	"\x13RegisterNodeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\thwloc_xml\x18\x02 \x01(\fH\x00R\bhwlocXml\x120\n" +
@@ -1718,79 +1748,83 @@ var file_railyard_v1_service_proto_goTypes = []any{
 	(*Address)(nil),               // 28: railyard.v1.Address
 	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(*Machine)(nil),               // 31: railyard.v1.Machine
-	(*Topology)(nil),              // 32: railyard.v1.Topology
-	(*Job)(nil),                   // 33: railyard.v1.Job
-	(*Plan)(nil),                  // 34: railyard.v1.Plan
-	(*Note)(nil),                  // 35: railyard.v1.Note
-	(*Rank)(nil),                  // 36: railyard.v1.Rank
-	(*Explanation)(nil),           // 37: railyard.v1.Explanation
-	(*ReportLeasesRequest)(nil),   // 38: railyard.v1.ReportLeasesRequest
-	(*ListLeasesRequest)(nil),     // 39: railyard.v1.ListLeasesRequest
-	(*GetReachRequest)(nil),       // 40: railyard.v1.GetReachRequest
-	(*ReportLeasesResponse)(nil),  // 41: railyard.v1.ReportLeasesResponse
-	(*ListLeasesResponse)(nil),    // 42: railyard.v1.ListLeasesResponse
-	(*GetReachResponse)(nil),      // 43: railyard.v1.GetReachResponse
+	(*Board)(nil),                 // 31: railyard.v1.Board
+	(*LinkProblem)(nil),           // 32: railyard.v1.LinkProblem
+	(*Machine)(nil),               // 33: railyard.v1.Machine
+	(*Topology)(nil),              // 34: railyard.v1.Topology
+	(*Job)(nil),                   // 35: railyard.v1.Job
+	(*Plan)(nil),                  // 36: railyard.v1.Plan
+	(*Note)(nil),                  // 37: railyard.v1.Note
+	(*Rank)(nil),                  // 38: railyard.v1.Rank
+	(*Explanation)(nil),           // 39: railyard.v1.Explanation
+	(*ReportLeasesRequest)(nil),   // 40: railyard.v1.ReportLeasesRequest
+	(*ListLeasesRequest)(nil),     // 41: railyard.v1.ListLeasesRequest
+	(*GetReachRequest)(nil),       // 42: railyard.v1.GetReachRequest
+	(*ReportLeasesResponse)(nil),  // 43: railyard.v1.ReportLeasesResponse
+	(*ListLeasesResponse)(nil),    // 44: railyard.v1.ListLeasesResponse
+	(*GetReachResponse)(nil),      // 45: railyard.v1.GetReachResponse
 }
 var file_railyard_v1_service_proto_depIdxs = []int32{
 	28, // 0: railyard.v1.Node.addresses:type_name -> railyard.v1.Address
 	29, // 1: railyard.v1.Node.observed_at:type_name -> google.protobuf.Timestamp
 	30, // 2: railyard.v1.Node.heartbeat:type_name -> google.protobuf.Duration
-	31, // 3: railyard.v1.RegisterNodeRequest.machine:type_name -> railyard.v1.Machine
-	29, // 4: railyard.v1.RegisterNodeRequest.observed_at:type_name -> google.protobuf.Timestamp
-	1,  // 5: railyard.v1.RegisterNodeResponse.node:type_name -> railyard.v1.Node
-	32, // 6: railyard.v1.RegisterNodeResponse.topology:type_name -> railyard.v1.Topology
-	30, // 7: railyard.v1.ReportNodeRequest.heartbeat:type_name -> google.protobuf.Duration
-	31, // 8: railyard.v1.ReportNodeRequest.machine:type_name -> railyard.v1.Machine
-	32, // 9: railyard.v1.ListNodesResponse.topologies:type_name -> railyard.v1.Topology
-	8,  // 10: railyard.v1.ListNodesResponse.nodes:type_name -> railyard.v1.ListedNode
-	1,  // 11: railyard.v1.ListedNode.node:type_name -> railyard.v1.Node
-	1,  // 12: railyard.v1.GetNodeResponse.node:type_name -> railyard.v1.Node
-	32, // 13: railyard.v1.GetNodeResponse.topology:type_name -> railyard.v1.Topology
-	33, // 14: railyard.v1.CreatePlanRequest.job:type_name -> railyard.v1.Job
-	34, // 15: railyard.v1.CreatePlanResponse.plan:type_name -> railyard.v1.Plan
-	35, // 16: railyard.v1.CreatePlanResponse.notes:type_name -> railyard.v1.Note
-	34, // 17: railyard.v1.GetPlanResponse.plan:type_name -> railyard.v1.Plan
-	33, // 18: railyard.v1.ListRanksRequest.job:type_name -> railyard.v1.Job
-	35, // 19: railyard.v1.ListRanksResponse.notes:type_name -> railyard.v1.Note
-	36, // 20: railyard.v1.ListRanksResponse.ranks:type_name -> railyard.v1.Rank
-	37, // 21: railyard.v1.ExplainRankResponse.explanation:type_name -> railyard.v1.Explanation
-	0,  // 22: railyard.v1.Fault.kind:type_name -> railyard.v1.FaultKind
-	2,  // 23: railyard.v1.RailyardService.RegisterNode:input_type -> railyard.v1.RegisterNodeRequest
-	4,  // 24: railyard.v1.RailyardService.ReportNode:input_type -> railyard.v1.ReportNodeRequest
-	6,  // 25: railyard.v1.RailyardService.ListNodes:input_type -> railyard.v1.ListNodesRequest
-	9,  // 26: railyard.v1.RailyardService.GetNode:input_type -> railyard.v1.GetNodeRequest
-	11, // 27: railyard.v1.RailyardService.RemoveNode:input_type -> railyard.v1.RemoveNodeRequest
-	13, // 28: railyard.v1.RailyardService.DrainPort:input_type -> railyard.v1.DrainPortRequest
-	15, // 29: railyard.v1.RailyardService.ResumePort:input_type -> railyard.v1.ResumePortRequest
-	17, // 30: railyard.v1.RailyardService.CreatePlan:input_type -> railyard.v1.CreatePlanRequest
-	19, // 31: railyard.v1.RailyardService.GetPlan:input_type -> railyard.v1.GetPlanRequest
-	21, // 32: railyard.v1.RailyardService.ListRanks:input_type -> railyard.v1.ListRanksRequest
-	23, // 33: railyard.v1.RailyardService.ExplainRank:input_type -> railyard.v1.ExplainRankRequest
-	38, // 34: railyard.v1.RailyardService.ReportLeases:input_type -> railyard.v1.ReportLeasesRequest
-	39, // 35: railyard.v1.RailyardService.ListLeases:input_type -> railyard.v1.ListLeasesRequest
-	40, // 36: railyard.v1.RailyardService.GetReach:input_type -> railyard.v1.GetReachRequest
-	26, // 37: railyard.v1.RailyardService.Backup:input_type -> railyard.v1.BackupRequest
-	3,  // 38: railyard.v1.RailyardService.RegisterNode:output_type -> railyard.v1.RegisterNodeResponse
-	5,  // 39: railyard.v1.RailyardService.ReportNode:output_type -> railyard.v1.ReportNodeResponse
-	7,  // 40: railyard.v1.RailyardService.ListNodes:output_type -> railyard.v1.ListNodesResponse
-	10, // 41: railyard.v1.RailyardService.GetNode:output_type -> railyard.v1.GetNodeResponse
-	12, // 42: railyard.v1.RailyardService.RemoveNode:output_type -> railyard.v1.RemoveNodeResponse
-	14, // 43: railyard.v1.RailyardService.DrainPort:output_type -> railyard.v1.DrainPortResponse
-	16, // 44: railyard.v1.RailyardService.ResumePort:output_type -> railyard.v1.ResumePortResponse
-	18, // 45: railyard.v1.RailyardService.CreatePlan:output_type -> railyard.v1.CreatePlanResponse
-	20, // 46: railyard.v1.RailyardService.GetPlan:output_type -> railyard.v1.GetPlanResponse
-	22, // 47: railyard.v1.RailyardService.ListRanks:output_type -> railyard.v1.ListRanksResponse
-	24, // 48: railyard.v1.RailyardService.ExplainRank:output_type -> railyard.v1.ExplainRankResponse
-	41, // 49: railyard.v1.RailyardService.ReportLeases:output_type -> railyard.v1.ReportLeasesResponse
-	42, // 50: railyard.v1.RailyardService.ListLeases:output_type -> railyard.v1.ListLeasesResponse
-	43, // 51: railyard.v1.RailyardService.GetReach:output_type -> railyard.v1.GetReachResponse
-	27, // 52: railyard.v1.RailyardService.Backup:output_type -> railyard.v1.BackupResponse
-	38, // [38:53] is the sub-list for method output_type
-	23, // [23:38] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	31, // 3: railyard.v1.Node.board:type_name -> railyard.v1.Board
+	32, // 4: railyard.v1.Node.problems:type_name -> railyard.v1.LinkProblem
+	33, // 5: railyard.v1.RegisterNodeRequest.machine:type_name -> railyard.v1.Machine
+	29, // 6: railyard.v1.RegisterNodeRequest.observed_at:type_name -> google.protobuf.Timestamp
+	1,  // 7: railyard.v1.RegisterNodeResponse.node:type_name -> railyard.v1.Node
+	34, // 8: railyard.v1.RegisterNodeResponse.topology:type_name -> railyard.v1.Topology
+	30, // 9: railyard.v1.ReportNodeRequest.heartbeat:type_name -> google.protobuf.Duration
+	33, // 10: railyard.v1.ReportNodeRequest.machine:type_name -> railyard.v1.Machine
+	34, // 11: railyard.v1.ListNodesResponse.topologies:type_name -> railyard.v1.Topology
+	8,  // 12: railyard.v1.ListNodesResponse.nodes:type_name -> railyard.v1.ListedNode
+	1,  // 13: railyard.v1.ListedNode.node:type_name -> railyard.v1.Node
+	1,  // 14: railyard.v1.GetNodeResponse.node:type_name -> railyard.v1.Node
+	34, // 15: railyard.v1.GetNodeResponse.topology:type_name -> railyard.v1.Topology
+	35, // 16: railyard.v1.CreatePlanRequest.job:type_name -> railyard.v1.Job
+	36, // 17: railyard.v1.CreatePlanResponse.plan:type_name -> railyard.v1.Plan
+	37, // 18: railyard.v1.CreatePlanResponse.notes:type_name -> railyard.v1.Note
+	36, // 19: railyard.v1.GetPlanResponse.plan:type_name -> railyard.v1.Plan
+	35, // 20: railyard.v1.ListRanksRequest.job:type_name -> railyard.v1.Job
+	37, // 21: railyard.v1.ListRanksResponse.notes:type_name -> railyard.v1.Note
+	38, // 22: railyard.v1.ListRanksResponse.ranks:type_name -> railyard.v1.Rank
+	39, // 23: railyard.v1.ExplainRankResponse.explanation:type_name -> railyard.v1.Explanation
+	0,  // 24: railyard.v1.Fault.kind:type_name -> railyard.v1.FaultKind
+	2,  // 25: railyard.v1.RailyardService.RegisterNode:input_type -> railyard.v1.RegisterNodeRequest
+	4,  // 26: railyard.v1.RailyardService.ReportNode:input_type -> railyard.v1.ReportNodeRequest
+	6,  // 27: railyard.v1.RailyardService.ListNodes:input_type -> railyard.v1.ListNodesRequest
+	9,  // 28: railyard.v1.RailyardService.GetNode:input_type -> railyard.v1.GetNodeRequest
+	11, // 29: railyard.v1.RailyardService.RemoveNode:input_type -> railyard.v1.RemoveNodeRequest
+	13, // 30: railyard.v1.RailyardService.DrainPort:input_type -> railyard.v1.DrainPortRequest
+	15, // 31: railyard.v1.RailyardService.ResumePort:input_type -> railyard.v1.ResumePortRequest
+	17, // 32: railyard.v1.RailyardService.CreatePlan:input_type -> railyard.v1.CreatePlanRequest
+	19, // 33: railyard.v1.RailyardService.GetPlan:input_type -> railyard.v1.GetPlanRequest
+	21, // 34: railyard.v1.RailyardService.ListRanks:input_type -> railyard.v1.ListRanksRequest
+	23, // 35: railyard.v1.RailyardService.ExplainRank:input_type -> railyard.v1.ExplainRankRequest
+	40, // 36: railyard.v1.RailyardService.ReportLeases:input_type -> railyard.v1.ReportLeasesRequest
+	41, // 37: railyard.v1.RailyardService.ListLeases:input_type -> railyard.v1.ListLeasesRequest
+	42, // 38: railyard.v1.RailyardService.GetReach:input_type -> railyard.v1.GetReachRequest
+	26, // 39: railyard.v1.RailyardService.Backup:input_type -> railyard.v1.BackupRequest
+	3,  // 40: railyard.v1.RailyardService.RegisterNode:output_type -> railyard.v1.RegisterNodeResponse
+	5,  // 41: railyard.v1.RailyardService.ReportNode:output_type -> railyard.v1.ReportNodeResponse
+	7,  // 42: railyard.v1.RailyardService.ListNodes:output_type -> railyard.v1.ListNodesResponse
+	10, // 43: railyard.v1.RailyardService.GetNode:output_type -> railyard.v1.GetNodeResponse
+	12, // 44: railyard.v1.RailyardService.RemoveNode:output_type -> railyard.v1.RemoveNodeResponse
+	14, // 45: railyard.v1.RailyardService.DrainPort:output_type -> railyard.v1.DrainPortResponse
+	16, // 46: railyard.v1.RailyardService.ResumePort:output_type -> railyard.v1.ResumePortResponse
+	18, // 47: railyard.v1.RailyardService.CreatePlan:output_type -> railyard.v1.CreatePlanResponse
+	20, // 48: railyard.v1.RailyardService.GetPlan:output_type -> railyard.v1.GetPlanResponse
+	22, // 49: railyard.v1.RailyardService.ListRanks:output_type -> railyard.v1.ListRanksResponse
+	24, // 50: railyard.v1.RailyardService.ExplainRank:output_type -> railyard.v1.ExplainRankResponse
+	43, // 51: railyard.v1.RailyardService.ReportLeases:output_type -> railyard.v1.ReportLeasesResponse
+	44, // 52: railyard.v1.RailyardService.ListLeases:output_type -> railyard.v1.ListLeasesResponse
+	45, // 53: railyard.v1.RailyardService.GetReach:output_type -> railyard.v1.GetReachResponse
+	27, // 54: railyard.v1.RailyardService.Backup:output_type -> railyard.v1.BackupResponse
+	40, // [40:55] is the sub-list for method output_type
+	25, // [25:40] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_service_proto_init() }
@@ -1798,6 +1832,7 @@ func file_railyard_v1_service_proto_init() {
 	if File_railyard_v1_service_proto != nil {
 		return
 	}
+	file_railyard_v1_health_proto_init()
 	file_railyard_v1_job_proto_init()
 	file_railyard_v1_lease_proto_init()
 	file_railyard_v1_plan_proto_init()

@@ -263,7 +263,10 @@ type Machine struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Topology *Topology              `protobuf:"bytes,1,opt,name=topology,proto3" json:"topology,omitempty"`
 	// The ports that have any address, in PCI order.
-	Addresses     []*Address `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Addresses []*Address `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	Board     *Board     `protobuf:"bytes,3,opt,name=board,proto3" json:"board,omitempty"`
+	// The errors and flaps that the host's agent has seen. Only ReportNode takes them.
+	Problems      []*LinkProblem `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -308,6 +311,20 @@ func (x *Machine) GetTopology() *Topology {
 func (x *Machine) GetAddresses() []*Address {
 	if x != nil {
 		return x.Addresses
+	}
+	return nil
+}
+
+func (x *Machine) GetBoard() *Board {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *Machine) GetProblems() []*LinkProblem {
+	if x != nil {
+		return x.Problems
 	}
 	return nil
 }
@@ -1202,10 +1219,12 @@ var File_railyard_v1_topology_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\n" +
-	"\x1arailyard/v1/topology.proto\x12\vrailyard.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"p\n" +
+	"\x1arailyard/v1/topology.proto\x12\vrailyard.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18railyard/v1/health.proto\"\xd0\x01\n" +
 	"\aMachine\x121\n" +
 	"\btopology\x18\x01 \x01(\v2\x15.railyard.v1.TopologyR\btopology\x122\n" +
-	"\taddresses\x18\x02 \x03(\v2\x14.railyard.v1.AddressR\taddresses\"^\n" +
+	"\taddresses\x18\x02 \x03(\v2\x14.railyard.v1.AddressR\taddresses\x12(\n" +
+	"\x05board\x18\x03 \x01(\v2\x12.railyard.v1.BoardR\x05board\x124\n" +
+	"\bproblems\x18\x04 \x03(\v2\x18.railyard.v1.LinkProblemR\bproblems\"^\n" +
 	"\aAddress\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12\x15\n" +
 	"\x03lid\x18\x02 \x01(\rH\x00R\x03lid\x88\x01\x01\x12\x17\n" +
@@ -1359,30 +1378,34 @@ var file_railyard_v1_topology_proto_goTypes = []any{
 	(*Drain)(nil),                 // 12: railyard.v1.Drain
 	(*Fabric)(nil),                // 13: railyard.v1.Fabric
 	(*Gpu)(nil),                   // 14: railyard.v1.Gpu
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Board)(nil),                 // 15: railyard.v1.Board
+	(*LinkProblem)(nil),           // 16: railyard.v1.LinkProblem
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_railyard_v1_topology_proto_depIdxs = []int32{
 	6,  // 0: railyard.v1.Machine.topology:type_name -> railyard.v1.Topology
 	5,  // 1: railyard.v1.Machine.addresses:type_name -> railyard.v1.Address
-	7,  // 2: railyard.v1.Topology.numa_nodes:type_name -> railyard.v1.NumaNode
-	8,  // 3: railyard.v1.Topology.latency:type_name -> railyard.v1.LatencyRow
-	10, // 4: railyard.v1.Topology.cards:type_name -> railyard.v1.Card
-	14, // 5: railyard.v1.Topology.gpus:type_name -> railyard.v1.Gpu
-	9,  // 6: railyard.v1.Card.attachment:type_name -> railyard.v1.Attachment
-	11, // 7: railyard.v1.Card.ports:type_name -> railyard.v1.Port
-	1,  // 8: railyard.v1.Port.state:type_name -> railyard.v1.PortState
-	13, // 9: railyard.v1.Port.fabric:type_name -> railyard.v1.Fabric
-	12, // 10: railyard.v1.Port.drain:type_name -> railyard.v1.Drain
-	0,  // 11: railyard.v1.Port.unfit:type_name -> railyard.v1.Unfitness
-	15, // 12: railyard.v1.Drain.at:type_name -> google.protobuf.Timestamp
-	2,  // 13: railyard.v1.Fabric.network:type_name -> railyard.v1.Network
-	9,  // 14: railyard.v1.Gpu.attachment:type_name -> railyard.v1.Attachment
-	3,  // 15: railyard.v1.Gpu.vendor:type_name -> railyard.v1.GpuVendor
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	15, // 2: railyard.v1.Machine.board:type_name -> railyard.v1.Board
+	16, // 3: railyard.v1.Machine.problems:type_name -> railyard.v1.LinkProblem
+	7,  // 4: railyard.v1.Topology.numa_nodes:type_name -> railyard.v1.NumaNode
+	8,  // 5: railyard.v1.Topology.latency:type_name -> railyard.v1.LatencyRow
+	10, // 6: railyard.v1.Topology.cards:type_name -> railyard.v1.Card
+	14, // 7: railyard.v1.Topology.gpus:type_name -> railyard.v1.Gpu
+	9,  // 8: railyard.v1.Card.attachment:type_name -> railyard.v1.Attachment
+	11, // 9: railyard.v1.Card.ports:type_name -> railyard.v1.Port
+	1,  // 10: railyard.v1.Port.state:type_name -> railyard.v1.PortState
+	13, // 11: railyard.v1.Port.fabric:type_name -> railyard.v1.Fabric
+	12, // 12: railyard.v1.Port.drain:type_name -> railyard.v1.Drain
+	0,  // 13: railyard.v1.Port.unfit:type_name -> railyard.v1.Unfitness
+	17, // 14: railyard.v1.Drain.at:type_name -> google.protobuf.Timestamp
+	2,  // 15: railyard.v1.Fabric.network:type_name -> railyard.v1.Network
+	9,  // 16: railyard.v1.Gpu.attachment:type_name -> railyard.v1.Attachment
+	3,  // 17: railyard.v1.Gpu.vendor:type_name -> railyard.v1.GpuVendor
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_topology_proto_init() }
@@ -1390,6 +1413,7 @@ func file_railyard_v1_topology_proto_init() {
 	if File_railyard_v1_topology_proto != nil {
 		return
 	}
+	file_railyard_v1_health_proto_init()
 	file_railyard_v1_topology_proto_msgTypes[1].OneofWrappers = []any{}
 	file_railyard_v1_topology_proto_msgTypes[2].OneofWrappers = []any{}
 	file_railyard_v1_topology_proto_msgTypes[6].OneofWrappers = []any{}

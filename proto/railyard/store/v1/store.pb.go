@@ -38,7 +38,9 @@ type HostRecord struct {
 	// By device:number, then a space and the PCI address if that is known. Format 1 has no addresses.
 	Drains map[string]*v1.Drain `protobuf:"bytes,6,rep,name=drains,proto3" json:"drains,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The name with its domain, if the host is kept under one without and has given it.
-	FullName      string `protobuf:"bytes,7,opt,name=full_name,json=fullName,proto3" json:"full_name,omitempty"`
+	FullName      string            `protobuf:"bytes,7,opt,name=full_name,json=fullName,proto3" json:"full_name,omitempty"`
+	Board         *v1.Board         `protobuf:"bytes,10,opt,name=board,proto3" json:"board,omitempty"`
+	Problems      []*v1.LinkProblem `protobuf:"bytes,11,rep,name=problems,proto3" json:"problems,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,6 +122,20 @@ func (x *HostRecord) GetFullName() string {
 		return x.FullName
 	}
 	return ""
+}
+
+func (x *HostRecord) GetBoard() *v1.Board {
+	if x != nil {
+		return x.Board
+	}
+	return nil
+}
+
+func (x *HostRecord) GetProblems() []*v1.LinkProblem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
 }
 
 // One plan, kept under its id. Ids sort by age.
@@ -386,7 +402,7 @@ var File_railyard_store_v1_store_proto protoreflect.FileDescriptor
 
 const file_railyard_store_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x1drailyard/store/v1/store.proto\x12\x11railyard.store.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17railyard/v1/lease.proto\x1a\x16railyard/v1/plan.proto\x1a\x1arailyard/v1/topology.proto\"\xc6\x03\n" +
+	"\x1drailyard/store/v1/store.proto\x12\x11railyard.store.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18railyard/v1/health.proto\x1a\x17railyard/v1/lease.proto\x1a\x16railyard/v1/plan.proto\x1a\x1arailyard/v1/topology.proto\"\xa6\x04\n" +
 	"\n" +
 	"HostRecord\x12'\n" +
 	"\x0ftopology_digest\x18\x01 \x01(\fR\x0etopologyDigest\x122\n" +
@@ -396,7 +412,10 @@ const file_railyard_store_v1_store_proto_rawDesc = "" +
 	"\x11agent_fingerprint\x18\x04 \x01(\tR\x10agentFingerprint\x12B\n" +
 	"\x0fagent_heartbeat\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0eagentHeartbeat\x12A\n" +
 	"\x06drains\x18\x06 \x03(\v2).railyard.store.v1.HostRecord.DrainsEntryR\x06drains\x12\x1b\n" +
-	"\tfull_name\x18\a \x01(\tR\bfullName\x1aM\n" +
+	"\tfull_name\x18\a \x01(\tR\bfullName\x12(\n" +
+	"\x05board\x18\n" +
+	" \x01(\v2\x12.railyard.v1.BoardR\x05board\x124\n" +
+	"\bproblems\x18\v \x03(\v2\x18.railyard.v1.LinkProblemR\bproblems\x1aM\n" +
 	"\vDrainsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12(\n" +
 	"\x05value\x18\x02 \x01(\v2\x12.railyard.v1.DrainR\x05value:\x028\x01\"3\n" +
@@ -445,25 +464,29 @@ var file_railyard_store_v1_store_proto_goTypes = []any{
 	(*v1.Address)(nil),            // 8: railyard.v1.Address
 	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 	(*durationpb.Duration)(nil),   // 10: google.protobuf.Duration
-	(*v1.Plan)(nil),               // 11: railyard.v1.Plan
-	(*v1.Lease)(nil),              // 12: railyard.v1.Lease
-	(*v1.Drain)(nil),              // 13: railyard.v1.Drain
+	(*v1.Board)(nil),              // 11: railyard.v1.Board
+	(*v1.LinkProblem)(nil),        // 12: railyard.v1.LinkProblem
+	(*v1.Plan)(nil),               // 13: railyard.v1.Plan
+	(*v1.Lease)(nil),              // 14: railyard.v1.Lease
+	(*v1.Drain)(nil),              // 15: railyard.v1.Drain
 }
 var file_railyard_store_v1_store_proto_depIdxs = []int32{
 	8,  // 0: railyard.store.v1.HostRecord.addresses:type_name -> railyard.v1.Address
 	9,  // 1: railyard.store.v1.HostRecord.observed_at:type_name -> google.protobuf.Timestamp
 	10, // 2: railyard.store.v1.HostRecord.agent_heartbeat:type_name -> google.protobuf.Duration
 	6,  // 3: railyard.store.v1.HostRecord.drains:type_name -> railyard.store.v1.HostRecord.DrainsEntry
-	11, // 4: railyard.store.v1.PlanRecord.plan:type_name -> railyard.v1.Plan
-	12, // 5: railyard.store.v1.LeaseRecord.lease:type_name -> railyard.v1.Lease
-	9,  // 6: railyard.store.v1.Header.kept_at:type_name -> google.protobuf.Timestamp
-	7,  // 7: railyard.store.v1.Heartbeats.heard_at:type_name -> railyard.store.v1.Heartbeats.HeardAtEntry
-	13, // 8: railyard.store.v1.HostRecord.DrainsEntry.value:type_name -> railyard.v1.Drain
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	11, // 4: railyard.store.v1.HostRecord.board:type_name -> railyard.v1.Board
+	12, // 5: railyard.store.v1.HostRecord.problems:type_name -> railyard.v1.LinkProblem
+	13, // 6: railyard.store.v1.PlanRecord.plan:type_name -> railyard.v1.Plan
+	14, // 7: railyard.store.v1.LeaseRecord.lease:type_name -> railyard.v1.Lease
+	9,  // 8: railyard.store.v1.Header.kept_at:type_name -> google.protobuf.Timestamp
+	7,  // 9: railyard.store.v1.Heartbeats.heard_at:type_name -> railyard.store.v1.Heartbeats.HeardAtEntry
+	15, // 10: railyard.store.v1.HostRecord.DrainsEntry.value:type_name -> railyard.v1.Drain
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_railyard_store_v1_store_proto_init() }

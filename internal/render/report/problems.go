@@ -1,0 +1,110 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
+	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// ProblemGroup is hosts that have the same problem on the same port.
+type ProblemGroup struct {
+	Hosts      []string
+	Port, Text string
+	Drained    bool
+	// Advice leads up to Command. A port's problems have the same ones.
+	Advice, Command string
+}
+
+// LinkProblems folds the hosts' problems, so that a switch's restart takes one line.
+func LinkProblems(hosts []topology.Host, now time.Time) (groups []ProblemGroup) {
+	type key struct {
+		port, detail      string
+		drained, vanished bool
+	}
+	var hostsOf lists.Groups[key, string]
+	latest := map[key]time.Time{}
+	for _, host := range hosts {
+		for _, p := range host.Problems {
+			k := key{p.Port(), p.Detail, linkhealth.IsDrained(host, p), p.Kind == topology.LinkVanished}
+			if hostsOf.Add(k, host.Name); p.At.After(latest[k]) {
+				latest[k] = p.At
+			}
+		}
+	}
+	for k, names := range hostsOf.All() {
+		group := ProblemGroup{Hosts: names, Port: k.port, Text: k.detail, Drained: k.drained}
+		if !latest[k].IsZero() {
+			group.Text += " (" + Age(latest[k], now) + ")"
+		}
+		switch {
+		case k.vanished:
+			group.Advice = "Look for the card in lspci and dmesg. If it was taken out on purpose, run this on its host:"
+			group.Command = "railyard node register"
+		case !k.drained:
+			group.Advice = "Keep the port out of new jobs until its cable, switch port or slot is mended:"
+			group.Command = drainCommand(Hosts(names), k.port)
+		}
+		groups = append(groups, group)
+	}
+	return groups
+}
+
+func drainCommand(hosts, port string) string {
+	if strings.Contains(hosts, "[") {
+		hosts = "'" + hosts + "'"
+	}
+	return fmt.Sprintf("railyard node drain %s %s --reason 'bad link'", hosts, port)
+}
+
+// linkProblems writes a table of the problems, and then what to run.
+func linkProblems(page *Page, hosts []topology.Host, now time.Time) {
+	table := Table{Header: []string{"HOSTS", "PORT", "PROBLEM"}}
+	var commands lists.Groups[string, string]
+	for _, group := range LinkProblems(hosts, now) {
+		problem := Cell{Text: group.Text, Tone: Bad}
+		if group.Drained {
+			problem = Cell{Text: group.Text + "; drained", Tone: Faint}
+		} else {
+			commands.Add(group.Advice, group.Command)
+		}
+		table.Rows = append(table.Rows, []Cell{{Text: Hosts(group.Hosts)}, {Text: group.Port}, problem})
+	}
+	if len(table.Rows) > 0 {
+		page.Gap()
+		page.Table(table)
+	}
+	for advice, lines := range commands.All() {
+		page.Gap()
+		page.Paragraph(Plain, "", advice)
+		for _, line := range slices.Compact(slices.Sorted(slices.Values(lines))) {
+			page.Verbatim("  " + line)
+		}
+	}
+}
+
+type problemJSON struct {
+	Port    string               `json:"port"`
+	Kind    topology.ProblemKind `json:"kind"`
+	Detail  string               `json:"detail"`
+	At      *time.Time           `json:"at"`
+	Drained bool                 `json:"drained"`
+	// Command drains the port. It is empty if the port is drained or gone.
+	Command string `json:"command"`
+}
+
+func problemsJSON(host topology.Host) []problemJSON {
+	problems := []problemJSON{}
+	for _, p := range host.Problems {
+		entry := problemJSON{Port: p.Port(), Kind: p.Kind, Detail: p.Detail, At: timeOrNull(p.At), Drained: linkhealth.IsDrained(host, p)}
+		if !entry.Drained && p.Kind != topology.LinkVanished {
+			entry.Command = drainCommand(host.Name, p.Port())
+		}
+		problems = append(problems, entry)
+	}
+	return problems
+}

@@ -1,0 +1,33 @@
+package topology
+
+import "time"
+
+// LinkProblem is something wrong with one port of one host.
+type LinkProblem struct {
+	// Device, Number and PCI are the port's. For one that has vanished, they are as it was last seen.
+	Device string
+	Number int
+	PCI    string
+	Kind   ProblemKind
+	// Detail follows the port's name in a sentence, as in "lost its link 3 times".
+	Detail string
+	// At is when errors or a flap were last seen, and when any other problem began. It is zero when unknown.
+	At time.Time
+	// Rate and Link are the port's and its card's speeds before it fell short, if they are known.
+	Rate, Link Speed
+}
+
+// Port returns device:number.
+func (p LinkProblem) Port() string { return Port{Device: p.Device, Number: p.Number}.Name() }
+
+// ProblemKind is a class of LinkProblem.
+type ProblemKind string
+
+// The kinds of problem. An agent reports the first two, and the server finds the rest.
+const (
+	LinkErrors   ProblemKind = "errors"
+	LinkFlaps    ProblemKind = "flaps"
+	LinkSlow     ProblemKind = "slow"
+	LinkDown     ProblemKind = "down"
+	LinkVanished ProblemKind = "vanished"
+)
