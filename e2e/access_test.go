@@ -211,6 +211,7 @@ func TestReloadAndMetrics(t *testing.T) {
 	_, err = c.Register(t.Context(), "n1", machine)
 	b.must(err)
 	machine.Node.Cards[0].Ports[0].State = "down"
+	machine.Node.Cards[1].Link /= 2
 	b.must(c.Report(t.Context(), "n2", machine, 10*time.Millisecond))
 	b.must(c.ReportLeases(t.Context(), "n1", []client.Lease{{Job: 7, Host: "n1", State: "held"}}))
 	b.run(words("railyard plan --hosts n1 -np 4 --map-by socket --bind-to core")...)

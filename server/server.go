@@ -110,7 +110,9 @@ func Open(ctx context.Context, options Options) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return newServer(kept, options), nil
+	s := newServer(kept, options)
+	s.warnOfUnmatchedRules(ctx)
+	return s, nil
 }
 
 func newServer(kept store.Store, options Options) *Server {
@@ -163,6 +165,19 @@ func (s *Server) Reload(read func() (*site.Site, *TLS, error)) {
 	}
 	s.apply(*s.registry(), rules, certificates)
 	s.log.Info("reloaded")
+	s.warnOfUnmatchedRules(context.Background())
+}
+
+// warnOfUnmatchedRules logs what node list also says. A misspelt exclusion leaves its port in use.
+func (s *Server) warnOfUnmatchedRules(ctx context.Context) {
+	if s.registry().Site == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if nodes, _ := s.registry().Nodes(ctx); len(nodes) > 0 && len(nodes[0].UnmatchedRules) > 0 {
+		s.log.Warn("the site file names what no node has", "unmatched", nodes[0].UnmatchedRules)
+	}
 }
 
 func (s *Server) apply(nodes registry.Registry, rules *site.Site, certificates *TLS) {

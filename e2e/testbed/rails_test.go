@@ -49,6 +49,7 @@ func TestTwoRails(t *testing.T) {
 	}
 	t.Run("verify", g.testVerify)
 	t.Run("rails that refuse each other still run a job", g.testRefusingRails)
+	t.Run("a flap is named within a heartbeat", g.testFlap)
 	t.Run("a port that is down is left out", func(t *testing.T) {
 		g.onBoth(t, "ip link set rail1 down")
 		g.expectRanksOnRails(t, "railyard run --transport ucx "+twoOnSocket0+" -- "+exchange, 2, 0)

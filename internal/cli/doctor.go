@@ -92,8 +92,9 @@ func (c *doctorCommand) cluster(cmd *cobra.Command) (err error) {
 	if c.subject.Hosts, err = c.source.survey(cmd, wanted); len(c.subject.Hosts) == 0 {
 		return cmp.Or(err, fault.NotFound.Errorf("the server has no nodes; add them with 'railyard node register' or 'railyard agent'"))
 	}
-	c.subject.WholeCluster = !c.source.isFolder() || wanted == nil && err == nil
+	c.subject.WholeCluster = true // a server judges its rules on all its nodes
 	if c.source.isFolder() {
+		c.subject.WholeCluster = wanted == nil && err == nil
 		c.subject.Site, _ = c.source.rules() // the survey has read it without error
 	}
 	return errors.Join(err, c.addAddresses(cmd))

@@ -136,5 +136,8 @@ func (s *sourceFlags) surveyFolder(cmd *cobra.Command, names []string) (hosts []
 		return err
 	})
 	hosts, err = cluster.Nodes(ctx)
+	for i := range hosts {
+		hosts[i].UnmatchedRules = nil // a folder may hold only a part of the cluster
+	}
 	return hosts, errors.Join(result.err(), err)
 }

@@ -52,7 +52,7 @@ func checks() []check {
 type Subject struct {
 	// Hosts has the site's rules and the drains applied.
 	Hosts []topology.Host
-	// WholeCluster is set when Hosts come from a list of all that the site file is for. Site is nil without one, and for a server's.
+	// WholeCluster is set when Hosts are all that the site file is for, or a server's. Site is nil without one, and for a server's.
 	WholeCluster bool
 	Site         *site.Site
 	// System and Counters describe the only host. They are nil when just its topology is known.

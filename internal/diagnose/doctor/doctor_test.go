@@ -38,7 +38,7 @@ func healthy() *Subject {
 		return r
 	}
 	return &Subject{
-		Hosts: []topology.Host{{Name: "n1", Topology: healthyNode()}},
+		Hosts: []topology.Host{{Name: "n1", Topology: healthyNode(), Heartbeat: time.Second}},
 		System: &System{
 			Settings: sysfs.Settings{
 				RAM: 32 << 30, PageSize: 4096, PtraceScope: new(1),

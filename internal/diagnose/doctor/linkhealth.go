@@ -23,6 +23,8 @@ func linkHealth(s *Subject) Finding {
 	switch {
 	case len(findings) > 0:
 		return gravest(findings...)
+	case len(s.withCards()) == 0:
+		return s.noDevice()
 	case len(watched) == 0:
 		return Skipped.because("Only railyard agent sees errors and flaps over time; run one, and name its server.")
 	case len(watched) < len(s.Hosts) || slices.ContainsFunc(watched, func(host topology.Host) bool { return host.Stale }):

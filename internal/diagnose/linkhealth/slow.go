@@ -53,10 +53,14 @@ func PeersAmong(hosts []topology.Host) Peers {
 	peers := Peers{}
 	for node, count := range counts {
 		for _, port := range InUse(node) {
-			key := keyOf(node, port)
-			peers[key] = peerSpeeds{
-				append(peers[key].links, slices.Repeat([]topology.Speed{port.Card.Link}, count)...),
-				append(peers[key].rates, slices.Repeat([]topology.Speed{port.Rate}, count)...),
+			// A card whose source does not say what it is capable of is compared with all.
+			own, anyCard := keyOf(node, port), keyOf(node, port)
+			anyCard.capableLink = 0
+			for _, key := range slices.Compact([]peerKey{own, anyCard}) {
+				peers[key] = peerSpeeds{
+					append(peers[key].links, slices.Repeat([]topology.Speed{port.Card.Link}, count)...),
+					append(peers[key].rates, slices.Repeat([]topology.Speed{port.Rate}, count)...),
+				}
 			}
 		}
 	}

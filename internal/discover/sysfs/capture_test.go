@@ -36,6 +36,7 @@ func checkCapture(t *testing.T, root string, options ...cmp.Option) string {
 		if err := errors.Join(errSettings, errCounters); err != nil {
 			t.Fatal(err)
 		}
+		machine.Board = sysfs.ReadBoard(root, machine.Node)
 		return everything{machine, settings, counters}
 	}
 	wantEqual(t, readAll(root), readAll(dir), options...)

@@ -170,7 +170,8 @@ func TestCardsWithoutAnRDMADevice(t *testing.T) {
 	}
 	tree.Write(bus+"84:00.0/class", "0x020000")
 	tree.Link(bus+"82:00.0/driver", "sys/bus/pci/drivers/vfio-pci")
+	tree.Link(bus+"81:00.0/driver", "sys/bus/pci/drivers/mlx5_core")
 	tree.Link(bus+"83:00.1/physfn", function)
 	_, settings := readBothWays(t, tree)
-	wantEqual(t, []string{"0000:81:00.0"}, settings.Driverless)
+	wantEqual(t, []string{"0000:81:00.0 under mlx5_core"}, settings.Driverless)
 }

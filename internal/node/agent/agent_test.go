@@ -5,12 +5,14 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 	"github.com/railyard-hpc/railyard/internal/node/agent"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
@@ -178,4 +180,44 @@ func TestAgentsThatStartTogetherReportApart(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestErrorsThatGoOnCostFewWritesAndAgeOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const heartbeats = 40
+		tree, r := sysfstest.Example(t, registrytest.DualRail), &recorder{}
+		a := newAgent(tree.Root, r)
+		a.Poll, a.Heartbeat, a.Rescan = time.Minute, time.Minute, time.Hour
+		go func() { _ = a.Run(t.Context()) }()
+		reports := map[*topology.Machine]bool{}
+		for i := range heartbeats {
+			tree.WritePort("mlx4_0:1", "counters/symbol_error", strconv.Itoa(i))
+			calls, _ := r.during(a.Heartbeat, nil)
+			last := calls[len(calls)-1]
+			if reports[last] = true; i > 0 && (len(last.Problems) != 1 || time.Since(last.Problems[0].At) > 11*time.Minute) {
+				t.Fatalf("after %d heartbeats, the agent reports %v", i, last.Problems)
+			}
+		}
+		if len(reports) > 10 {
+			t.Errorf("%d heartbeats took %d different reports", heartbeats, len(reports))
+		}
+		if calls, _ := r.during(linkhealth.QuietTime+2*time.Minute, nil); len(calls[len(calls)-1].Problems) > 0 {
+			t.Error("the errors are not forgotten")
+		}
+	})
+}
+
+func TestAFlapCountsOnceWithOrWithoutACounter(t *testing.T) {
+	running(t, func(t *testing.T, tree *sysfstest.Tree, r *recorder) {
+		for i, state := range []topology.PortState{topology.Active, topology.Down, topology.Active} {
+			tree.WritePort("mlx4_0:1", "counters/link_downed", strconv.Itoa(min(i, 1)))
+			tree.SetState("mlx4_0:1", state)
+			tree.SetState("mlx4_1:1", state)
+			r.during(agent.DefaultHeartbeat, nil)
+		}
+		calls, _ := r.during(agent.DefaultHeartbeat, nil)
+		if got := calls[0].Problems; len(got) != 2 || got[0].Detail != "lost its link 1 time" || got[1].Detail != got[0].Detail {
+			t.Errorf("got %v", got)
+		}
+	})
 }

@@ -136,10 +136,10 @@ func KindsJSON(w io.Writer, hosts []topology.Host, kinds []*nodediff.Kind) error
 	doc := struct {
 		Nodes          []listedNodeJSON `json:"nodes"`
 		Kinds          []kindJSON       `json:"kinds"`
-		UnmatchedRules []string         `json:"unmatched_rules"`
-	}{Nodes: []listedNodeJSON{}, Kinds: []kindJSON{}, UnmatchedRules: []string{}}
+		UnmatchedRules []string         `json:"unmatched_rules,omitempty"`
+	}{Nodes: []listedNodeJSON{}, Kinds: []kindJSON{}}
 	if len(hosts) > 0 {
-		doc.UnmatchedRules = append(doc.UnmatchedRules, hosts[0].UnmatchedRules...)
+		doc.UnmatchedRules = hosts[0].UnmatchedRules
 	}
 	kindOf := make(map[string]int, len(hosts))
 	for i, kind := range kinds {
