@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -55,6 +56,9 @@ func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
 		return Reach{}, err
 	}
 	reach := Reach{Network: plan.Network, Vouched: vouched}
+	if vouched {
+		reach.EvenPorts = evenPorts(plan)
+	}
 	for _, fabric := range plan.Fabrics {
 		if fabric.Name != "" {
 			reach.Fabrics = append(reach.Fabrics, fabric.Name)
@@ -75,6 +79,29 @@ func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
 		}
 	}
 	return reach, nil
+}
+
+func evenPorts(plan *placement.Plan) map[string][]string {
+	connected, even := plan.ConnectedPorts(), plan.EvenPorts()
+	var hostsOf lists.Groups[int, string]
+	cut := false
+	for _, host := range plan.Hosts {
+		if i := host.Shape; len(plan.Layouts[i].Node.GPUs) > 0 {
+			hostsOf.Add(i, host.Host)
+			cut = cut || len(even[i]) < len(connected[i])
+		}
+	}
+	if !cut {
+		return nil
+	}
+	named := map[string][]string{}
+	for i, hosts := range hostsOf.All() {
+		list, ports := hostlist.Compress(hosts), plan.Layouts[i].Node.Ports()
+		for _, p := range even[i] {
+			named[list] = append(named[list], ports[p].Name())
+		}
+	}
+	return named
 }
 
 func isOtherFabric(cause placement.Cause) bool {

@@ -56,23 +56,37 @@ func DecodeLeases(list []*pb.Lease) ([]registry.Lease, error) {
 
 // EncodeReach converts how a job's hosts reach each other.
 func EncodeReach(reach registry.Reach) *pb.GetReachResponse {
-	m := &pb.GetReachResponse{Network: networks.encode(reach.Network), Fabrics: reach.Fabrics, Vouched: reach.Vouched, Miscabled: map[string]*pb.PortNames{}}
-	for host, ports := range reach.Miscabled {
-		m.Miscabled[host] = &pb.PortNames{Ports: ports}
+	return &pb.GetReachResponse{
+		Network: networks.encode(reach.Network), Fabrics: reach.Fabrics, Vouched: reach.Vouched,
+		Miscabled: encodePortNames(reach.Miscabled), EvenPorts: encodePortNames(reach.EvenPorts),
+	}
+}
+
+func encodePortNames(byHost map[string][]string) map[string]*pb.PortNames {
+	m := map[string]*pb.PortNames{}
+	for host, ports := range byHost {
+		m[host] = &pb.PortNames{Ports: ports}
 	}
 	return m
+}
+
+func decodePortNames(m map[string]*pb.PortNames) map[string][]string {
+	if len(m) == 0 {
+		return nil
+	}
+	byHost := map[string][]string{}
+	for host, names := range m {
+		byHost[host] = names.GetPorts()
+	}
+	return byHost
 }
 
 // DecodeReach is the reverse of EncodeReach.
 func DecodeReach(m *pb.GetReachResponse) (registry.Reach, error) {
 	return decode(m, func(d *decoder, m *pb.GetReachResponse) registry.Reach {
-		reach := registry.Reach{Network: networks.decode(d, m.GetNetwork()), Fabrics: m.GetFabrics(), Vouched: m.GetVouched()}
-		if len(m.GetMiscabled()) > 0 {
-			reach.Miscabled = map[string][]string{}
+		return registry.Reach{
+			Network: networks.decode(d, m.GetNetwork()), Fabrics: m.GetFabrics(), Vouched: m.GetVouched(),
+			Miscabled: decodePortNames(m.GetMiscabled()), EvenPorts: decodePortNames(m.GetEvenPorts()),
 		}
-		for host, names := range m.GetMiscabled() {
-			reach.Miscabled[host] = names.GetPorts()
-		}
-		return reach
 	})
 }

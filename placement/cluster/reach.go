@@ -12,4 +12,7 @@ type Reach struct {
 	Vouched bool
 	// Miscabled names, by host, the ports that have the name of one of those fabrics but are not on it.
 	Miscabled map[string][]string
+	// EvenPorts names the ports that leave NCCL as many on every host, under lists of like hosts such as n[1-4].
+	// It is nil if the hosts have no GPUs or as many ports already, and unless Vouched.
+	EvenPorts map[string][]string
 }

@@ -45,6 +45,8 @@ type Reach struct {
 	Fabrics []string
 	// Vouched is set when this covers all of them, with port states that agents keep true.
 	Vouched bool
+	// EvenPorts names this host's ports for NCCL, if it would otherwise have more or fewer than another host.
+	EvenPorts []string
 }
 
 // includes reports whether a port is on a fabric that the job's other hosts have, as far as is known.

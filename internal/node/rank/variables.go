@@ -69,7 +69,7 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 		})
 	}
 	if r.Unasked {
-		// GPUs are the scheduler's to give, and NCCL only ever loses unusable ports.
+		// GPUs are the scheduler's to give, and NCCL is not narrowed to the rank's own ports.
 		variables = replace(variables, r.usablePortVariables(Spread), func(stack launch.Stack) bool {
 			return slices.Contains([]launch.Stack{launch.NCCL, launch.CUDA, launch.ROCm, launch.LevelZero}, stack)
 		})
@@ -98,6 +98,10 @@ func (r *Request) export(d Decision, variables []launch.Variable) Decision {
 	if launch.UCXNeedsTCP(r.Configured("UCX_TLS")) {
 		// A list of RDMA ports would leave UCX without a device.
 		variables = replace(variables, nil, func(stack launch.Stack) bool { return stack == launch.UCX })
+	}
+	if r.Reach != nil && r.Reach.EvenPorts != nil {
+		even := lists.Where(placement.Usable(r.Node), func(port topology.PortRef) bool { return slices.Contains(r.Reach.EvenPorts, port.Name()) })
+		variables = replace(variables, launch.Allowing(r.Settings, r.Node, even), func(stack launch.Stack) bool { return stack == launch.NCCL })
 	}
 	d.Variables = launch.YieldTo(r.Configured, variables)
 	for _, v := range variables {

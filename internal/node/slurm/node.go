@@ -78,6 +78,11 @@ func (n *Node) Prolog(ctx context.Context, getenv func(string) string) error {
 				// A heterogeneous job has further hosts in its other components.
 				g.Reach = &rank.Reach{Network: reach.Network, Fabrics: reach.Fabrics, Vouched: reach.Vouched && whole && g.Leader == 0}
 				g.Miscabled = reach.Miscabled[n.Host]
+				for list, ports := range reach.EvenPorts {
+					if like, _ := hostlist.Expand(list); g.Reach.Vouched && slices.Contains(like, n.Host) {
+						g.Reach.EvenPorts = ports
+					}
+				}
 			}
 			return err
 		})

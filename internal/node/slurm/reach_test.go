@@ -9,6 +9,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
+	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -43,6 +44,30 @@ func TestTasksReachEachOther(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestNCCLHasAsManyPortsOnEveryHost(t *testing.T) {
+	node, server := registrytest.Machine(t, registrytest.EightRail).Node, newServer(t, "")
+	hosts := []*host{newHost(t, "n1", node), newHost(t, "n2", node)}
+	for _, h := range hosts {
+		h.serve(server)
+		machine, err := sysfs.Read(h.Root)
+		testenv.Must(t, oneLine(err, server.Report(t.Context(), h.Host, machine, time.Hour)))
+	}
+	lists := func(job int) (got [2]string) {
+		for i, h := range hosts {
+			h.prolog(job)
+			got[i] = h.step("NCCL_IB_HCA", job, 0, []int{0})
+		}
+		return got
+	}
+	if got := lists(1); got != [2]string{"-", "-"} {
+		t.Errorf("without a drain NCCL gets %q", got)
+	}
+	testenv.Must(t, server.Drain(t.Context(), "n2", "mlx5_2", ""))
+	if got := lists(2); got[0] != got[1] || strings.Count(got[0], "mlx5_") != 7 || strings.Contains(got[0], "mlx5_2") {
+		t.Errorf("with mlx5_2 drained on n2, NCCL gets %q", got)
 	}
 }
 

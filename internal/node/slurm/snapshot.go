@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/google/renameio/v2"
 
@@ -66,10 +65,10 @@ func withDecisions(fresh, earlier *topology.Node) *topology.Node {
 	if earlier == nil {
 		return fresh
 	}
-	node, before := fresh.WithOwnCards(), earlier.Ports()
+	node := fresh.WithOwnCards()
 	node.RemoteFactor, node.RemoteFactorSetBy = earlier.RemoteFactor, earlier.RemoteFactorSetBy
 	for _, port := range node.Ports() {
-		old, found := samePort(port, before)
+		old, found := samePort(port, earlier)
 		if !found {
 			continue
 		}
@@ -90,17 +89,12 @@ func withDecisions(fresh, earlier *topology.Node) *topology.Node {
 	return node
 }
 
-// samePort finds a port in an earlier reading by its PCI address, as a reboot may swap the
-// devices' names. The name counts only among devices that share an address, or have none.
-func samePort(port topology.PortRef, earlier []topology.PortRef) (topology.PortRef, bool) {
-	inSlot := lists.Where(earlier, func(old topology.PortRef) bool { return old.PCI == port.PCI && old.Number == port.Number })
-	if at := slices.IndexFunc(inSlot, func(old topology.PortRef) bool { return old.Device == port.Device }); at >= 0 {
-		return inSlot[at], true
-	}
-	inSlot = lists.Where(inSlot, func(old topology.PortRef) bool {
-		return (old.Unfit == topology.ManagementOnly) == (port.Unfit == topology.ManagementOnly)
+// samePort finds a port in an earlier reading. A management device is not taken for its parent.
+func samePort(port topology.PortRef, earlier *topology.Node) (topology.PortRef, bool) {
+	inSlot := lists.Where(earlier.PortsAt(port.ID()), func(old topology.PortRef) bool {
+		return old.Device == port.Device || (old.Unfit == topology.ManagementOnly) == (port.Unfit == topology.ManagementOnly)
 	})
-	if port.PCI == "" || len(inSlot) != 1 {
+	if len(inSlot) != 1 {
 		return topology.PortRef{}, false
 	}
 	return inSlot[0], true

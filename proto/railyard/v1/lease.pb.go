@@ -477,7 +477,10 @@ type GetReachResponse struct {
 	// Set when every host has an agent that keeps its port states true.
 	Vouched bool `protobuf:"varint,3,opt,name=vouched,proto3" json:"vouched,omitempty"`
 	// By host, the ports that have the name of one of those fabrics but are not on it.
-	Miscabled     map[string]*PortNames `protobuf:"bytes,4,rep,name=miscabled,proto3" json:"miscabled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Miscabled map[string]*PortNames `protobuf:"bytes,4,rep,name=miscabled,proto3" json:"miscabled,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The ports that leave NCCL as many on every host, under lists of like hosts such as n[1-4].
+	// Empty if the hosts have no GPUs or as many ports already, and unless vouched.
+	EvenPorts     map[string]*PortNames `protobuf:"bytes,5,rep,name=even_ports,json=evenPorts,proto3" json:"even_ports,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -536,6 +539,13 @@ func (x *GetReachResponse) GetVouched() bool {
 func (x *GetReachResponse) GetMiscabled() map[string]*PortNames {
 	if x != nil {
 		return x.Miscabled
+	}
+	return nil
+}
+
+func (x *GetReachResponse) GetEvenPorts() map[string]*PortNames {
+	if x != nil {
+		return x.EvenPorts
 	}
 	return nil
 }
@@ -618,13 +628,18 @@ const file_railyard_v1_lease_proto_rawDesc = "" +
 	"\x12ListLeasesResponse\x12(\n" +
 	"\x05lease\x18\x01 \x01(\v2\x12.railyard.v1.LeaseR\x05lease\"'\n" +
 	"\x0fGetReachRequest\x12\x14\n" +
-	"\x05hosts\x18\x01 \x01(\tR\x05hosts\"\x98\x02\n" +
+	"\x05hosts\x18\x01 \x01(\tR\x05hosts\"\xbb\x03\n" +
 	"\x10GetReachResponse\x12.\n" +
 	"\anetwork\x18\x01 \x01(\x0e2\x14.railyard.v1.NetworkR\anetwork\x12\x18\n" +
 	"\afabrics\x18\x02 \x03(\tR\afabrics\x12\x18\n" +
 	"\avouched\x18\x03 \x01(\bR\avouched\x12J\n" +
-	"\tmiscabled\x18\x04 \x03(\v2,.railyard.v1.GetReachResponse.MiscabledEntryR\tmiscabled\x1aT\n" +
+	"\tmiscabled\x18\x04 \x03(\v2,.railyard.v1.GetReachResponse.MiscabledEntryR\tmiscabled\x12K\n" +
+	"\n" +
+	"even_ports\x18\x05 \x03(\v2,.railyard.v1.GetReachResponse.EvenPortsEntryR\tevenPorts\x1aT\n" +
 	"\x0eMiscabledEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
+	"\x05value\x18\x02 \x01(\v2\x16.railyard.v1.PortNamesR\x05value:\x028\x01\x1aT\n" +
+	"\x0eEvenPortsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12,\n" +
 	"\x05value\x18\x02 \x01(\v2\x16.railyard.v1.PortNamesR\x05value:\x028\x01\"!\n" +
 	"\tPortNames\x12\x14\n" +
@@ -650,7 +665,7 @@ func file_railyard_v1_lease_proto_rawDescGZIP() []byte {
 }
 
 var file_railyard_v1_lease_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_railyard_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_railyard_v1_lease_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_railyard_v1_lease_proto_goTypes = []any{
 	(LeaseState)(0),               // 0: railyard.v1.LeaseState
 	(*Lease)(nil),                 // 1: railyard.v1.Lease
@@ -662,24 +677,27 @@ var file_railyard_v1_lease_proto_goTypes = []any{
 	(*GetReachResponse)(nil),      // 7: railyard.v1.GetReachResponse
 	(*PortNames)(nil),             // 8: railyard.v1.PortNames
 	nil,                           // 9: railyard.v1.GetReachResponse.MiscabledEntry
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
-	(Network)(0),                  // 11: railyard.v1.Network
+	nil,                           // 10: railyard.v1.GetReachResponse.EvenPortsEntry
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(Network)(0),                  // 12: railyard.v1.Network
 }
 var file_railyard_v1_lease_proto_depIdxs = []int32{
 	0,  // 0: railyard.v1.Lease.state:type_name -> railyard.v1.LeaseState
-	10, // 1: railyard.v1.Lease.granted_at:type_name -> google.protobuf.Timestamp
-	10, // 2: railyard.v1.Lease.ended_at:type_name -> google.protobuf.Timestamp
+	11, // 1: railyard.v1.Lease.granted_at:type_name -> google.protobuf.Timestamp
+	11, // 2: railyard.v1.Lease.ended_at:type_name -> google.protobuf.Timestamp
 	1,  // 3: railyard.v1.ReportLeasesRequest.leases:type_name -> railyard.v1.Lease
-	10, // 4: railyard.v1.ListLeasesRequest.since:type_name -> google.protobuf.Timestamp
+	11, // 4: railyard.v1.ListLeasesRequest.since:type_name -> google.protobuf.Timestamp
 	1,  // 5: railyard.v1.ListLeasesResponse.lease:type_name -> railyard.v1.Lease
-	11, // 6: railyard.v1.GetReachResponse.network:type_name -> railyard.v1.Network
+	12, // 6: railyard.v1.GetReachResponse.network:type_name -> railyard.v1.Network
 	9,  // 7: railyard.v1.GetReachResponse.miscabled:type_name -> railyard.v1.GetReachResponse.MiscabledEntry
-	8,  // 8: railyard.v1.GetReachResponse.MiscabledEntry.value:type_name -> railyard.v1.PortNames
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	10, // 8: railyard.v1.GetReachResponse.even_ports:type_name -> railyard.v1.GetReachResponse.EvenPortsEntry
+	8,  // 9: railyard.v1.GetReachResponse.MiscabledEntry.value:type_name -> railyard.v1.PortNames
+	8,  // 10: railyard.v1.GetReachResponse.EvenPortsEntry.value:type_name -> railyard.v1.PortNames
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_lease_proto_init() }
@@ -695,7 +713,7 @@ func file_railyard_v1_lease_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_lease_proto_rawDesc), len(file_railyard_v1_lease_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
