@@ -85,12 +85,16 @@ func (reg *Registry) changeDrains(ctx context.Context, host, ports string, chang
 	return err
 }
 
-// pickPorts picks among the host's ports, and the drained ones of cards that are absent.
+// pickPorts picks among the host's ports, and the absent ones that are drained or known to have vanished.
 func pickPorts(record *Record, list string) ([]topology.PortID, error) {
 	ports := record.Topology.Ports()
 	present, absent := len(ports), map[*topology.Port]topology.PortID{}
 	var absentNames []string
-	for id := range record.Drains {
+	remembered := slices.Collect(maps.Keys(record.Drains))
+	for _, problem := range record.Problems {
+		remembered = append(remembered, topology.PortID{PCI: problem.PCI, Device: problem.Device, Number: problem.Number})
+	}
+	for _, id := range remembered {
 		if len(record.Topology.PortsAt(id)) > 0 {
 			continue
 		}
@@ -105,7 +109,7 @@ func pickPorts(record *Record, list string) ([]topology.PortID, error) {
 	picked, err := site.Select(list, ports)
 	if errors.Is(err, fault.NotFound) {
 		slices.Sort(absentNames)
-		return nil, fmt.Errorf("%s has %w; it has %s%s", record.Name, err, record.Topology.PortList(), strings.Join(absentNames, ""))
+		return nil, fmt.Errorf("%s has %w; it has %s%s", record.Name, err, record.Topology.PortList(), strings.Join(slices.Compact(absentNames), ""))
 	}
 	ids := make([]topology.PortID, len(picked))
 	for i, port := range picked {

@@ -58,6 +58,7 @@ func TestADrainFollowsTheSlot(t *testing.T) {
 		"drained twice":     "boot a@01 b@02; drain a; boot b@01 a@02; drain b; resume b; want; boot a@01 b@02; want",
 		"absent and back":   "boot a@01 b@02; drain a; boot a@02; want; resume a; boot a@01 b@02; want a",
 		"resumed if absent": "boot a@01 b@02 c@03; drain a,c; boot a@02; resume 01:00.0,c; boot a@01 b@02 c@03; want",
+		"drained if absent": "boot a@01 b@02; boot a@02; drain 01:00.0; want; boot a@01 b@02; want a",
 		"no address":        "boot a@ b@; drain a; boot b@ a@; want a; boot b@; boot a@01 b@02; boot b@01 a@02; want b",
 		"one function":      "boot a@01 s@01 b@02; drain s; want s; boot b@01 s@01 a@02; want s; drain 01:00.0; want b s; resume s; want b",
 		"all renamed":       "boot a@01 s@01 b@02; drain a; boot x@01 y@01 a@02; want x y; resume x; want",
@@ -70,8 +71,7 @@ func TestADrainFollowsTheSlot(t *testing.T) {
 			for step := range strings.SplitSeq(steps, "; ") {
 				switch verb, rest, _ := strings.Cut(step, " "); verb {
 				case "boot":
-					_, err := reg.Register(ctx, "n1", machineWith(rest), time.Time{})
-					testenv.Must(t, err)
+					testenv.Must(t, reg.Report(ctx, "n1", Agent{Fingerprint: rest, Heartbeat: time.Hour}, machineWith(rest)))
 				case "old":
 					record := *store.Get("n1")
 					record.Drains = map[topology.PortID]topology.Drain{{Device: rest, Number: 1}: {}}
