@@ -27,6 +27,8 @@ type runFlags struct {
 	launch      launchFlags
 	launcher    string
 	throughExec bool
+	// launcherPath is set by findLauncher.
+	launcherPath string
 }
 
 func (r *runFlags) add(cmd *cobra.Command) {
@@ -46,7 +48,11 @@ func newRunCommand() *cobra.Command {
   railyard run --hosts 'n[1-8]' --program '16 ./ocean' -- ./atmosphere`,
 		Args: programAfterDashes,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			launcher, _, err := r.command(cmd, args)
+			job, err := r.launchJob(cmd, args)
+			if err != nil {
+				return err
+			}
+			launcher, err := r.command(cmd, job)
 			if err != nil {
 				return err
 			}
@@ -58,48 +64,58 @@ func newRunCommand() *cobra.Command {
 	return cmd
 }
 
-// command plans the job and returns the launcher, ready to be started by this process.
-func (r *runFlags) command(cmd *cobra.Command, args []string) (*exec.Cmd, *placement.Plan, error) {
+// launchJob plans the job for the launcher's library, and tells its notes.
+func (r *runFlags) launchJob(cmd *cobra.Command, args []string) (launch.Job, error) {
 	if len(args) == 0 && len(r.launch.programs) == 0 {
-		return nil, nil, fault.Invalid.Errorf("no program given; write it after --, as in '%s -np 4 -- ./a.out'", cmd.CommandPath())
+		return launch.Job{}, fault.Invalid.Errorf("no program given; write it after --, as in '%s -np 4 -- ./a.out'", cmd.CommandPath())
 	}
-	name := cmp.Or(r.launcher, "mpirun")
-	srun := filepath.Base(name) == "srun"
-	path, err := exec.LookPath(name)
-	if err != nil {
-		return nil, nil, fault.NotFound.Errorf("cannot find %s; load your MPI's module, or name the launcher with --launcher", name)
-	}
-	if err := r.settleLibrary(cmd, path, srun); err != nil {
-		return nil, nil, err
+	if err := r.findLauncher(cmd); err != nil {
+		return launch.Job{}, err
 	}
 	job, err := r.launch.job(cmd, &r.planFlags, args)
 	if err != nil {
-		return nil, nil, err
+		return job, err
 	}
-	if !srun {
+	if !r.usesSrun() {
 		job.Plan = withRealHostName(job.Plan)
 	}
+	tellLaunchNotes(cmd, job, launch.Mpirun)
+	return job, nil
+}
+
+func (r *runFlags) usesSrun() bool { return filepath.Base(r.launcher) == "srun" }
+
+// findLauncher settles the launcher, its path and its library.
+func (r *runFlags) findLauncher(cmd *cobra.Command) (err error) {
+	r.launcher = cmp.Or(r.launcher, "mpirun")
+	if r.launcherPath, err = exec.LookPath(r.launcher); err != nil {
+		return fault.NotFound.Errorf("cannot find %s; load your MPI's module, or name the launcher with --launcher", r.launcher)
+	}
+	return r.settleLibrary(cmd, r.launcherPath, r.usesSrun())
+}
+
+// command returns the job's launcher, ready to be started by this process.
+func (r *runFlags) command(cmd *cobra.Command, job launch.Job) (*exec.Cmd, error) {
 	self, err := os.Executable()
 	if err != nil {
 		self = "railyard"
 	}
 	alike, err := r.checkThisHost(job.Plan)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	command, err := launch.NewCommand(job, launch.Start{
-		Srun: srun, Railyard: self, ThroughExec: r.throughExec, NoRankfile: r.partial || !alike, Save: saveNameless,
+		Srun: r.usesSrun(), Railyard: self, ThroughExec: r.throughExec, NoRankfile: r.partial || !alike, Save: saveNameless,
 	})
 	if err == nil && job.Rankfile != "" {
 		err = writeRankfile(job)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	tellLaunchNotes(cmd, job, launch.Mpirun)
 
 	// Open MPI takes a full path for a wish to use the same one on every host.
-	launcher := &exec.Cmd{Path: path, Args: append([]string{name}, command.Args...)}
+	launcher := &exec.Cmd{Path: r.launcherPath, Args: append([]string{r.launcher}, command.Args...)}
 	launcher.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		variable, _, _ := strings.Cut(entry, "=")
 		displaced := slices.Contains(command.Unset, variable)
@@ -108,7 +124,7 @@ func (r *runFlags) command(cmd *cobra.Command, args []string) (*exec.Cmd, *place
 		}
 		return displaced
 	})
-	return launcher, job.Plan, nil
+	return launcher, nil
 }
 
 // settleLibrary asks the launcher for what --mpi left open.

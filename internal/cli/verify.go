@@ -14,6 +14,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
 	"github.com/railyard-hpc/railyard/internal/diagnose/verify"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -21,6 +22,7 @@ import (
 type verifyCommand struct {
 	runFlags
 	asIs       bool
+	compare    bool
 	output     cmdline.Format
 	reportFile string
 }
@@ -37,6 +39,8 @@ func newVerifyCommand() *cobra.Command {
 		RunE: c.run,
 	}
 	cmd.Flags().BoolVar(&c.asIs, "as-is", false, "watch your own launch command, unchanged, in place of a plan")
+	cmd.Flags().BoolVar(&c.compare, "compare", false, "run the job twice, without the plan and with it, and give both times")
+	cmdline.EitherOr(cmd, "as-is", "compare")
 	cmdline.AddFormat(cmd, &c.output, cmdline.Table, cmdline.JSON)
 	cmd.Flags().Var(parsed(&c.reportFile, "FILE", notEmpty), "report", "write the report here, or to stdout for - (default stderr, as stdout is the program's)")
 	c.add(cmd)
@@ -47,8 +51,11 @@ func newVerifyCommand() *cobra.Command {
 type watched struct {
 	verify.Run
 	job *exec.Cmd
-	// probe reads the counters of the job's hosts.
-	probe []string
+	// planned is what job starts, unless that is the user's own command.
+	planned launch.Job
+	// reader reads the counters of the job's hosts.
+	reader      []string
+	interrupted bool
 	// own is the user's command under --as-is, if its launcher is known.
 	own *verify.Command
 }
@@ -58,7 +65,7 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) error {
 	if c.asIs {
 		prepare = c.unchanged
 	}
-	w, err := prepare(cmd, args, verify.Probe(c.countersRoot()))
+	w, err := prepare(cmd, args, verify.Reader(c.countersRoot()))
 	if err != nil {
 		return err
 	}
@@ -66,11 +73,19 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.watch(cmd, w); err != nil {
+	w.Settings = c.launch.settings
+	var without *verify.Report
+	if c.compare {
+		without, err = c.watchUnplanned(cmd, *w)
+	}
+	if err == nil {
+		err = c.watch(cmd, w)
+	}
+	if err != nil {
 		return errors.Join(err, closeReport())
 	}
-	w.Settings = c.launch.settings
 	result := verify.Judge(w.Run)
+	result.Without = without
 	if w.own != nil && result.LeftRailsIdle() {
 		result.Command = c.improved(w, result.Verdict())
 	}
@@ -111,40 +126,40 @@ func (c *verifyCommand) openReport(cmd *cobra.Command) (out io.Writer, done func
 }
 
 // planned prepares the job as run does.
-func (c *verifyCommand) planned(cmd *cobra.Command, args, probe []string) (*watched, error) {
+func (c *verifyCommand) planned(cmd *cobra.Command, args, reader []string) (*watched, error) {
 	if len(args) > 0 && verify.IsLauncher(args[0]) {
 		return nil, fault.Invalid.Errorf("%s would be started on every rank; add --as-is to watch your own command, or name only the program", args[0])
 	}
-	job, plan, err := c.command(cmd, args)
+	job, err := c.launchJob(cmd, args)
 	if err != nil {
 		return nil, err
 	}
-	w := &watched{Run: verify.Run{Plan: plan}, job: job, probe: probe}
-	launcher, library := job.Args[0], c.launch.settings.Library
-	srun := filepath.Base(launcher) == "srun"
-	if len(plan.Hosts) == 1 && isThisHost(plan.Hosts[0].Host) && !srun {
-		return w, nil
+	launcher, err := c.command(cmd, job)
+	if err != nil {
+		return nil, err
 	}
-	options := verify.ProbeOptions(launcher, library.UsesHydra(), c.launch.options)
-	words, err := launch.OnEachHost(launch.Job{Plan: plan, Settings: c.launch.settings, Options: options}, launch.Start{Srun: srun, Save: saveNameless}, probe)
-	w.probe = append([]string{launcher}, words...)
-	return w, err
+	start, err := onEachHost(c.launcher, job)
+	return &watched{Run: verify.Run{Plan: job.Plan}, job: launcher, planned: job, reader: append(start, reader...)}, err
 }
 
 // watch runs the job between two readings. A reading that fails does not keep the job from running.
 func (c *verifyCommand) watch(cmd *cobra.Command, w *watched) (err error) {
 	read := func(when string) verify.Reading {
-		reading, err := verify.Take(cmd.Context(), w.probe)
-		if err != nil {
+		reading, err := verify.Take(cmd.Context(), w.reader)
+		if errors.Is(err, hostscript.ErrInterrupted) {
+			w.interrupted = true
+		} else if err != nil {
 			cmdline.Tell(cmd, "reading the counters %s the job: %v", when, err)
 		}
 		return reading
 	}
 	w.LaunchHost, _ = os.Hostname() // without it, no host is the launcher's
-	w.Before = read("before")
+	if w.Before = read("before"); w.interrupted {
+		return hostscript.ErrInterrupted
+	}
 	w.job.Stdin, w.job.Stdout, w.job.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 	started := time.Now()
-	if w.Status, err = verify.Supervise(w.job); err != nil {
+	if w.Status, w.interrupted, err = hostscript.Supervise(w.job); err != nil {
 		return fmt.Errorf("cannot start %s: %w", w.job.Path, err)
 	}
 	w.Took = time.Since(started)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
 	"github.com/railyard-hpc/railyard/internal/diagnose/verify"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -16,7 +17,7 @@ import (
 )
 
 // unchanged prepares the user's own command.
-func (c *verifyCommand) unchanged(cmd *cobra.Command, args, probe []string) (*watched, error) {
+func (c *verifyCommand) unchanged(cmd *cobra.Command, args, reader []string) (*watched, error) {
 	if len(args) == 0 {
 		return nil, fault.Invalid.Errorf("no command given; write it after --, as in '%s --as-is -- mpirun -np 4 ./a.out'", cmd.CommandPath())
 	}
@@ -27,7 +28,7 @@ func (c *verifyCommand) unchanged(cmd *cobra.Command, args, probe []string) (*wa
 	if i := slices.IndexFunc(placing, cmd.Flags().Changed); i >= 0 {
 		return nil, fault.Invalid.Errorf("--as-is leaves the job to your own command; drop --%s, or drop --as-is", placing[i])
 	}
-	w := &watched{Run: verify.Run{AsIs: true}, job: exec.Command(args[0], args[1:]...), probe: probe}
+	w := &watched{Run: verify.Run{AsIs: true}, job: exec.Command(args[0], args[1:]...), reader: slices.Concat(hostscript.Here(), reader)}
 	if w.job.Err != nil {
 		return nil, fault.NotFound.Errorf("cannot find %s; load your MPI's module, or give its path", args[0])
 	}
@@ -47,7 +48,7 @@ func (c *verifyCommand) unchanged(cmd *cobra.Command, args, probe []string) (*wa
 	case own.LeavesHostsToSlurm() && os.Getenv("SLURM_JOB_ID") == "":
 		return nil, fault.Invalid.Errorf("outside an allocation srun gets other hosts each time; run this under salloc or sbatch, or name the hosts with srun's -w")
 	default:
-		w.own, w.probe = own, own.Running(probe)
+		w.own, w.reader = own, own.Running(reader)
 		return w, c.checkTopology(cmd)
 	}
 	return w, nil

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
@@ -88,10 +90,10 @@ func (h fakeHost) makeSoft(port, name string) {
 	h.addInterface(name, "1")
 }
 
-// probe runs the real script as that rank. Its pause is the shell commands inPause.
-func (h fakeHost) probe(rank int, inPause string) string {
+// reader runs the real script as that rank. Its pause is the shell commands inPause.
+func (h fakeHost) reader(rank int, inPause string) string {
 	testenv.Program(h.t, "sh", "a POSIX shell")
-	words := Probe(h.Root)
+	words := Reader(h.Root)
 	words[2] = "sleep() { " + inPause + "\ntrue; }; " + words[2]
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir, cmd.Env = h.Root, []string{"OMPI_COMM_WORLD_RANK=" + strconv.Itoa(rank)}
@@ -130,7 +132,7 @@ func newCluster(t *testing.T, hosts int) *cluster {
 func (c *cluster) read(t *testing.T, inPause string) Reading {
 	var output strings.Builder
 	for rank, host := range c.hosts {
-		output.WriteString(host.probe(rank, inPause))
+		output.WriteString(host.reader(rank, inPause))
 	}
 	reading, err := parseReading(strings.NewReader(output.String()))
 	testenv.Must(t, err)
@@ -138,4 +140,9 @@ func (c *cluster) read(t *testing.T, inPause string) Reading {
 		answer.Host = fmt.Sprint("n", rank+1)
 	}
 	return reading
+}
+
+func parseReading(output io.Reader) (Reading, error) {
+	records, err := hostscript.Parse(output)
+	return readingOf(records), err
 }

@@ -8,12 +8,18 @@ import (
 )
 
 type reportJSON struct {
-	Verdict    Verdict    `json:"verdict"`
-	Followed   *bool      `json:"followed"`
+	Verdict  Verdict   `json:"verdict"`
+	Followed *bool     `json:"followed"`
+	Findings []Finding `json:"findings"`
+	Command  string    `json:"command"`
+	runJSON
+	Without *runJSON `json:"without_plan"`
+	Speedup *float64 `json:"speedup"`
+}
+
+type runJSON struct {
 	ExitStatus int        `json:"exit_status"`
 	Seconds    float64    `json:"seconds"`
-	Findings   []Finding  `json:"findings"`
-	Command    string     `json:"command"`
 	Hosts      []hostJSON `json:"hosts"`
 }
 
@@ -54,13 +60,19 @@ func (t Traffic) json(doubt Doubt) trafficJSON {
 
 // JSON writes the report with every host's ports and interfaces.
 func (r *Report) JSON(w io.Writer) error {
-	out := reportJSON{
-		Verdict: r.Verdict(), ExitStatus: r.run.Status, Seconds: r.run.Took.Seconds(), Findings: r.Findings, Command: r.Command, Hosts: []hostJSON{},
+	out := reportJSON{Verdict: r.Verdict(), Findings: r.Findings, Command: r.Command, runJSON: r.runJSON(), Speedup: r.speedup()}
+	if r.Without != nil {
+		out.Without = new(r.Without.runJSON())
 	}
 	// The last finding is the least grave, and is a success only if nothing speaks against it.
 	if last := r.Findings[len(r.Findings)-1].Verdict; out.Verdict.Blames() || last == Followed || last == SharedMemory {
 		out.Followed = new(!out.Verdict.Blames())
 	}
+	return report.JSON(w, out)
+}
+
+func (r *Report) runJSON() runJSON {
+	out := runJSON{ExitStatus: r.run.Status, Seconds: r.run.Took.Seconds(), Hosts: []hostJSON{}}
 	for _, host := range r.Hosts {
 		entry := hostJSON{Name: host.Name, Read: host.Read, Ports: []portJSON{}, Interfaces: []interfaceJSON{}}
 		for _, port := range host.Ports {
@@ -73,5 +85,5 @@ func (r *Report) JSON(w io.Writer) error {
 		}
 		out.Hosts = append(out.Hosts, entry)
 	}
-	return report.JSON(w, out)
+	return out
 }

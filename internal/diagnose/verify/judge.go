@@ -55,7 +55,7 @@ func Judge(run Run) *Report {
 	if !slices.ContainsFunc(j.findings, func(f *Finding) bool { return f.Verdict != Errors }) {
 		j.findings.add(j.success(), "", "")
 	}
-	return newReport(run, j.all, j.findings)
+	return &Report{Findings: j.findings.merged(), Hosts: j.all, run: run}
 }
 
 func (j *judge) success() reason {

@@ -60,7 +60,7 @@ func softRDMA(port, name string) step {
 	}
 }
 
-// neighbour sends through far while the probe pauses.
+// neighbour sends through far while the reader pauses.
 const neighbour = `f=sys/class/infiniband/mlx4_1/ports/1/counters/port_xmit_data; read n <$f; echo $((n + 400000)) >$f`
 
 type scenario struct {

@@ -9,8 +9,8 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Mapped returns where the launcher put the probe's ranks, and so where it puts
-// the job's. nodeOf returns a host's hardware, which must have the ports that the probe saw.
+// Mapped returns where the launcher put the reader's ranks, and so where it puts
+// the job's. nodeOf returns a host's hardware, which must have the ports that the reader saw.
 func (r Reading) Mapped(nodeOf func(host string) (*topology.Node, error)) (*mapping.Result, error) {
 	cpus, ranks := map[string][]cpuset.Set{}, map[string]mapping.Ranks{}
 	for rank := range len(r) {

@@ -1,19 +1,18 @@
 package verify
 
 import (
-	"bufio"
 	"cmp"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Reading is what one launch of the probe printed, by rank. It holds only the ranks whose output came whole.
+// Reading is what one launch of the reader printed, by rank. It holds only the ranks whose output came whole.
 type Reading map[int]*Answer
 
 // Answer is one rank's part of a reading.
@@ -22,8 +21,6 @@ type Answer struct {
 	CPUs cpuset.Set
 	// samples is nil but for the first rank of a host.
 	samples *[2]sample
-	// records holds the numbers of those read so far, until the last is.
-	records []int
 }
 
 // sample is a host's counters at one moment.
@@ -71,48 +68,18 @@ type counts struct {
 	full bool
 }
 
-// parseReading parses the output of Probe, among whatever else the launcher printed.
-func parseReading(output io.Reader) (Reading, error) {
-	whole, unfinished := Reading{}, Reading{}
-	errorCounters := sysfs.ErrorCounters()
-	lines := bufio.NewScanner(output)
-	lines.Buffer(nil, 1<<20)
-	for lines.Scan() {
-		for text := range strings.SplitSeq(lines.Text(), "{railyard ") {
-			rank, number, fields := parseRecord(text)
-			if fields == nil || whole[rank] != nil {
-				continue
-			}
-			if unfinished[rank] == nil {
-				unfinished[rank] = &Answer{}
-			}
-			switch answer := unfinished[rank]; {
-			case slices.Contains(answer.records, number):
-			case fields[0] != "end":
-				answer.records = append(answer.records, number)
-				answer.add(fields, errorCounters)
-			case len(answer.records) == number-1 && answer.Host != "":
-				answer.records, whole[rank] = nil, answer
-				delete(unfinished, rank)
-			}
+func readingOf(records hostscript.Records) Reading {
+	reading, errorCounters := Reading{}, sysfs.ErrorCounters()
+	for rank, said := range records {
+		answer := &Answer{}
+		for _, fields := range said {
+			answer.add(fields, errorCounters)
+		}
+		if answer.Host != "" {
+			reading[rank] = answer
 		}
 	}
-	return whole, lines.Err()
-}
-
-// parseRecord reads "RANK NUMBER FIELD... RANK}". It returns no fields for anything else.
-func parseRecord(text string) (rank, number int, fields []string) {
-	body, _, closed := strings.Cut(text, "}")
-	words := strings.Fields(body)
-	if !closed || len(words) < 4 || words[0] != words[len(words)-1] {
-		return 0, 0, nil
-	}
-	rank, rankErr := strconv.Atoi(words[0])
-	number, numberErr := strconv.Atoi(words[1])
-	if rankErr != nil || numberErr != nil || rank < 0 {
-		return 0, 0, nil
-	}
-	return rank, number, words[2 : len(words)-1]
+	return reading
 }
 
 func (a *Answer) add(fields []string, errorCounters map[string]uint64) {
@@ -120,14 +87,14 @@ func (a *Answer) add(fields []string, errorCounters map[string]uint64) {
 		return
 	}
 	if fields[0] == "rank" {
-		a.Host = strings.Clone(fields[1])
+		a.Host = fields[1]
 		a.CPUs, _ = cpuset.Parse(fields[2]) // else they stay unknown
 		return
 	}
 	if a.samples == nil {
 		a.samples = new([2]sample)
 	}
-	s, name := &a.samples[0], strings.Clone(fields[2])
+	s, name := &a.samples[0], fields[2]
 	if fields[1] != "0" {
 		s = &a.samples[1]
 	}
@@ -165,7 +132,7 @@ func parsePort(name string, fields []string, values sysfs.Counters, errorCounter
 		name: name, active: topology.StateNumbered(int(values["state"])) == topology.Active,
 		packets: cmp.Or(countsOf(values, packetsSent, packetsReceived), countsOf(values, softPacketsSent, softPacketsReceived)),
 	}
-	driver, _, _ := strings.Cut(name, "_") // until the probe names it: hfi1 for hfi1_0
+	driver, _, _ := strings.Cut(name, "_") // until the reader names it: hfi1 for hfi1_0
 	for _, field := range fields {
 		key, text, _ := strings.Cut(field, "=")
 		if key == "DRIVER" {
@@ -173,13 +140,13 @@ func parsePort(name string, fields []string, values sysfs.Counters, errorCounter
 		}
 		ties := []tie{tieSoftware, tieEthernet, tieIPoIB}
 		if i := slices.Index(ties, tie(key)); i >= 0 && text != "" {
-			port.tie, port.beside = ties[i], strings.Split(strings.Clone(text), ",")
+			port.tie, port.beside = ties[i], strings.Split(text, ",")
 		}
 		if _, isError := errorCounters[key]; isError && values[key] > 0 {
 			if port.errors == nil {
 				port.errors = sysfs.Counters{}
 			}
-			port.errors[strings.Clone(key)] = values[key]
+			port.errors[key] = values[key]
 		}
 	}
 	port.bytes = bytesOf(values, driver)

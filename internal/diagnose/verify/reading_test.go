@@ -19,7 +19,7 @@ import (
 func TestOutputThatIsCutAndMixedReadsTheSame(t *testing.T) {
 	c := newCluster(t, 2)
 	c.hosts[1].rdma(far, 123456, 654320)
-	outputs := []string{c.hosts[0].probe(0, ""), c.hosts[1].probe(1, "")}
+	outputs := []string{c.hosts[0].reader(0, ""), c.hosts[1].reader(1, "")}
 	want, err := parseReading(strings.NewReader(outputs[0] + outputs[1]))
 	if err != nil || len(want) != 2 {
 		t.Fatal(want, err)
@@ -39,7 +39,7 @@ func TestOutputThatIsCutAndMixedReadsTheSame(t *testing.T) {
 }
 
 func TestAnAnswerWithAGapIsNoAnswer(t *testing.T) {
-	lines := strings.SplitAfter(newFakeHost(t).probe(0, ""), "\n")
+	lines := strings.SplitAfter(newFakeHost(t).reader(0, ""), "\n")
 	for gap := 0; gap+2 < len(lines); gap += 2 {
 		if got, _ := parseReading(strings.NewReader(strings.Join(lines[:gap], "") + strings.Join(lines[gap+2:], ""))); len(got) != 0 {
 			t.Errorf("read without %s", lines[gap])
@@ -80,7 +80,7 @@ func FuzzRead(f *testing.F) {
 
 func TestALauncherThatTripsOnceIsTriedAgain(t *testing.T) {
 	t.Chdir(t.TempDir())
-	testenv.Must(t, os.WriteFile("answer", []byte(newFakeHost(t).probe(0, "")), 0o600))
+	testenv.Must(t, os.WriteFile("answer", []byte(newFakeHost(t).reader(0, "")), 0o600))
 	for script, want := range map[string]struct {
 		hosts int
 		fails bool
@@ -102,7 +102,7 @@ func TestEachDriverCountsInItsOwnUnits(t *testing.T) {
 	for name, value := range map[string]string{"ip4OutOctets": "700", "ip6OutOctets": "70", "ip4InOctets": "500", "ip6InOctets": "50"} {
 		h.WritePort(far, "hw_counters/"+name, value)
 	}
-	reading, err := parseReading(strings.NewReader(h.probe(0, "")))
+	reading, err := parseReading(strings.NewReader(h.reader(0, "")))
 	if err != nil || reading[0] == nil {
 		t.Fatal(reading, err)
 	}

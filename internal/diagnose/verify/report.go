@@ -18,12 +18,10 @@ type Report struct {
 	Hosts    []Host
 	// Command is the line that would use the idle rails, if one is known.
 	Command string
+	// Without is the same job's run without the plan, if there was one.
+	Without *Report
 
 	run Run
-}
-
-func newReport(run Run, hosts []Host, found findings) *Report {
-	return &Report{Findings: found.merged(), Hosts: hosts, run: run}
 }
 
 // Verdict returns that of the gravest finding.
@@ -57,6 +55,25 @@ type rowSum struct {
 // Print writes planned beside observed for each port, and the verdict.
 func (r *Report) Print(w io.Writer) error {
 	page := report.NewPage(w)
+	if r.Without != nil {
+		r.printComparison(page)
+	} else {
+		r.printTraffic(page)
+	}
+	for _, f := range r.Findings {
+		page.Paragraph(f.Verdict.tone(), string(f.Verdict)+": ", f.Detail)
+	}
+	if r.Command != "" {
+		page.Gap()
+		page.Textf("To use the idle rails:")
+		for line := range strings.SplitSeq(r.Command, "\n") {
+			page.Verbatim(line)
+		}
+	}
+	return page.Flush()
+}
+
+func (r *Report) printTraffic(page *report.Page) {
 	table := report.Table{Header: []string{"HOST", "PORT", "RANKS", "PLANNED", "OBSERVED", "SENT", "RECEIVED", "USE"}}
 	if r.run.AsIs {
 		table.Header[3] = "RAILYARD"
@@ -76,17 +93,6 @@ func (r *Report) Print(w io.Writer) error {
 		page.Table(table)
 		page.Gap()
 	}
-	for _, f := range r.Findings {
-		page.Paragraph(f.Verdict.tone(), string(f.Verdict)+": ", f.Detail)
-	}
-	if r.Command != "" {
-		page.Gap()
-		page.Textf("To use the idle rails:")
-		for line := range strings.SplitSeq(r.Command, "\n") {
-			page.Verbatim(line)
-		}
-	}
-	return page.Flush()
 }
 
 func (v Verdict) tone() report.Tone {

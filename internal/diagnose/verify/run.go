@@ -11,7 +11,7 @@ import (
 
 // Run is a job that has ended, with the readings round it.
 type Run struct {
-	// Plan has its hosts in the order of the probe's ranks. For a job that was
+	// Plan has its hosts in the order of the reader's ranks. For a job that was
 	// watched as it is, it is what railyard would have planned, or nil.
 	Plan *placement.Plan
 	// Settings tell whether the library was given each rank's ports or only its home.

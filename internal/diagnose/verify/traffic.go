@@ -109,7 +109,7 @@ func (c counts) since(earlier counts) (Traffic, Doubt) {
 	return moved, ""
 }
 
-// observe returns what a host moved between the probe before the job and the one after it.
+// observe returns what a host moved between the reader before the job and the one after it.
 func observe(before, after *Answer, took time.Duration) Host {
 	host := between(&before.samples[1], &after.samples[0])
 	for _, answer := range []*Answer{before, after} {
@@ -132,10 +132,10 @@ func observe(before, after *Answer, took time.Duration) Host {
 }
 
 // explains reports whether others' traffic, if it went on during the job at the rate
-// seen in the probe's pause, would be a quarter or more of what was counted for the job.
+// seen in the reader's pause, would be a quarter or more of what was counted for the job.
 func explains(inPause, counted Traffic, took time.Duration) bool {
-	const probesOwn = 64 << 10
-	return inPause.total() >= probesOwn && 4*float64(inPause.total())*float64(max(took, pause))/float64(pause) >= float64(counted.total())
+	const readersOwn = 64 << 10
+	return inPause.total() >= readersOwn && 4*float64(inPause.total())*float64(max(took, pause))/float64(pause) >= float64(counted.total())
 }
 
 func between(earlier, later *sample) Host {

@@ -1,13 +1,7 @@
-# probe ROOT COUNTER... prints two samples of this host's counters. It needs
-# only sh and sleep, and becomes one line, so every command ends in a semicolon.
+# reader ROOT COUNTER... prints two samples of this host's counters. It is a hostscript, and needs only sh and sleep.
 root=$1; shift;
-rank=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${SLURM_PROCID:-0}}};
 place=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${SLURM_LOCALID:-0}}};
-count=0;
 
-# A launcher may cut a line to put another host's output in. It then spoils only
-# one of the two copies, and the rank at both ends shows which.
-say() { count=$((count + 1)); record="{railyard $rank $count $* $rank}"; printf '%s\n%s\n' "$record" "$record"; };
 get() { value=; { read -r value <"$1"; } 2>/dev/null; [ -n "$value" ]; };
 
 # This sets kind and nic to the interface that shares a port's wire.
