@@ -169,6 +169,14 @@ func TestAVirtualFunctionIsNoExtraRail(t *testing.T) {
 	wantPorts(t, solve(t, job, node), "mlx5_0:2 mlx5_0:2")
 }
 
+func TestAVirtualFunctionIsTheRailWhereOnlyItHasAnAddress(t *testing.T) {
+	node := machines.New(1, 1, 4)
+	card := machines.AddCard(node, 0, 2, machines.Gen4x16)
+	card.Ports[0].Fabric = topology.Fabric{Network: topology.RoCE}
+	card.Ports[1].Fabric, card.Ports[1].Virtual = flat(1), true
+	wantPorts(t, solve(t, twoPerHost(placement.Options{}), node, node), "mlx5_0:2 mlx5_0:2 mlx5_0:2 mlx5_0:2")
+}
+
 func TestLikeRanksSitOnTheSameRailWhateverItIsCalled(t *testing.T) {
 	swapped := withCards(0, 0)
 	swapped.Cards[0].Ports[0].Device, swapped.Cards[1].Ports[0].Device = "mlx5_1", "mlx5_0"

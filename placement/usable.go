@@ -72,11 +72,21 @@ func whyUnusable(node *topology.Node, port topology.PortRef, options Options) Ca
 		return CauseJobExcluded
 	case len(options.Include) > 0 && !named:
 		return CauseNotIncluded
-	case port.Virtual && !named && slices.ContainsFunc(port.Card.Ports, func(p topology.Port) bool { return !p.Virtual && p.Unfit == "" }):
-		// In a virtual machine or a container the VFs are all there is, and then they are the rails.
+	case port.Virtual && !named && hasFitPhysicalFunction(node, port.Card):
 		return CauseVirtualFunction
 	}
 	return ""
+}
+
+// hasFitPhysicalFunction is false where a card's virtual functions are the rails: in a
+// virtual machine, in a container, and on a host that gives only them an IP address.
+func hasFitPhysicalFunction(node *topology.Node, card *topology.Card) bool {
+	for p := range card.Ports {
+		if port := (topology.PortRef{Card: card, Port: &card.Ports[p]}); !port.Virtual && node.WhyUnfit(port) == "" {
+			return true
+		}
+	}
+	return false
 }
 
 // usable returns the positions of the ports that are still in play.
