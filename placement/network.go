@@ -129,7 +129,7 @@ func (j *jobPlanner) beats(fabrics, preferred []sharedFabric) bool {
 	case rated && (farSlower(a.fastestPort, b.fastestPort) || farSlower(b.fastestPort, a.fastestPort)):
 		return a.fastestPort > b.fastestPort
 	case !a.Network.IsEthernet() || b.Network.IsEthernet():
-	case rated:
+	case rated, j.servesGPUs(fabrics) && !j.servesGPUs(preferred):
 		margin = ethernetMargin
 	case slices.ContainsFunc(j.hostGroups, func(hg *hostGroup) bool { return !hg.speeds.known }):
 		return false
@@ -137,6 +137,24 @@ func (j *jobPlanner) beats(fabrics, preferred []sharedFabric) bool {
 		margin = unratedEthernetMargin
 	}
 	return assign.Exceeds(j.bandwidth(fabrics), margin*j.bandwidth(preferred))
+}
+
+// servesGPUs reports whether every GPU shares a PCIe switch with a port of the fabrics. Such cards
+// were put there for the GPUs' traffic, so they are no slow ports in wide slots.
+func (j *jobPlanner) servesGPUs(fabrics []sharedFabric) bool {
+	const hostBridgeAndRootPort = 2
+	for _, hg := range j.hostGroups {
+		ports := hg.portsOn(fabrics...)
+		lacksPort := func(gpu topology.GPU) bool {
+			return !slices.ContainsFunc(ports, func(p int) bool {
+				return sharedBridges(gpu.Attachment, hg.ports[p].Card.Attachment) >= hostBridgeAndRootPort
+			})
+		}
+		if len(hg.node.GPUs) == 0 || slices.ContainsFunc(hg.node.GPUs, lacksPort) {
+			return false
+		}
+	}
+	return true
 }
 
 // bandwidth returns what the fabrics carry together on the host that has least.

@@ -1,7 +1,9 @@
 package placement_test
 
 import (
+	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/railyard-hpc/railyard/internal/testenv/machines"
@@ -48,6 +50,22 @@ func TestChoiceOfNetwork(t *testing.T) {
 		if plan := solve(t, placement.Job{}, node); plan.Network != c.want {
 			t.Errorf("%s: the job takes %s; want %s", name, plan.Network, c.want)
 		}
+	}
+}
+
+// An export has no rates, so only their place tells eight RoCE rails from management ports in wide slots.
+func TestRailsBesideTheGPUsBeatInfiniBandForStorage(t *testing.T) {
+	node := onFabrics(append(slices.Repeat([]topology.Fabric{{Network: topology.RoCE}}, 8), subnet("0"), subnet("0"))...)
+	for c := range 8 {
+		node.Cards[c].Bridges = []string{"host bridge", fmt.Sprint("root port ", c)}
+		node.GPUs = append(node.GPUs, topology.GPU{Attachment: node.Cards[c].Attachment, Vendor: topology.NVIDIA, Index: c})
+	}
+	if plan := solve(t, placement.Job{}, node); plan.Network != topology.RoCE {
+		t.Errorf("with a RoCE card on each GPU's switch, the job takes %s", plan.Network)
+	}
+	node.GPUs[0].Bridges = []string{"host bridge", "another root port"}
+	if plan := solve(t, placement.Job{}, node); plan.Network != topology.InfiniBand {
+		t.Errorf("with a GPU that has none, the job takes %s", plan.Network)
 	}
 }
 
