@@ -129,6 +129,18 @@ func TestLinksStayUnderTheRoot(t *testing.T) {
 	wantEqual(t, withPorts(infiniBand("a")).Node, got.Node)
 }
 
+func TestALinkInTheGIDTableStaysUnderTheRoot(t *testing.T) {
+	const gid = "sys/class/infiniband/a/ports/1/gids/0"
+	tree, outside := sysfstest.Bare(t, 1, 2), sysfstest.Bare(t, 1, 2)
+	tree.AddNIC(tree.Slot(0, sysfstest.Gen5x16), nic{Name: "a", Network: topology.RoCE, FirstGID: sysfstest.Hidden})
+	outside.AddNIC(outside.Slot(0, sysfstest.Gen5x16), nic{Name: "a", Network: topology.RoCE})
+	tree.Remove(gid)
+	if err := os.Symlink(filepath.Join(outside.Root, gid), filepath.Join(tree.Root, gid)); err != nil {
+		t.Fatal(err)
+	}
+	wantEqual(t, topology.NoGID, read(t, tree.Root).Node.Ports()[0].Unfit)
+}
+
 func TestWrongRoot(t *testing.T) {
 	for _, root := range []string{t.TempDir(), path.Join(t.TempDir(), "absent"), os.DevNull} {
 		if _, err := sysfs.Read(root); !errors.Is(err, fault.BadInput) || !strings.Contains(err.Error(), "railyard capture") {

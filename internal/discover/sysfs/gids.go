@@ -27,8 +27,7 @@ func (t *tree) gidTable(portDir string) gidTable {
 	slices.SortStableFunc(indexes, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
 	table := gidTable{entries: len(indexes)}
 	gap := 0
-	for _, index := range indexes {
-		gid := t.text(portDir + "/gids/" + index)
+	for index, gid := range t.shortTexts(portDir+"/gids", indexes) {
 		if !topology.GIDIsSet(gid) {
 			if gap++; gap >= gapAfterGID && table.first != "" || gap >= gapAfterAddress && table.ipv4 != nil {
 				break

@@ -3,6 +3,7 @@ package sysfs
 import (
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -127,6 +130,36 @@ func readLive(name string) ([]byte, error) {
 func (t *tree) text(name string) string {
 	data, _ := t.read(name)
 	return strings.Trim(string(data), padding)
+}
+
+// shortTexts is text for one-line files of one folder, by name. It looks the folder
+// up only once, as a GID table has hundreds of files at the end of a long path.
+func (t *tree) shortTexts(dir string, names []string) iter.Seq2[string, string] {
+	return func(yield func(name, text string) bool) {
+		folder, err := t.open(dir)
+		if err != nil {
+			return
+		}
+		defer folder.Close()
+		var line [128]byte
+		at := int(folder.Fd())
+		read := func(name string) string {
+			fd, err := unix.Openat(at, name, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+			if err != nil {
+				// It may be a link, which text keeps inside a saved tree.
+				return t.text(dir + "/" + name)
+			}
+			defer unix.Close(fd)
+			n, _ := unix.Read(fd, line[:])
+			t.found(dir + "/" + name)
+			return strings.Trim(string(line[:max(n, 0)]), padding)
+		}
+		for _, name := range names {
+			if !yield(name, read(name)) {
+				return
+			}
+		}
+	}
 }
 
 // blank reports whether a file is there and says nothing.
