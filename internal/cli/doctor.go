@@ -53,6 +53,7 @@ func newDoctorCommand() *cobra.Command {
 	flags.Var(parsed(&c.subject.Strict, "CHECKS", doctor.ParseChecks), "strict", "make warnings fail: all, or as in --strict=link-health,link-speed those of some checks")
 	flags.Lookup("strict").NoOptDefVal = "all"
 	c.source.add(cmd)
+	c.source.dumpFlag.add(cmd)
 	return cmd
 }
 
@@ -69,6 +70,7 @@ func (c *doctorCommand) run(cmd *cobra.Command, _ []string) error {
 	if len(c.subject.Hosts) == 0 {
 		return incomplete
 	}
+	c.subject.Fabrics = c.source.fabrics
 	found := doctor.Examine(&c.subject)
 	var err error
 	if c.output == cmdline.JSON {
@@ -97,30 +99,7 @@ func (c *doctorCommand) cluster(cmd *cobra.Command) (err error) {
 		c.subject.WholeCluster = wanted == nil && err == nil
 		c.subject.Site, _ = c.source.rules() // the survey has read it without error
 	}
-	return errors.Join(err, c.addAddresses(cmd))
-}
-
-// addAddresses fetches the LIDs, which lists leave out.
-func (c *doctorCommand) addAddresses(cmd *cobra.Command) error {
-	cluster, err := c.source.open(cmd)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	hosts, names := map[string]*client.Node{}, make([]string, len(c.subject.Hosts))
-	for i := range c.subject.Hosts {
-		names[i] = c.subject.Hosts[i].Name
-		hosts[names[i]] = &c.subject.Hosts[i]
-	}
-	return forEachHost(names, nil, func(name string) error {
-		ctx, cancel := c.source.bounded(cmd)
-		defer cancel()
-		whole, err := cluster.Node(ctx, name)
-		if err == nil {
-			hosts[name].Addresses = whole.Addresses
-		}
-		return err
-	}).err()
+	return errors.Join(err, c.source.addAddresses(cmd, c.subject.Hosts))
 }
 
 func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
@@ -131,7 +110,10 @@ func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := c.source.inProcess(machine.forAnyHost)
+	if c.source.isLive() {
+		c.subject.FabricUnknown = askFabric(cmd.Context(), machine.Machine, cmp.Or(c.source.timeout, doctorTimeout))
+	}
+	cluster, err := c.source.inProcessWithDumps(machine.forAnyHost)
 	if err != nil {
 		return err
 	}

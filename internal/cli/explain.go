@@ -59,6 +59,7 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	explanation.NameLeaves(c.source.addressesOf(cmd, explanation.Host))
 	if c.output == cmdline.JSON {
 		return report.JSON(cmd.OutOrStdout(), explanation)
 	}

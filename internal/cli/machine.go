@@ -84,6 +84,9 @@ func (r reading) forAnyHost(string) (*topology.Machine, time.Time, error) {
 
 func readRoot(root string) (reading, error) {
 	machine, err := sysfs.Read(root)
+	if err == nil {
+		recallFabric(root, machine)
+	}
 	if filepath.Clean(root) == "/" {
 		return reading{machine, time.Now()}, err
 	}

@@ -31,11 +31,15 @@ type planFlags struct {
 func (p *planFlags) add(cmd *cobra.Command) {
 	p.job.add(cmd)
 	p.source.add(cmd)
+	p.source.dumpFlag.add(cmd)
 	cmd.Flags().Var(parsed(&p.id, "ID", notEmpty), "plan", "use a plan that the server has stored, in place of a job")
 }
 
 // plan returns the plan that the flags ask for. It has an ID only if a server keeps it.
 func (p *planFlags) plan(cmd *cobra.Command) (*placement.Plan, error) {
+	if p.source.remote() && p.source.dumps != nil {
+		return nil, fault.Invalid.Errorf("the server at %s goes by what its agents ask the fabric; drop --fabric, or plan from --topology or --root", p.source.address())
+	}
 	if p.id != "" {
 		return p.stored(cmd)
 	}

@@ -30,6 +30,7 @@ var subcommands = []subcommand{
 	{"explain", newExplainCommand},
 	{"node", newNodeCommand},
 	{"doctor", newDoctorCommand},
+	{"fabric", newFabricCommand},
 	{"agent", newAgentCommand},
 	{"slurm", newSlurmCommand},
 	{"job", newJobCommand},

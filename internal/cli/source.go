@@ -17,6 +17,7 @@ type sourceFlags struct {
 	machineFlags
 	serverFlags
 	siteFlag
+	dumpFlag
 	// standIn, if set, takes the place of this machine and of the server.
 	standIn client.Source
 }
@@ -35,14 +36,14 @@ func (s *sourceFlags) remote() bool { return s.standIn == nil && s.isLive() && s
 // open returns a client that knows the source's hosts. The caller closes it.
 func (s *sourceFlags) open(cmd *cobra.Command) (client.Client, error) {
 	if s.standIn != nil {
-		return s.inProcess(s.standIn)
+		return s.inProcessWithDumps(s.standIn)
 	}
 	if !s.remote() {
 		hosts, err := s.hostSource(cmd)
 		if err != nil {
 			return nil, err
 		}
-		return s.inProcess(hosts)
+		return s.inProcessWithDumps(hosts)
 	}
 	if s.site != "" {
 		return nil, fault.Invalid.Errorf("the server at %s applies its own site file; drop --site, or plan from --topology or --root", s.address())

@@ -54,6 +54,7 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 	var output cmdline.Format
 	cmdline.AddFormat(cmd, &output, cmdline.Table, cmdline.JSON)
 	source.add(cmd)
+	source.dumpFlag.add(cmd)
 	cmd.Flags().Lookup("root").Hidden = true
 	cmd.Flags().Lookup("topology").Usage = "read a folder of <host>.xml files in place of a server"
 	cmd.Args = cmdline.Arguments(0, math.MaxInt)
@@ -67,6 +68,9 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 		hosts, err := source.survey(cmd, wanted)
 		if err != nil && len(hosts) == 0 {
 			return err
+		}
+		if source.dumps != nil {
+			err = errors.Join(err, source.addAddresses(cmd, hosts))
 		}
 		return cmp.Or(write(cmd.OutOrStdout(), output, hosts), err)
 	}

@@ -37,14 +37,19 @@ func (d *decoder) machine(m *pb.Machine) *topology.Machine {
 // EncodeAddresses converts a host's addresses.
 func EncodeAddresses(addresses []topology.Address) []*pb.Address {
 	return each(addresses, func(a topology.Address) *pb.Address {
-		return &pb.Address{Port: a.Port, Lid: unlessZero(a.LID), Guid: unlessZero(a.GUID)}
+		m := &pb.Address{Port: a.Port, Lid: unlessZero(a.LID), Guid: unlessZero(a.GUID)}
+		if a.Leaf != (topology.Leaf{}) {
+			m.Leaf = &pb.Leaf{Guid: a.Leaf.GUID, Name: a.Leaf.Name, Port: narrow(a.Leaf.Port)}
+		}
+		return m
 	})
 }
 
 // DecodeAddresses is the reverse of EncodeAddresses.
 func DecodeAddresses(list []*pb.Address) []topology.Address {
 	return each(list, func(m *pb.Address) topology.Address {
-		return topology.Address{Port: m.GetPort(), LID: m.GetLid(), GUID: m.GetGuid()}
+		leaf := topology.Leaf{GUID: m.GetLeaf().GetGuid(), Name: m.GetLeaf().GetName(), Port: int(m.GetLeaf().GetPort())}
+		return topology.Address{Port: m.GetPort(), LID: m.GetLid(), GUID: m.GetGuid(), Leaf: leaf}
 	})
 }
 
@@ -238,6 +243,9 @@ func encodeFabric(fabric topology.Fabric) *pb.Fabric {
 		Network:      networks.encode(fabric.Network),
 		SubnetPrefix: unlessZero(fabric.SubnetPrefix),
 		ManagerLid:   unlessZero(fabric.ManagerLID),
+		ManagerGuid:  unlessZero(fabric.ManagerGUID),
+		Dump:         unlessZero(fabric.Dump),
+		Partitions:   unlessZero(fabric.Partitions),
 		Name:         fabric.Name,
 		Routed:       fabric.Routed,
 		SameLidAs:    fabric.SameLIDAs,
@@ -253,6 +261,9 @@ func (d *decoder) fabric(m *pb.Fabric) topology.Fabric {
 		Network:      networks.decode(d, m.GetNetwork()),
 		SubnetPrefix: m.GetSubnetPrefix(),
 		ManagerLID:   m.GetManagerLid(),
+		ManagerGUID:  m.GetManagerGuid(),
+		Dump:         m.GetDump(),
+		Partitions:   m.GetPartitions(),
 		Name:         m.GetName(),
 		Routed:       m.GetRouted(),
 		SameLIDAs:    m.GetSameLidAs(),

@@ -70,7 +70,7 @@ func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error
 		rule, fix := s.byCause(p)
 		e.Ports = append(e.Ports, Port{
 			Name: port.Name(), PCI: port.PCI, Reason: verdict.Cause.Reason(), Distance: verdict.Distance,
-			Detail: phrase.Sentences(rule, s.whereIs(p), overrides(port)), Fix: fix,
+			Detail: phrase.Sentences(rule, s.whereIs(p), overrides(port), s.whyTogether(p)), Fix: fix,
 		})
 	}
 	if device != "" && len(e.Ports) == 0 {

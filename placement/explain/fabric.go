@@ -56,6 +56,26 @@ func (s *subject) whyOtherPlane(p int) (rule, fix string) {
 	}
 }
 
+// NameLeaves adds where each port's cable goes. A plan does not hold that, as it differs between like hosts.
+func (e *Explanation) NameLeaves(addresses []topology.Address) {
+	for _, address := range addresses {
+		if p := slices.IndexFunc(e.Ports, func(port Port) bool { return port.Name == address.Port }); p >= 0 && address.Leaf.GUID != "" {
+			e.Ports[p].Detail += fmt.Sprintf(" Its cable goes to port %d of the leaf %s.", address.Leaf.Port, address.Leaf.Name)
+		}
+	}
+}
+
+// whyTogether quotes the proof, if there is any, that a port other than the rank's home is on the home's fabric.
+func (s *subject) whyTogether(p int) string {
+	if len(s.Ports) == 0 || p == s.Ports[s.Home] || s.ports[p].Fabric.ManagerGUID+s.ports[p].Fabric.Dump == "" {
+		return ""
+	}
+	if relation, evidence := s.between(p, s.Ports[s.Home]); relation == fabric.Together {
+		return fmt.Sprintf("It reaches %s, as %s.", s.ports[s.Ports[s.Home]].Name(), evidence)
+	}
+	return ""
+}
+
 func fabricWords(plan *placement.Plan) string {
 	var names []string
 	for _, fabric := range plan.Fabrics {

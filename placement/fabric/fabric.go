@@ -3,7 +3,7 @@
 //
 // Survey takes four steps:
 //  1. It splits the rails that were seen with the same LID (lids.go).
-//  2. It sorts all ports into subnets by what the hardware says (subnets.go).
+//  2. It sorts all ports into subnets by what the hardware and the fabric itself say (subnets.go, proof.go).
 //  3. It finds the ports that are on another subnet than their rail on like hosts (miscabled.go).
 //  4. It applies the site file's names, which split subnets or join routed ones (names.go).
 //
@@ -63,6 +63,8 @@ type surveyedPort struct {
 	rail int
 	// signs is what the hardware says of the port's fabric.
 	signs topology.Fabric
+	// repeatsLIDs is set if two hosts have the same LID on its rail, and so are on different fabrics.
+	repeatsLIDs bool
 	// subnet is nil for a port that is dead or unfit, or whose rail is on different fabrics on different hosts.
 	subnet *subnet
 	// name is the site file's name for its fabric, unless the hardware contradicts that.
@@ -101,7 +103,7 @@ func (m *Map) Of(p Port) (fabric topology.Fabric, ok bool) {
 // Proven reports whether there is proof that the port reaches the other proven ports of its fabric.
 func (m *Map) Proven(p Port) bool {
 	port := m.port(p)
-	return port.subnet != nil && port.name != ""
+	return port.subnet != nil && (port.name != "" || proofOf(port.signs, port.subnet.signs) != "")
 }
 
 // Relation says whether two ports reach each other.
@@ -118,12 +120,14 @@ const (
 func (m *Map) Between(p, q Port) (relation Relation, evidence string) {
 	a, b := m.port(p), m.port(q)
 	switch {
-	case a.rail < topology.MaxMarkedRails && a.signs.SameLIDAs&(1<<a.rail) != 0:
+	case a.repeatsLIDs && !isAnswered(a.signs):
 		return Apart, fmt.Sprintf("two hosts have the same LID on the rail of %s, and one fabric never gives a LID twice", a.Name())
 	case a.subnet == nil || b.subnet == nil:
 		return Unknown, "one of them is not in service"
 	case a.name != "" && a.name == b.name:
 		return Together, fmt.Sprintf("the site file puts both on %q", a.name)
+	case a.fabric == b.fabric && proofOf(a.signs, b.signs) != "":
+		return Together, proofOf(a.signs, b.signs)
 	case a.fabric == b.fabric:
 		return Unknown, "nothing sets them apart, and nothing proves that they are connected"
 	case a.name != "" && b.name != "":
@@ -141,7 +145,13 @@ func whyApart(a, b *surveyedPort) string {
 		return fmt.Sprintf("%s is %s and %s is %s", a.Name(), x.Network.Title(), b.Name(), y.Network.Title())
 	case knownToDiffer(x.SubnetPrefix, y.SubnetPrefix):
 		return fmt.Sprintf("%s has the subnet prefix %s and %s has %s", a.Name(), x.SubnetPrefix, b.Name(), y.SubnetPrefix)
-	case x.SameLIDAs != y.SameLIDAs:
+	case knownToDiffer(x.Dump, y.Dump):
+		return fmt.Sprintf("%s is in the dump %s and %s in %s, and no cable joins the two", a.Name(), x.Dump, b.Name(), y.Dump)
+	case !SharePartition(x, y):
+		return fmt.Sprintf("%s has the partition keys %s and %s has %s", a.Name(), a.signs.Partitions, b.Name(), b.signs.Partitions)
+	case knownToDiffer(x.ManagerGUID, y.ManagerGUID) && !a.repeatsLIDs && !b.repeatsLIDs:
+		return fmt.Sprintf("%s has the subnet manager %s and %s has %s, and one host sees both at once", a.Name(), x.ManagerGUID, b.Name(), y.ManagerGUID)
+	case x.SameLIDAs != y.SameLIDAs || a.repeatsLIDs || b.repeatsLIDs:
 		return "the same LID stands twice among these rails, and one fabric never gives a LID twice"
 	case x.Network.IsEthernet():
 		if !x.IPSubnet.IsValid() {

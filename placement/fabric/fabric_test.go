@@ -13,7 +13,8 @@ import (
 )
 
 // host reads a word for each port, made of parts joined by commas: p1 is a subnet prefix, m7 a
-// manager's LID, l5 the port's LID, s2 a flat RoCE subnet, "routed" a routed port, =a a name.
+// manager's LID, l5 the port's LID, s2 a flat RoCE subnet, "routed" a routed port, =a a name,
+// g3 a manager's GUID, fa a fabric in a dump, k8001+ffff partition keys.
 func host(number int, ports string) topology.Host {
 	h := topology.Host{Name: fmt.Sprint("n", number), Topology: machines.New(1, 1, 2)}
 	for p, word := range strings.Fields(ports) {
@@ -25,6 +26,12 @@ func host(number int, ports string) topology.Host {
 				f.SubnetPrefix = fmt.Sprintf("fe80:0000:0000:%04x", n)
 			case 'm':
 				f.ManagerLID = uint32(n)
+			case 'g':
+				f.ManagerGUID = fmt.Sprintf("0002:c903:0000:%04x", n)
+			case 'f':
+				f.Dump = part[1:]
+			case 'k':
+				f.Partitions = strings.ReplaceAll(part[1:], "+", ",")
 			case 'l':
 				h.Addresses = append(h.Addresses, topology.Address{Port: port.Name(), LID: uint32(n), GUID: fmt.Sprint(number, p)})
 			case 's':

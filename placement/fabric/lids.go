@@ -44,7 +44,12 @@ func (m *Map) splitRepeatedLIDs() {
 				own := railSet(1) << port.rail
 				if at := slices.IndexFunc(planes, func(plane railSet) bool { return plane&own != 0 }); at >= 0 {
 					port.signs.SameLIDAs = ^planes[at] | clashesOn[port.signs.Network][port.rail]&own
+					port.repeatsLIDs = port.signs.SameLIDAs&own != 0
 				}
+			}
+			// The fabric's answer holds for the very port, where LIDs speak only of its rail.
+			if isAnswered(port.signs) {
+				port.signs.SameLIDAs = 0
 			}
 		}
 	}

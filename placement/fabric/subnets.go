@@ -22,14 +22,18 @@ type subnet struct {
 type sighting struct {
 	signs       topology.Fabric
 	members     []*surveyedPort
+	repeatsLIDs bool
 	ports       int
 	portsOnRail map[int]int
 	// shownTo holds the hosts that see these signs, on any rail.
 	shownTo map[*surveyedHosts]bool
 }
 
-// identifies reports whether the signs tell a subnet from all others. hwloc's never do.
-func identifies(signs topology.Fabric) bool { return signs.ManagerLID != 0 || signs.IPSubnet.IsValid() }
+// identifies reports whether the signs tell a subnet from all others. hwloc's never do. Two planes may have their
+// managers at one LID, so where the fabric has answered for other ports, a port with only a LID goes by its rail.
+func identifies(signs topology.Fabric, othersAnswered bool) bool {
+	return isAnswered(signs) || signs.IPSubnet.IsValid() || signs.ManagerLID != 0 && !othersAnswered
+}
 
 // findSubnets sorts the live ports into subnets. Hosts may see one subnet differently: an export names
 // no subnet manager, and a manager may have moved. So signs that nothing sets apart are one subnet.
@@ -40,7 +44,7 @@ func (m *Map) findSubnets() {
 		// An IP subnet can join no other, and there may be thousands of them.
 		if !seen.signs.IPSubnet.IsValid() {
 			for _, candidate := range subnets {
-				if candidate.admits(seen) && (best == nil || candidate.sharedRails(seen) > best.sharedRails(seen)) {
+				if candidate.admits(seen) && (best == nil || slices.Compare(candidate.likeness(seen), best.likeness(seen)) > 0) {
 					best = candidate
 				}
 			}
@@ -65,14 +69,17 @@ func (m *Map) sightings() []*sighting {
 	}
 	var identified, others []*sighting
 	byKey, shownTo := map[key]*sighting{}, map[topology.Fabric]map[*surveyedHosts]bool{}
+	answered := slices.ContainsFunc(m.hosts, func(h *surveyedHosts) bool {
+		return slices.ContainsFunc(h.ports, func(port surveyedPort) bool { return isAnswered(port.signs) })
+	})
 	for _, h := range m.hosts {
 		for p := range h.ports {
 			port := &h.ports[p]
-			if !port.Alive() || h.Node.WhyUnfit(port.PortRef) != "" || port.signs.SameLIDAs&(1<<port.rail) != 0 {
+			if !port.Alive() || h.Node.WhyUnfit(port.PortRef) != "" || port.repeatsLIDs && !isAnswered(port.signs) {
 				continue
 			}
 			k, list := key{port.signs, port.rail}, &others
-			if identifies(port.signs) {
+			if identifies(port.signs, answered) {
 				k.rail, list = 0, &identified
 			}
 			seen := byKey[k]
@@ -84,6 +91,7 @@ func (m *Map) sightings() []*sighting {
 				byKey[k], *list = seen, append(*list, seen)
 			}
 			seen.members, seen.shownTo[h] = append(seen.members, port), true
+			seen.repeatsLIDs = seen.repeatsLIDs || port.repeatsLIDs
 			seen.ports += h.count()
 			seen.portsOnRail[port.rail] += h.count()
 		}
@@ -94,27 +102,42 @@ func (m *Map) sightings() []*sighting {
 
 func (s *subnet) admits(seen *sighting) bool {
 	a, b := s.signs, seen.signs
-	if a.Network != b.Network || a.SameLIDAs != b.SameLIDAs || knownToDiffer(a.SubnetPrefix, b.SubnetPrefix) {
+	switch {
+	case a.Network != b.Network || knownToDiffer(a.SubnetPrefix, b.SubnetPrefix) || knownToDiffer(a.Dump, b.Dump) || !SharePartition(a, b):
+		return false
+	case sameAnswer(a, b):
+		return true
+	case knownToDiffer(a.SameLIDAs, b.SameLIDAs) || seen.repeatsLIDs && knownToDiffer(a.ManagerGUID, b.ManagerGUID):
 		return false
 	}
 	// One host reads all its ports at one time and in one way, so any difference there is real.
 	for h := range seen.shownTo {
-		if shown, has := s.shownTo[h]; has && (knownToDiffer(shown.ManagerLID, b.ManagerLID) || shown.IPSubnet != b.IPSubnet) {
+		if shown, has := s.shownTo[h]; has && (knownToDiffer(shown.ManagerGUID, b.ManagerGUID) || knownToDiffer(shown.ManagerLID, b.ManagerLID) || shown.IPSubnet != b.IPSubnet) {
 			return false
 		}
 	}
 	return true
 }
 
-func (s *subnet) sharedRails(seen *sighting) (ports int) {
+// likeness ranks the subnets that admit a sighting: by the fabric's answer, the manager's LID, and the ports on the same rails.
+func (s *subnet) likeness(seen *sighting) []int {
+	var answer, manager, ports int
+	if sameAnswer(s.signs, seen.signs) {
+		answer = 1
+	}
+	if seen.signs.ManagerLID != 0 && seen.signs.ManagerLID == s.signs.ManagerLID {
+		manager = 1
+	}
 	for rail, count := range seen.portsOnRail {
 		ports += min(count, s.portsOnRail[rail])
 	}
-	return ports
+	return []int{answer, manager, ports}
 }
 
 func (s *subnet) add(seen *sighting) {
 	s.signs.SubnetPrefix = cmp.Or(s.signs.SubnetPrefix, seen.signs.SubnetPrefix)
+	s.signs.SameLIDAs = cmp.Or(s.signs.SameLIDAs, seen.signs.SameLIDAs)
+	s.signs.Partitions = commonPartitions(s.signs, seen.signs)
 	s.ports += seen.ports
 	for rail, count := range seen.portsOnRail {
 		s.portsOnRail[rail] += count

@@ -50,6 +50,9 @@ func (n Network) Title() string {
 // DefaultSubnetPrefix is the prefix of every InfiniBand fabric whose admin set none.
 const DefaultSubnetPrefix = "fe80:0000:0000:0000"
 
+// DefaultPartition is the key that every port has on a fabric whose admin set no partitions.
+const DefaultPartition = "ffff"
+
 // Fabric holds what is known about which ports a port can reach.
 type Fabric struct {
 	Network Network
@@ -58,6 +61,13 @@ type Fabric struct {
 	SubnetPrefix string
 	// ManagerLID is the subnet manager's LID. No valid LID is 0, which stands for unknown.
 	ManagerLID uint32
+	// ManagerGUID is the subnet manager's own answer, written like Address.GUID. It changes when the manager fails over.
+	ManagerGUID string
+	// Dump names the fabric on which a dump of ibnetdiscover has the port.
+	Dump string
+	// Partitions lists the keys of the partitions that the port is a full member of, in the
+	// order of its table, such as "8001,ffff". It is empty when unknown.
+	Partitions string
 	// SameLIDAs has bit r set if this port's rail and rail r were seen with the same LID,
 	// which one fabric never gives out twice. MarkRepeatedLIDs sets it.
 	SameLIDAs uint64
@@ -88,8 +98,16 @@ func (f Fabric) String() string {
 	if f.Routed {
 		text = "routed " + text
 	}
-	if f.ManagerLID != 0 {
+	switch {
+	case f.Dump != "":
+		text += " in the dump " + f.Dump
+	case f.ManagerGUID != "":
+		text += " under the subnet manager " + f.ManagerGUID
+	case f.ManagerLID != 0:
 		text += fmt.Sprintf(" under the subnet manager at LID %d", f.ManagerLID)
+	}
+	if f.Partitions != "" && f.Partitions != DefaultPartition {
+		text += " with the partition keys " + f.Partitions
 	}
 	if f.SameLIDAs != 0 {
 		text += fmt.Sprintf(" (the plane of rail %d)", bits.TrailingZeros64(^f.SameLIDAs))

@@ -104,7 +104,8 @@ func railsWithLIDs(node *Node, subnets map[Fabric]uint32) map[string]*railWithLI
 		// A virtual function may have its parent's LID.
 		if port := ports[p]; port.Alive() && !port.Virtual && port.Unfit == "" && number < MaxMarkedRails {
 			signs := port.Fabric
-			signs.SameLIDAs = 0
+			// Hosts may differ in these on one fabric.
+			signs.SameLIDAs, signs.ManagerGUID, signs.Partitions = 0, "", ""
 			if subnets[signs] == 0 {
 				subnets[signs] = uint32(len(subnets) + 1)
 			}

@@ -1,5 +1,10 @@
 package topology
 
+import (
+	"strings"
+	"unicode"
+)
+
 // Machine is one host as a reader found it: its Node, and what tells it from like hosts.
 type Machine struct {
 	// Hostname is empty when the source gives none.
@@ -20,4 +25,25 @@ type Address struct {
 	LID uint32
 	// GUID is written like 0002:c903:00a0:0001, and is empty when unknown.
 	GUID string
+	// Leaf is zero unless the fabric has said where the port's cable goes.
+	Leaf Leaf
+}
+
+// Leaf is the switch port at the far end of a cable.
+type Leaf struct {
+	// GUID is the switch's, written like Address.GUID.
+	GUID string
+	Name string
+	Port int
+}
+
+// Label makes a name that a switch or a file gave itself fit for Leaf.Name or Fabric.Dump.
+func Label(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return -1
+		}
+		return r
+	}, name)
+	return strings.ToValidUTF8(name[:min(len(name), maxLabel)], "")
 }

@@ -38,6 +38,8 @@ func (n *Node) ValidateAddresses(addresses []Address) error {
 			return inconsistent(fmt.Errorf("port %.80q has two addresses, or has one but does not exist", address.Port))
 		case address.GUID != "" && !isHexQuad(address.GUID):
 			return inconsistent(fmt.Errorf("port %s has the malformed GUID %.40q", address.Port, address.GUID))
+		case address.Leaf != Leaf{} && (!isHexQuad(address.Leaf.GUID) || badLabel(address.Leaf.Name)):
+			return inconsistent(fmt.Errorf("the leaf of port %s has a malformed GUID or name", address.Port))
 		}
 		delete(unaddressed, address.Port)
 	}
@@ -192,7 +194,9 @@ func (p Port) check() error {
 		return fmt.Errorf("port %s is on the unknown network %.40q", p.Name(), p.Fabric.Network)
 	case p.Fabric.SubnetPrefix != "" && !isHexQuad(p.Fabric.SubnetPrefix):
 		return fmt.Errorf("port %s has the malformed subnet prefix %.40q", p.Name(), p.Fabric.SubnetPrefix)
-	case badLabel(p.Fabric.Name) || badLabel(p.Driver):
+	case p.Fabric.ManagerGUID != "" && !isHexQuad(p.Fabric.ManagerGUID):
+		return fmt.Errorf("port %s has the malformed subnet manager GUID %.40q", p.Name(), p.Fabric.ManagerGUID)
+	case badLabel(p.Fabric.Name) || badLabel(p.Fabric.Dump) || badLabel(p.Fabric.Partitions) || badLabel(p.Driver):
 		return fmt.Errorf("port %s has a fabric or driver name that is too long or not printable", p.Name())
 	case p.KernelName != "" && ValidateDeviceName(p.KernelName) != nil:
 		return fmt.Errorf("port %s has the unsafe kernel name %.80q", p.Name(), p.KernelName)

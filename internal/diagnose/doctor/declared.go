@@ -3,17 +3,18 @@ package doctor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// fabricDeclared proposes the site rules that declare which ports reach each
-// other. Plans assume that unless told, which is no fault. But the Slurm hooks
-// act unasked, and so narrow a task's ports only on a declared fabric.
+// fabricDeclared proposes site rules for the ports of which nothing proves that they reach
+// each other. Plans assume it, which is no fault. But the Slurm hooks act unasked, and so need proof.
 func fabricDeclared(s *Subject) Finding {
 	if len(s.withCards()) == 0 {
 		return s.noDevice()
@@ -25,12 +26,17 @@ func fabricDeclared(s *Subject) Finding {
 		return Skipped.because("No rules are proposed while like hosts are cabled differently; see rail-cabling.")
 	case !choice:
 		return OK.because("No host has two ports to choose between, so no fabric needs declaring.")
+	case rules == nil && slices.ContainsFunc(fabrics.groups, hasUnnamedPort):
+		return OK.because("The fabric itself has said which ports reach each other.")
 	case rules == nil:
 		return OK.because("The site file names the fabric of every port in use.")
 	}
 	finding := OK.because("The site file does not say which ports reach each other, so plans assume it of those that look alike.")
 	if s.System != nil && s.System.SlurmHooks {
 		finding = Warn.because("The site file does not say which ports reach each other, so the installed Slurm hooks leave tasks' ports alone.")
+	}
+	if s.FabricUnknown != nil {
+		finding.Detail += " The fabric did not say either: " + s.FabricUnknown.Error() + "."
 	}
 	const maxLines = 100
 	if len(rules) > maxLines {
@@ -39,7 +45,11 @@ func fabricDeclared(s *Subject) Finding {
 	return finding.fixedBy("If the ports of each name below do reach each other, across hosts too, add this to the site file:%s", verbatim(rules...))
 }
 
-// proposeFabrics returns rules for the ports that have no fabric name, and whether any host has a choice of ports.
+func hasUnnamedPort(hosts fabric.Hosts) bool {
+	return slices.ContainsFunc(portsInUse(hosts), func(port surveyedPort) bool { return port.Fabric.Name == "" })
+}
+
+// proposeFabrics returns rules for the ports whose fabric is not proven, and whether any host has a choice of ports.
 func (s *Subject) proposeFabrics(fabrics fabricSurvey) (lines []string, choice bool) {
 	type rule struct{ fabric, ports string }
 	var hostsOf lists.Groups[rule, string]

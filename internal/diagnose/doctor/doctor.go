@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/discover/ibdiag"
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -55,6 +56,9 @@ type Subject struct {
 	// WholeCluster is set when Hosts are all that the site file is for, or a server's. Site is nil without one, and for a server's.
 	WholeCluster bool
 	Site         *site.Site
+	// Fabrics holds those of any dumps. FabricUnknown says why the only host's own fabric did not answer.
+	Fabrics       []ibdiag.Fabric
+	FabricUnknown error
 	// System and Counters describe the only host. They are nil when just its topology is known.
 	System   *System
 	Counters *Counters

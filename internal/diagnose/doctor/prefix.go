@@ -65,9 +65,10 @@ func (s *Subject) onePrefix(fabrics fabricSurvey, prefix string, ports []surveye
 	}
 	for _, port := range ports {
 		count += len(port.hosts)
-		if relation, evidence := fabrics.Between(ports[0].at, port.at); relation == fabric.Apart {
+		// UCX tells partitions apart by itself.
+		if relation, evidence := fabrics.Between(ports[0].at, port.at); relation == fabric.Apart && fabric.SharePartition(ports[0].Fabric, port.Fabric) {
 			switch {
-			case port.Fabric.SameLIDAs|ports[0].Fabric.SameLIDAs != 0 && fabrics.repeatedLID != "":
+			case port.Fabric.SameLIDAs|ports[0].Fabric.SameLIDAs != 0 && fabrics.repeatedLID != "" && !fabrics.Proven(port.at):
 				evidence = fabrics.repeatedLID
 			case len(s.Hosts) > 1:
 				evidence += " (" + s.name(port) + ")"

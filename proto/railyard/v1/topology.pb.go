@@ -336,7 +336,9 @@ type Address struct {
 	Port string  `protobuf:"bytes,1,opt,name=port,proto3" json:"port,omitempty"`
 	Lid  *uint32 `protobuf:"varint,2,opt,name=lid,proto3,oneof" json:"lid,omitempty"`
 	// Such as "0002:c903:00a0:0001".
-	Guid          *string `protobuf:"bytes,3,opt,name=guid,proto3,oneof" json:"guid,omitempty"`
+	Guid *string `protobuf:"bytes,3,opt,name=guid,proto3,oneof" json:"guid,omitempty"`
+	// Absent unless the fabric has said where the port's cable goes.
+	Leaf          *Leaf `protobuf:"bytes,4,opt,name=leaf,proto3" json:"leaf,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +394,75 @@ func (x *Address) GetGuid() string {
 	return ""
 }
 
+func (x *Address) GetLeaf() *Leaf {
+	if x != nil {
+		return x.Leaf
+	}
+	return nil
+}
+
+// The switch port at the far end of a cable.
+type Leaf struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The switch's, such as "0002:c903:00a0:0001".
+	Guid          string `protobuf:"bytes,1,opt,name=guid,proto3" json:"guid,omitempty"`
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Port          int32  `protobuf:"varint,3,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leaf) Reset() {
+	*x = Leaf{}
+	mi := &file_railyard_v1_topology_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leaf) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leaf) ProtoMessage() {}
+
+func (x *Leaf) ProtoReflect() protoreflect.Message {
+	mi := &file_railyard_v1_topology_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leaf.ProtoReflect.Descriptor instead.
+func (*Leaf) Descriptor() ([]byte, []int) {
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Leaf) GetGuid() string {
+	if x != nil {
+		return x.Guid
+	}
+	return ""
+}
+
+func (x *Leaf) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Leaf) GetPort() int32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
 // One kind of machine in one state. It holds nothing that tells like hosts apart.
 //
 // A plan names a port by its position among all of the topology's ports: those
@@ -424,7 +495,7 @@ type Topology struct {
 
 func (x *Topology) Reset() {
 	*x = Topology{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[2]
+	mi := &file_railyard_v1_topology_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -436,7 +507,7 @@ func (x *Topology) String() string {
 func (*Topology) ProtoMessage() {}
 
 func (x *Topology) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[2]
+	mi := &file_railyard_v1_topology_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -449,7 +520,7 @@ func (x *Topology) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Topology.ProtoReflect.Descriptor instead.
 func (*Topology) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{2}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Topology) GetSockets() []string {
@@ -550,7 +621,7 @@ type NumaNode struct {
 
 func (x *NumaNode) Reset() {
 	*x = NumaNode{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[3]
+	mi := &file_railyard_v1_topology_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +633,7 @@ func (x *NumaNode) String() string {
 func (*NumaNode) ProtoMessage() {}
 
 func (x *NumaNode) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[3]
+	mi := &file_railyard_v1_topology_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +646,7 @@ func (x *NumaNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NumaNode.ProtoReflect.Descriptor instead.
 func (*NumaNode) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{3}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *NumaNode) GetId() int32 {
@@ -610,7 +681,7 @@ type LatencyRow struct {
 
 func (x *LatencyRow) Reset() {
 	*x = LatencyRow{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[4]
+	mi := &file_railyard_v1_topology_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +693,7 @@ func (x *LatencyRow) String() string {
 func (*LatencyRow) ProtoMessage() {}
 
 func (x *LatencyRow) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[4]
+	mi := &file_railyard_v1_topology_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +706,7 @@ func (x *LatencyRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LatencyRow.ProtoReflect.Descriptor instead.
 func (*LatencyRow) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{4}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *LatencyRow) GetDistances() []int32 {
@@ -660,7 +731,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[5]
+	mi := &file_railyard_v1_topology_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +743,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[5]
+	mi := &file_railyard_v1_topology_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +756,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{5}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Attachment) GetPci() string {
@@ -727,7 +798,7 @@ type Card struct {
 
 func (x *Card) Reset() {
 	*x = Card{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[6]
+	mi := &file_railyard_v1_topology_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +810,7 @@ func (x *Card) String() string {
 func (*Card) ProtoMessage() {}
 
 func (x *Card) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[6]
+	mi := &file_railyard_v1_topology_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +823,7 @@ func (x *Card) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Card.ProtoReflect.Descriptor instead.
 func (*Card) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{6}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Card) GetAttachment() *Attachment {
@@ -830,7 +901,7 @@ type Port struct {
 
 func (x *Port) Reset() {
 	*x = Port{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[7]
+	mi := &file_railyard_v1_topology_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +913,7 @@ func (x *Port) String() string {
 func (*Port) ProtoMessage() {}
 
 func (x *Port) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[7]
+	mi := &file_railyard_v1_topology_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +926,7 @@ func (x *Port) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Port.ProtoReflect.Descriptor instead.
 func (*Port) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{7}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Port) GetDevice() string {
@@ -1004,7 +1075,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[8]
+	mi := &file_railyard_v1_topology_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1087,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[8]
+	mi := &file_railyard_v1_topology_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1100,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{8}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Drain) GetReason() string {
@@ -1069,14 +1140,20 @@ type Fabric struct {
 	Routed bool `protobuf:"varint,6,opt,name=routed,proto3" json:"routed,omitempty"`
 	// Bit r is set if this port's rail and rail r were seen with the same LID, and so are on separate fabrics.
 	// Rails count a node's ports of one network in PCI order, from 0.
-	SameLidAs     uint64 `protobuf:"varint,7,opt,name=same_lid_as,json=sameLidAs,proto3" json:"same_lid_as,omitempty"`
+	SameLidAs uint64 `protobuf:"varint,7,opt,name=same_lid_as,json=sameLidAs,proto3" json:"same_lid_as,omitempty"`
+	// The subnet manager's GUID, such as "0002:c903:00a0:0001". It changes when the manager fails over.
+	ManagerGuid *string `protobuf:"bytes,8,opt,name=manager_guid,json=managerGuid,proto3,oneof" json:"manager_guid,omitempty"`
+	// The name of the fabric on which a dump of ibnetdiscover has the port.
+	Dump *string `protobuf:"bytes,9,opt,name=dump,proto3,oneof" json:"dump,omitempty"`
+	// The keys of the partitions that the port is a full member of, in the order of its table, such as "8001,ffff".
+	Partitions    *string `protobuf:"bytes,10,opt,name=partitions,proto3,oneof" json:"partitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Fabric) Reset() {
 	*x = Fabric{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[9]
+	mi := &file_railyard_v1_topology_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1165,7 @@ func (x *Fabric) String() string {
 func (*Fabric) ProtoMessage() {}
 
 func (x *Fabric) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[9]
+	mi := &file_railyard_v1_topology_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1178,7 @@ func (x *Fabric) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fabric.ProtoReflect.Descriptor instead.
 func (*Fabric) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{9}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Fabric) GetNetwork() Network {
@@ -1153,6 +1230,27 @@ func (x *Fabric) GetSameLidAs() uint64 {
 	return 0
 }
 
+func (x *Fabric) GetManagerGuid() string {
+	if x != nil && x.ManagerGuid != nil {
+		return *x.ManagerGuid
+	}
+	return ""
+}
+
+func (x *Fabric) GetDump() string {
+	if x != nil && x.Dump != nil {
+		return *x.Dump
+	}
+	return ""
+}
+
+func (x *Fabric) GetPartitions() string {
+	if x != nil && x.Partitions != nil {
+		return *x.Partitions
+	}
+	return ""
+}
+
 // A compute GPU.
 type Gpu struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1166,7 +1264,7 @@ type Gpu struct {
 
 func (x *Gpu) Reset() {
 	*x = Gpu{}
-	mi := &file_railyard_v1_topology_proto_msgTypes[10]
+	mi := &file_railyard_v1_topology_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1178,7 +1276,7 @@ func (x *Gpu) String() string {
 func (*Gpu) ProtoMessage() {}
 
 func (x *Gpu) ProtoReflect() protoreflect.Message {
-	mi := &file_railyard_v1_topology_proto_msgTypes[10]
+	mi := &file_railyard_v1_topology_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1289,7 @@ func (x *Gpu) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gpu.ProtoReflect.Descriptor instead.
 func (*Gpu) Descriptor() ([]byte, []int) {
-	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{10}
+	return file_railyard_v1_topology_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Gpu) GetAttachment() *Attachment {
@@ -1224,13 +1322,18 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\btopology\x18\x01 \x01(\v2\x15.railyard.v1.TopologyR\btopology\x122\n" +
 	"\taddresses\x18\x02 \x03(\v2\x14.railyard.v1.AddressR\taddresses\x12(\n" +
 	"\x05board\x18\x03 \x01(\v2\x12.railyard.v1.BoardR\x05board\x124\n" +
-	"\bproblems\x18\x04 \x03(\v2\x18.railyard.v1.LinkProblemR\bproblems\"^\n" +
+	"\bproblems\x18\x04 \x03(\v2\x18.railyard.v1.LinkProblemR\bproblems\"\x85\x01\n" +
 	"\aAddress\x12\x12\n" +
 	"\x04port\x18\x01 \x01(\tR\x04port\x12\x15\n" +
 	"\x03lid\x18\x02 \x01(\rH\x00R\x03lid\x88\x01\x01\x12\x17\n" +
-	"\x04guid\x18\x03 \x01(\tH\x01R\x04guid\x88\x01\x01B\x06\n" +
+	"\x04guid\x18\x03 \x01(\tH\x01R\x04guid\x88\x01\x01\x12%\n" +
+	"\x04leaf\x18\x04 \x01(\v2\x11.railyard.v1.LeafR\x04leafB\x06\n" +
 	"\x04_lidB\a\n" +
-	"\x05_guid\"\xdc\x03\n" +
+	"\x05_guid\"B\n" +
+	"\x04Leaf\x12\x12\n" +
+	"\x04guid\x18\x01 \x01(\tR\x04guid\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04port\x18\x03 \x01(\x05R\x04port\"\xdc\x03\n" +
 	"\bTopology\x12\x18\n" +
 	"\asockets\x18\x01 \x03(\tR\asockets\x12\x14\n" +
 	"\x05cores\x18\x02 \x03(\tR\x05cores\x12\x1b\n" +
@@ -1301,7 +1404,7 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x05Drain\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12*\n" +
-	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xa6\x02\n" +
+	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xb5\x03\n" +
 	"\x06Fabric\x12.\n" +
 	"\anetwork\x18\x01 \x01(\x0e2\x14.railyard.v1.NetworkR\anetwork\x12(\n" +
 	"\rsubnet_prefix\x18\x02 \x01(\tH\x00R\fsubnetPrefix\x88\x01\x01\x12$\n" +
@@ -1310,11 +1413,20 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\tip_subnet\x18\x04 \x01(\tH\x02R\bipSubnet\x88\x01\x01\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12\x16\n" +
 	"\x06routed\x18\x06 \x01(\bR\x06routed\x12\x1e\n" +
-	"\vsame_lid_as\x18\a \x01(\x04R\tsameLidAsB\x10\n" +
+	"\vsame_lid_as\x18\a \x01(\x04R\tsameLidAs\x12&\n" +
+	"\fmanager_guid\x18\b \x01(\tH\x03R\vmanagerGuid\x88\x01\x01\x12\x17\n" +
+	"\x04dump\x18\t \x01(\tH\x04R\x04dump\x88\x01\x01\x12#\n" +
+	"\n" +
+	"partitions\x18\n" +
+	" \x01(\tH\x05R\n" +
+	"partitions\x88\x01\x01B\x10\n" +
 	"\x0e_subnet_prefixB\x0e\n" +
 	"\f_manager_lidB\f\n" +
 	"\n" +
-	"_ip_subnet\"\x84\x01\n" +
+	"_ip_subnetB\x0f\n" +
+	"\r_manager_guidB\a\n" +
+	"\x05_dumpB\r\n" +
+	"\v_partitions\"\x84\x01\n" +
 	"\x03Gpu\x127\n" +
 	"\n" +
 	"attachment\x18\x01 \x01(\v2\x17.railyard.v1.AttachmentR\n" +
@@ -1361,7 +1473,7 @@ func file_railyard_v1_topology_proto_rawDescGZIP() []byte {
 }
 
 var file_railyard_v1_topology_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_railyard_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_railyard_v1_topology_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_railyard_v1_topology_proto_goTypes = []any{
 	(Unfitness)(0),                // 0: railyard.v1.Unfitness
 	(PortState)(0),                // 1: railyard.v1.PortState
@@ -1369,43 +1481,45 @@ var file_railyard_v1_topology_proto_goTypes = []any{
 	(GpuVendor)(0),                // 3: railyard.v1.GpuVendor
 	(*Machine)(nil),               // 4: railyard.v1.Machine
 	(*Address)(nil),               // 5: railyard.v1.Address
-	(*Topology)(nil),              // 6: railyard.v1.Topology
-	(*NumaNode)(nil),              // 7: railyard.v1.NumaNode
-	(*LatencyRow)(nil),            // 8: railyard.v1.LatencyRow
-	(*Attachment)(nil),            // 9: railyard.v1.Attachment
-	(*Card)(nil),                  // 10: railyard.v1.Card
-	(*Port)(nil),                  // 11: railyard.v1.Port
-	(*Drain)(nil),                 // 12: railyard.v1.Drain
-	(*Fabric)(nil),                // 13: railyard.v1.Fabric
-	(*Gpu)(nil),                   // 14: railyard.v1.Gpu
-	(*Board)(nil),                 // 15: railyard.v1.Board
-	(*LinkProblem)(nil),           // 16: railyard.v1.LinkProblem
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Leaf)(nil),                  // 6: railyard.v1.Leaf
+	(*Topology)(nil),              // 7: railyard.v1.Topology
+	(*NumaNode)(nil),              // 8: railyard.v1.NumaNode
+	(*LatencyRow)(nil),            // 9: railyard.v1.LatencyRow
+	(*Attachment)(nil),            // 10: railyard.v1.Attachment
+	(*Card)(nil),                  // 11: railyard.v1.Card
+	(*Port)(nil),                  // 12: railyard.v1.Port
+	(*Drain)(nil),                 // 13: railyard.v1.Drain
+	(*Fabric)(nil),                // 14: railyard.v1.Fabric
+	(*Gpu)(nil),                   // 15: railyard.v1.Gpu
+	(*Board)(nil),                 // 16: railyard.v1.Board
+	(*LinkProblem)(nil),           // 17: railyard.v1.LinkProblem
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_railyard_v1_topology_proto_depIdxs = []int32{
-	6,  // 0: railyard.v1.Machine.topology:type_name -> railyard.v1.Topology
+	7,  // 0: railyard.v1.Machine.topology:type_name -> railyard.v1.Topology
 	5,  // 1: railyard.v1.Machine.addresses:type_name -> railyard.v1.Address
-	15, // 2: railyard.v1.Machine.board:type_name -> railyard.v1.Board
-	16, // 3: railyard.v1.Machine.problems:type_name -> railyard.v1.LinkProblem
-	7,  // 4: railyard.v1.Topology.numa_nodes:type_name -> railyard.v1.NumaNode
-	8,  // 5: railyard.v1.Topology.latency:type_name -> railyard.v1.LatencyRow
-	10, // 6: railyard.v1.Topology.cards:type_name -> railyard.v1.Card
-	14, // 7: railyard.v1.Topology.gpus:type_name -> railyard.v1.Gpu
-	9,  // 8: railyard.v1.Card.attachment:type_name -> railyard.v1.Attachment
-	11, // 9: railyard.v1.Card.ports:type_name -> railyard.v1.Port
-	1,  // 10: railyard.v1.Port.state:type_name -> railyard.v1.PortState
-	13, // 11: railyard.v1.Port.fabric:type_name -> railyard.v1.Fabric
-	12, // 12: railyard.v1.Port.drain:type_name -> railyard.v1.Drain
-	0,  // 13: railyard.v1.Port.unfit:type_name -> railyard.v1.Unfitness
-	17, // 14: railyard.v1.Drain.at:type_name -> google.protobuf.Timestamp
-	2,  // 15: railyard.v1.Fabric.network:type_name -> railyard.v1.Network
-	9,  // 16: railyard.v1.Gpu.attachment:type_name -> railyard.v1.Attachment
-	3,  // 17: railyard.v1.Gpu.vendor:type_name -> railyard.v1.GpuVendor
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	16, // 2: railyard.v1.Machine.board:type_name -> railyard.v1.Board
+	17, // 3: railyard.v1.Machine.problems:type_name -> railyard.v1.LinkProblem
+	6,  // 4: railyard.v1.Address.leaf:type_name -> railyard.v1.Leaf
+	8,  // 5: railyard.v1.Topology.numa_nodes:type_name -> railyard.v1.NumaNode
+	9,  // 6: railyard.v1.Topology.latency:type_name -> railyard.v1.LatencyRow
+	11, // 7: railyard.v1.Topology.cards:type_name -> railyard.v1.Card
+	15, // 8: railyard.v1.Topology.gpus:type_name -> railyard.v1.Gpu
+	10, // 9: railyard.v1.Card.attachment:type_name -> railyard.v1.Attachment
+	12, // 10: railyard.v1.Card.ports:type_name -> railyard.v1.Port
+	1,  // 11: railyard.v1.Port.state:type_name -> railyard.v1.PortState
+	14, // 12: railyard.v1.Port.fabric:type_name -> railyard.v1.Fabric
+	13, // 13: railyard.v1.Port.drain:type_name -> railyard.v1.Drain
+	0,  // 14: railyard.v1.Port.unfit:type_name -> railyard.v1.Unfitness
+	18, // 15: railyard.v1.Drain.at:type_name -> google.protobuf.Timestamp
+	2,  // 16: railyard.v1.Fabric.network:type_name -> railyard.v1.Network
+	10, // 17: railyard.v1.Gpu.attachment:type_name -> railyard.v1.Attachment
+	3,  // 18: railyard.v1.Gpu.vendor:type_name -> railyard.v1.GpuVendor
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_railyard_v1_topology_proto_init() }
@@ -1415,17 +1529,17 @@ func file_railyard_v1_topology_proto_init() {
 	}
 	file_railyard_v1_health_proto_init()
 	file_railyard_v1_topology_proto_msgTypes[1].OneofWrappers = []any{}
-	file_railyard_v1_topology_proto_msgTypes[2].OneofWrappers = []any{}
-	file_railyard_v1_topology_proto_msgTypes[6].OneofWrappers = []any{}
+	file_railyard_v1_topology_proto_msgTypes[3].OneofWrappers = []any{}
 	file_railyard_v1_topology_proto_msgTypes[7].OneofWrappers = []any{}
-	file_railyard_v1_topology_proto_msgTypes[9].OneofWrappers = []any{}
+	file_railyard_v1_topology_proto_msgTypes[8].OneofWrappers = []any{}
+	file_railyard_v1_topology_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_railyard_v1_topology_proto_rawDesc), len(file_railyard_v1_topology_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,90 @@
+package cabling
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/railyard-hpc/railyard/internal/discover/ibdiag"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+const mendLink = "Reseat or replace the cable; 'ibportstate' shows whether a port is held to that speed."
+
+// usualOf returns a cable of the commonest rate, the faster of two that tie, and how many have that rate.
+func usualOf(cables []*ibdiag.Cable) (usual *ibdiag.Cable, count int) {
+	like := slices.MaxFunc(largestFirst(cables, func(c *ibdiag.Cable) topology.Speed { return c.Rate }), func(a, b []*ibdiag.Cable) int {
+		return cmp.Or(len(a)-len(b), cmp.Compare(a[0].Rate, b[0].Rate))
+	})
+	return like[0], len(like)
+}
+
+// fellBack reports whether a link is at the width or speed that is left when training fails.
+func fellBack(c *ibdiag.Cable) bool {
+	return strings.HasPrefix(c.Link, "1x") || strings.HasSuffix(c.Link, "SDR")
+}
+
+// findSlowPorts compares the ports on one leaf. A fabric may mix generations of adapters,
+// so a port is held only against the same rail of its own family, unless it fell back.
+func (r *Report) findSlowPorts(ports []*Port) {
+	type kind struct{ family, rail, model string }
+	for _, onLeaf := range groupBy(ports, leafOf).All() {
+		r.compareRates(onLeaf, fellBack)
+		for _, like := range groupBy(onLeaf, func(p *Port) kind { return kind{p.host.family(), p.rail, p.Ends[0].Model} }).All() {
+			r.compareRates(like, func(*ibdiag.Cable) bool { return true })
+		}
+	}
+}
+
+func (r *Report) compareRates(ports []*Port, counts func(*ibdiag.Cable) bool) {
+	cables := make([]*ibdiag.Cable, len(ports))
+	for i, port := range ports {
+		cables[i] = port.Cable
+	}
+	usual, count := usualOf(cables)
+	for _, port := range ports {
+		if 3*count >= 2*len(ports) && port.Rate.Known() && port.Rate < usual.Rate && port.Fault == "" && counts(port.Cable) {
+			port.Fault = SlowLink
+			r.Findings = append(r.Findings, Finding{
+				SlowLink, cmp.Or(port.host, &Host{}).Name,
+				fmt.Sprintf("The link from %s to %s runs at %s, and its like at %s.", port.Name, socket(port.Leaf()), port.Link, usual.Link), mendLink,
+			})
+		}
+	}
+}
+
+// findSlowTrunks reports a cable between switches that is slower than is usual on both of them,
+// so that the uplinks of an older leaf are not.
+func (r *Report) findSlowTrunks(trunks []*ibdiag.Cable) {
+	cablesOf, usualOn := map[ibdiag.GUID][]*ibdiag.Cable{}, map[ibdiag.GUID]*ibdiag.Cable{}
+	for _, cable := range trunks {
+		for _, end := range cable.Ends {
+			cablesOf[end.GUID] = append(cablesOf[end.GUID], cable)
+		}
+	}
+	for guid, cables := range cablesOf {
+		usualOn[guid], _ = usualOf(cables)
+	}
+	for _, cable := range trunks {
+		a, b := cable.Ends[0], cable.Ends[1]
+		if a.GUID > b.GUID {
+			a, b = b, a
+		}
+		slower, faster := usualOn[a.GUID], usualOn[b.GUID]
+		if slower.Rate > faster.Rate {
+			slower, faster = faster, slower
+		}
+		// With one uplink, a leaf may just be older, unless the link has lost lanes or fell back.
+		if lone := len(cablesOf[a.GUID]) == 1 || len(cablesOf[b.GUID]) == 1; fellBack(cable) || lone && laneSpeed(cable) == laneSpeed(faster) {
+			slower = faster
+		}
+		if cable.Rate.Known() && cable.Rate < slower.Rate {
+			r.Findings = append(r.Findings, Finding{
+				SlowLink, "", fmt.Sprintf("The link from %s to %s runs at %s, and its like at %s.", socket(a), socket(b), cable.Link, slower.Link), mendLink,
+			})
+		}
+	}
+}
+
+func laneSpeed(c *ibdiag.Cable) string { return strings.TrimLeft(c.Link, "0123456789") }

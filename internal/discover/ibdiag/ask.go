@@ -1,0 +1,188 @@
+package ibdiag
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// Asker asks the fabric about one host's ports, once for each change of any of them. All are asked
+// again together, as two managers prove two fabrics only if they were seen at the same time.
+type Asker struct {
+	// Root is the / of the host's sys.
+	Root string
+	// File, if its folder exists, keeps the answers for other processes.
+	File string
+	kept answers
+}
+
+type answers struct {
+	// Ports is the state of the ports for which the answers hold.
+	Ports  string            `json:"ports"`
+	ByPort map[string]answer `json:"answers"`
+	// What failed is asked again at RetryAt.
+	AskedAt time.Time `json:"asked_at"`
+	RetryAt time.Time `json:"retry_at"`
+}
+
+type answer struct {
+	ManagerGUID string        `json:"manager_guid"`
+	Leaf        topology.Leaf `json:"leaf"`
+	Trouble     string        `json:"trouble,omitempty"`
+}
+
+// Recall adds the kept answers to a fresh reading, if its ports have not changed since.
+func (a *Asker) Recall(machine *topology.Machine) {
+	if a.load(machine) {
+		_ = a.apply(machine) // what is unknown stays so
+	}
+}
+
+// Learn is Recall, but first asks what is not known, for no longer than limit. The error
+// says why some port's fabric stays unknown. The machine is fit to use all the same.
+func (a *Asker) Learn(ctx context.Context, machine *topology.Machine, limit time.Duration) error {
+	now := time.Now()
+	if !a.load(machine) {
+		a.kept = answers{Ports: a.stateOf(machine), ByPort: map[string]answer{}, AskedAt: now}
+	}
+	ports := slices.DeleteFunc(onFabric(machine.Node), func(port topology.PortRef) bool {
+		known, asked := a.kept.ByPort[port.Name()]
+		return asked && (known.Trouble == "" || now.Before(a.kept.RetryAt))
+	})
+	if len(ports) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
+		fresh := make([]answer, len(ports))
+		var asking sync.WaitGroup
+		for p, port := range ports {
+			asking.Go(func() { fresh[p] = ask(ctx, port) })
+		}
+		asking.Wait()
+		for p, port := range ports {
+			fresh[p].ManagerGUID = cmp.Or(fresh[p].ManagerGUID, a.kept.ByPort[port.Name()].ManagerGUID)
+			a.kept.ByPort[port.Name()] = fresh[p]
+		}
+		a.kept.RetryAt = now.Add(min(max(now.Sub(a.kept.AskedAt), time.Minute), time.Hour))
+		if data, err := json.Marshal(a.kept); err == nil && a.File != "" {
+			// Without the file, the next process only has to ask again.
+			_ = renameio.WriteFile(a.File, data, 0o644, renameio.WithTempDir(filepath.Dir(a.File)))
+		}
+	}
+	return a.apply(machine)
+}
+
+// load reports whether there are answers for the machine as it is. The file's come first, so that the agent and the hooks agree.
+func (a *Asker) load(machine *topology.Machine) bool {
+	var saved answers
+	if data, err := os.ReadFile(a.File); err != nil || json.Unmarshal(data, &saved) != nil || saved.ByPort == nil {
+		saved = a.kept
+	}
+	if saved.ByPort == nil {
+		return false
+	}
+	state := a.stateOf(machine)
+	if saved.Ports == state {
+		a.kept = saved
+	}
+	return a.kept.Ports == state
+}
+
+// stateOf changes when a manager moves, and when a cable may have: its link went down, or the host did.
+func (a *Asker) stateOf(machine *topology.Machine) string {
+	host := topology.Host{Addresses: machine.Addresses}
+	state := fmt.Appendln(nil, a.read("proc/sys/kernel/random/boot_id"))
+	for _, port := range onFabric(machine.Node) {
+		address := host.AddressOf(port)
+		state = fmt.Appendln(state, port.Name(), address.GUID, address.LID, port.Fabric.SubnetPrefix, port.Fabric.ManagerLID, a.read(portDir(port), "counters/link_downed"))
+	}
+	return string(state)
+}
+
+func (a *Asker) apply(machine *topology.Machine) (unknown error) {
+	for _, port := range onFabric(machine.Node) {
+		known := a.kept.ByPort[port.Name()]
+		partitions, limited := a.partitions(port)
+		if partitions == "" && limited {
+			known.ManagerGUID, known.Trouble = "", "it is a full member of no partition, and limited members do not reach each other"
+		}
+		port.Fabric.ManagerGUID, port.Fabric.Partitions = known.ManagerGUID, partitions
+		if at := slices.IndexFunc(machine.Addresses, func(a topology.Address) bool { return a.Port == port.Name() }); at >= 0 {
+			machine.Addresses[at].Leaf = known.Leaf
+		}
+		if known.ManagerGUID == "" && unknown == nil {
+			unknown = fmt.Errorf("on %s, %s", port.Name(), known.Trouble)
+		}
+	}
+	return unknown
+}
+
+// partitions returns the keys of a port's full memberships, and whether it has a limited one. Each entry
+// may cost a call to the firmware, and managers fill the table from its start, so a long gap ends it.
+func (a *Asker) partitions(port topology.PortRef) (keys string, limited bool) {
+	const fullMember, longestGap, most = 0x8000, 8, 32
+	var full []string
+	for i, gap := 0, 0; gap < longestGap; i++ {
+		key, _ := strconv.ParseUint(a.read(portDir(port), "pkeys", strconv.Itoa(i)), 0, 16)
+		switch gap++; {
+		case key&^fullMember == 0:
+		case key&fullMember == 0:
+			gap, limited = 0, true
+		default:
+			gap, full = 0, append(full, fmt.Sprintf("%04x", key))
+		}
+	}
+	if len(full) > most {
+		// A part of the list could set the port apart wrongly.
+		return "", false
+	}
+	return strings.Join(full, ","), limited
+}
+
+func portDir(port topology.PortRef) string {
+	return fmt.Sprintf("sys/class/infiniband/%s/ports/%d", port.Device, port.Number)
+}
+
+func (a *Asker) read(path ...string) string {
+	data, _ := os.ReadFile(filepath.Join(a.Root, filepath.Join(path...))) // a missing file reads as empty
+	return strings.TrimSpace(string(data))
+}
+
+// ask asks a port's subnet manager who it is, and the node at the end of its cable too.
+func ask(ctx context.Context, port topology.PortRef) (found answer) {
+	// A directed route of one hop, out of the port.
+	route := "0," + strconv.Itoa(port.Number)
+	query := func(pattern, name string, args ...string) (match []string) {
+		text, err := run(ctx, port, name, args...)
+		if match = regexp.MustCompile(pattern).FindStringSubmatch(text); match == nil && found.Trouble == "" {
+			found.Trouble = cmp.Or(err, fmt.Errorf("%s answered %.120q", name, strings.TrimSpace(text))).Error()
+		}
+		return match
+	}
+	// A manager on standby answers too, but only the master stands for the fabric.
+	manager := query(`sm guid 0x0*([1-9a-f][0-9a-f]{0,15}),.* state 3`, "sminfo")
+	if manager != nil {
+		found.ManagerGUID = ParseGUID(manager[1]).String()
+	}
+	if info := query(`(?s)\nGuid:\.*0x([0-9a-f]{16}).*\nLocalPort:\.*(\d{1,3})`, "smpquery", "-D", "nodeinfo", route); info != nil {
+		leaf := End{GUID: ParseGUID(info[1])}
+		leaf.Port, _ = strconv.Atoi(info[2])
+		if description := query(`Node Description:\.*(.*)`, "smpquery", "-D", "nodedesc", route); description != nil {
+			leaf.Description = strings.TrimSpace(description[1])
+		}
+		found.Leaf = leaf.Leaf()
+	}
+	return found
+}
