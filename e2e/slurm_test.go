@@ -16,7 +16,7 @@ import (
 
 // startSlurm runs a cluster of the hosts left and right, with two cores each, until
 // the test ends. Their names and ports are private, so it needs nothing of this machine's.
-func (b *bench) startSlurm() {
+func (b *bench) startSlurm(settings ...string) {
 	testenv.Program(b, "slurmctld", "slurm-wlm")
 	testenv.Program(b, "munged", "munge")
 	b.makeHosts()
@@ -26,7 +26,7 @@ func (b *bench) startSlurm() {
 	b.run("HOSTS=left right", "ON="+b.path("ssh"),
 		fmt.Sprint("HARDWARE=Sockets=1 CoresPerSocket=2 ThreadsPerCore=", twoCores(b.T)[0].Len()),
 		// Other clusters on this machine show in the same /proc, so their jobs must have other numbers.
-		fmt.Sprint("EXTRA=SlurmdParameters=config_overrides\nSchedulerParameters=batch_sched_delay=0\nFirstJobId=", 1000*(1+rand.IntN(60000))),
+		fmt.Sprint("EXTRA=SlurmdParameters=config_overrides\nSchedulerParameters=batch_sched_delay=0\nFirstJobId=", 1000*(1+rand.IntN(60000)), "\n", strings.Join(settings, "\n")),
 		"sh", script, "start", dir)
 	b.env = append(b.env, "SLURM_CONF="+filepath.Join(dir, "slurm.conf"))
 }

@@ -13,7 +13,7 @@ description: |-
   railyard gives each rank of a parallel job the right network port, hands that
   choice to the launcher, and says why. This package holds the command, the
   server, their systemd units and the Slurm hooks. It turns none of them on.
-suggests: [munge]
+suggests: [munge, infiniband-diags]
 umask: 0o022
 
 contents:

@@ -41,6 +41,7 @@ It runs until it is signalled, and waits for a server that is away.`,
 				return err
 			}
 			a.Root, node.Timeout = node.Root, cmp.Or(server.timeout, a.Heartbeat+hookServerTimeout)
+			a.Fabric = node.Fabric(node.Root)
 			server.proof.Background = true
 			c, err := server.dial()
 			if err != nil {

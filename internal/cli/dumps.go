@@ -104,9 +104,6 @@ func (s *sourceFlags) addressesOf(cmd *cobra.Command, name string) []topology.Ad
 
 // addAddresses fetches the addresses, which lists leave out, and looks the hosts up in the dumps.
 func (s *sourceFlags) addAddresses(cmd *cobra.Command, hosts []client.Node) error {
-	if err := s.readDumps(); err != nil {
-		return err
-	}
 	cluster, err := s.open(cmd)
 	if err != nil {
 		return err

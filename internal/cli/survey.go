@@ -12,6 +12,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/diagnose/cabling"
 	"github.com/railyard-hpc/railyard/internal/diagnose/nodediff"
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
@@ -25,11 +26,11 @@ func newListCommand() *cobra.Command {
 		Short: "List the nodes by kind, with their freshness, drains and bad links",
 		Example: `  railyard node list
   railyard node list --topology exports/ --format json`,
-	}, func(w io.Writer, output cmdline.Format, hosts []client.Node) error {
+	}, func(w io.Writer, output cmdline.Format, hosts []client.Node, kinds []*nodediff.Kind) error {
 		if output == cmdline.JSON {
-			return report.KindsJSON(w, hosts, nodediff.Kinds(hosts))
+			return report.KindsJSON(w, hosts, kinds)
 		}
-		return report.Kinds(report.NewPage(w), nodediff.Kinds(hosts), time.Now())
+		return report.Kinds(report.NewPage(w), kinds, time.Now())
 	})
 }
 
@@ -39,17 +40,17 @@ func newDiffCommand() *cobra.Command {
 		Short: "Name the odd nodes out, and how they differ",
 		Example: `  railyard node diff
   railyard node diff 'gpu[1-16]' --topology exports/`,
-	}, func(w io.Writer, output cmdline.Format, hosts []client.Node) error {
+	}, func(w io.Writer, output cmdline.Format, _ []client.Node, kinds []*nodediff.Kind) error {
 		if output == cmdline.JSON {
-			return report.OdditiesJSON(w, nodediff.Kinds(hosts))
+			return report.OdditiesJSON(w, kinds)
 		}
-		return report.Oddities(report.NewPage(w), nodediff.Kinds(hosts))
+		return report.Oddities(report.NewPage(w), kinds)
 	})
 }
 
 // surveyCommand completes a command that reports on the hosts of a server or a
 // folder. A folder's bad files are reported after, and do not hide, the good ones.
-func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []client.Node) error) *cobra.Command {
+func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []client.Node, []*nodediff.Kind) error) *cobra.Command {
 	var source sourceFlags
 	var output cmdline.Format
 	cmdline.AddFormat(cmd, &output, cmdline.Table, cmdline.JSON)
@@ -69,16 +70,25 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 		if err != nil && len(hosts) == 0 {
 			return err
 		}
+		var wrong []nodediff.WrongCable
 		if source.dumps != nil {
 			err = errors.Join(err, source.addAddresses(cmd, hosts))
+			for _, found := range cabling.FaultsOf(hosts, source.fabrics) {
+				if found.ID == cabling.Miscabled {
+					wrong = append(wrong, nodediff.WrongCable{Host: found.Host, Detail: found.Detail + " " + found.Fix})
+				}
+			}
 		}
-		return cmp.Or(write(cmd.OutOrStdout(), output, hosts), err)
+		return cmp.Or(write(cmd.OutOrStdout(), output, hosts, nodediff.Kinds(hosts, wrong...)), err)
 	}
 	return cmd
 }
 
 // survey returns the wanted hosts, which are sorted, or else all. With an error it may still return some.
 func (s *sourceFlags) survey(cmd *cobra.Command, wanted []string) ([]client.Node, error) {
+	if err := s.readDumps(); err != nil {
+		return nil, err
+	}
 	switch {
 	case s.isFolder():
 		return s.surveyFolder(cmd, wanted)

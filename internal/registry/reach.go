@@ -62,6 +62,8 @@ func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
 	for _, fabric := range plan.Fabrics {
 		if fabric.Name != "" {
 			reach.Fabrics = append(reach.Fabrics, fabric.Name)
+		} else if fabric.ManagerGUID != "" && !plan.Assumes() {
+			reach.Fabrics = append(reach.Fabrics, fabric.ManagerName())
 		}
 	}
 	for _, host := range plan.Hosts {

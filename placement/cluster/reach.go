@@ -6,7 +6,8 @@ import "github.com/railyard-hpc/railyard/placement/topology"
 type Reach struct {
 	// Network is the one that a plan for the hosts would take. It is empty when they share no fabric.
 	Network topology.Network
-	// Fabrics holds the site's names for that plan's fabrics.
+	// Fabrics holds the site's names for that plan's fabrics. One without is GUID/KEY,
+	// its subnet manager and partition, if all the hosts agree on those.
 	Fabrics []string
 	// Vouched is set when every host has an agent that keeps its port states true.
 	Vouched bool

@@ -322,5 +322,5 @@ func reachNote(plan *placement.Plan) string {
 	if len(plan.Fabrics) > 1 {
 		where = "within each plane"
 	}
-	return fmt.Sprintf("The plan assumes that all ports %s reach each other; naming the fabrics in the site file settles it.", where)
+	return fmt.Sprintf("The plan assumes that all ports %s reach each other; naming the fabrics in the site file settles it, as does --fabric on InfiniBand.", where)
 }

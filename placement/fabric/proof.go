@@ -19,9 +19,8 @@ func sameAnswer(a, b topology.Fabric) bool {
 // proofOf returns the evidence that two ports of one subnet reach each other, or "". A library uses
 // the first partition of each port's table, so it is not enough that they have some other in common.
 func proofOf(a, b topology.Fabric) string {
-	first := func(signs topology.Fabric) string { return strings.SplitN(signs.Partitions, ",", 2)[0] }
 	switch {
-	case !sameAnswer(a, b) || knownToDiffer(first(a), first(b)):
+	case !sameAnswer(a, b) || knownToDiffer(a.UsedPartition(), b.UsedPartition()):
 		return ""
 	case a.Dump != "" && a.Dump == b.Dump:
 		return "both are in the dump " + a.Dump

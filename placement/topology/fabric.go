@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 )
@@ -82,6 +83,20 @@ type Fabric struct {
 
 // HasAddress reports whether an Ethernet port is known to have an IP address.
 func (f Fabric) HasAddress() bool { return f.Routed || f.IPSubnet.IsValid() }
+
+// UsedPartition is the key that libraries use, the first of the port's table. It is empty when unknown.
+func (f Fabric) UsedPartition() string {
+	first, _, _ := strings.Cut(f.Partitions, ",")
+	return first
+}
+
+// ManagerName stands in for the site's Name between hosts: ports that have the same reach each other. It is empty when unknown.
+func (f Fabric) ManagerName() string {
+	if f.ManagerGUID == "" {
+		return ""
+	}
+	return f.ManagerGUID + "/" + f.UsedPartition()
+}
 
 // String names the fabric by what is known of it.
 func (f Fabric) String() string {

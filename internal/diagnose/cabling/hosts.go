@@ -24,7 +24,7 @@ func gatherHosts(ports []*Port, known []topology.Host) (hosts []*Host) {
 	for _, port := range ports {
 		adapter := port.Ends[0]
 		host, device := adapter.Adapter()
-		port.Name, port.rail = portName(cmp.Or(device, "its adapter"), adapter.Port), portName(cmp.Or(ibdiag.KernelName(device), "adapter"), adapter.Port)
+		port.Name, port.rail = portName(cmp.Or(device, "adapter"), adapter.Port), portName(cmp.Or(ibdiag.KernelName(device), "adapter"), adapter.Port)
 		claims := slots[adapter.GUID.String()]
 		if len(claims) > 1 {
 			// One host's export was copied for others.

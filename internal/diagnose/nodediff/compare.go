@@ -51,6 +51,9 @@ func compare(usual, odd profile) []Difference {
 		c.add(Hardware, "", "one of the two exports lists no I/O devices, so their ports cannot be compared")
 		return c.differences
 	}
+	for _, detail := range odd.wrongCables {
+		c.add(Fabric, "", "%s", detail)
+	}
 	c.sizes(usual.size, odd.size)
 	c.boards(usual, odd)
 	if usual.sockets != odd.sockets || usual.cores != odd.cores {

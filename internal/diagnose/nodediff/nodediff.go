@@ -28,8 +28,15 @@ func (k *Kind) Names() []string {
 // Board returns what is known of the board that the hosts have.
 func (k *Kind) Board() topology.Board { return k.profile.board }
 
+// WrongCable is a fault of one host that its topology does not show.
+type WrongCable struct{ Host, Detail string }
+
 // Kinds groups hosts. The most common kind comes first and, of equally common ones, the healthiest.
-func Kinds(hosts []topology.Host) []*Kind {
+func Kinds(hosts []topology.Host, wrong ...WrongCable) []*Kind {
+	cables := map[string][]string{}
+	for _, cable := range wrong {
+		cables[cable.Host] = append(cables[cable.Host], cable.Detail)
+	}
 	miscabled := map[*topology.Node][]fabric.Miscabled{}
 	for _, odd := range fabric.Survey(fabric.GroupHosts(hosts)).Miscabled {
 		miscabled[odd.Node] = append(miscabled[odd.Node], odd)
@@ -38,14 +45,17 @@ func Kinds(hosts []topology.Host) []*Kind {
 	byTopology, byProfile := map[*topology.Node]*Kind{}, map[string]*Kind{}
 	for _, host := range hosts {
 		kind := byTopology[host.Topology]
-		if kind == nil {
+		if kind == nil || cables[host.Name] != nil {
 			profile := profileOf(host.Topology, miscabled[host.Topology])
+			profile.wrongCables = cables[host.Name]
 			key := fmt.Sprintf("%#v", profile)
 			if kind = byProfile[key]; kind == nil {
 				kind = &Kind{profile: profile}
 				byProfile[key], alike = kind, append(alike, kind)
 			}
-			byTopology[host.Topology] = kind
+			if profile.wrongCables == nil {
+				byTopology[host.Topology] = kind
+			}
 		}
 		kind.Hosts = append(kind.Hosts, host)
 	}

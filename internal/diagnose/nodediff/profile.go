@@ -15,10 +15,11 @@ import (
 // differ in with no harm, such as interface names, a leaf's IP subnets and a cgroup's CPUs.
 type profile struct {
 	size
-	latency   [][]int
-	cards     []card
-	ioUnknown bool
-	board     topology.Board
+	latency     [][]int
+	cards       []card
+	ioUnknown   bool
+	board       topology.Board
+	wrongCables []string
 }
 
 type size struct{ sockets, cores, cpus, numaNodes, gpus int }

@@ -31,8 +31,10 @@ type Asker struct {
 
 type answers struct {
 	// Ports is the state of the ports for which the answers hold.
-	Ports  string            `json:"ports"`
-	ByPort map[string]answer `json:"answers"`
+	Ports string `json:"ports"`
+	// LinkDowns counts how often each link had gone down, as it does when its cable is moved.
+	LinkDowns string            `json:"link_downs"`
+	ByPort    map[string]answer `json:"answers"`
 	// What failed is asked again at RetryAt.
 	AskedAt time.Time `json:"asked_at"`
 	RetryAt time.Time `json:"retry_at"`
@@ -42,9 +44,12 @@ type answer struct {
 	ManagerGUID string        `json:"manager_guid"`
 	Leaf        topology.Leaf `json:"leaf"`
 	Trouble     string        `json:"trouble,omitempty"`
+	Partitions  string        `json:"partitions"`
+	OnlyLimited bool          `json:"only_limited,omitempty"`
 }
 
 // Recall adds the kept answers to a fresh reading, if its ports have not changed since.
+// It reads nothing that costs a call to the firmware, so every rank may do it.
 func (a *Asker) Recall(machine *topology.Machine) {
 	if a.load(machine) {
 		_ = a.apply(machine) // what is unknown stays so
@@ -54,27 +59,34 @@ func (a *Asker) Recall(machine *topology.Machine) {
 // Learn is Recall, but first asks what is not known, for no longer than limit. The error
 // says why some port's fabric stays unknown. The machine is fit to use all the same.
 func (a *Asker) Learn(ctx context.Context, machine *topology.Machine, limit time.Duration) error {
-	now := time.Now()
-	if !a.load(machine) {
-		a.kept = answers{Ports: a.stateOf(machine), ByPort: map[string]answer{}, AskedAt: now}
+	ports, now, linkDowns := onFabric(machine.Node), time.Now(), ""
+	for _, port := range ports {
+		linkDowns += a.read(portDir(port), "counters/link_downed") + ","
 	}
-	ports := slices.DeleteFunc(onFabric(machine.Node), func(port topology.PortRef) bool {
-		known, asked := a.kept.ByPort[port.Name()]
-		return asked && (known.Trouble == "" || now.Before(a.kept.RetryAt))
-	})
-	if len(ports) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, limit)
-		defer cancel()
-		fresh := make([]answer, len(ports))
-		var asking sync.WaitGroup
-		for p, port := range ports {
-			asking.Go(func() { fresh[p] = ask(ctx, port) })
-		}
-		asking.Wait()
-		for p, port := range ports {
-			fresh[p].ManagerGUID = cmp.Or(fresh[p].ManagerGUID, a.kept.ByPort[port.Name()].ManagerGUID)
-			a.kept.ByPort[port.Name()] = fresh[p]
-		}
+	if !a.load(machine) || a.kept.LinkDowns != linkDowns {
+		a.kept = answers{Ports: a.stateOf(machine), LinkDowns: linkDowns, AskedAt: now}
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	fresh, retry := make([]answer, len(ports)), !now.Before(a.kept.RetryAt)
+	var asking sync.WaitGroup
+	for p, port := range ports {
+		asking.Go(func() {
+			known, asked := a.kept.ByPort[port.Name()]
+			if fresh[p] = known; !asked || known.Trouble != "" && retry {
+				fresh[p] = ask(ctx, port)
+				fresh[p].ManagerGUID = cmp.Or(fresh[p].ManagerGUID, known.ManagerGUID)
+			}
+			// A manager may change these at any time.
+			fresh[p].Partitions, fresh[p].OnlyLimited = a.partitions(port)
+		})
+	}
+	asking.Wait()
+	byPort, changed := map[string]answer{}, false
+	for p, port := range ports {
+		byPort[port.Name()], changed = fresh[p], changed || fresh[p] != a.kept.ByPort[port.Name()] || fresh[p].Trouble != "" && retry
+	}
+	if a.kept.ByPort = byPort; changed {
 		a.kept.RetryAt = now.Add(min(max(now.Sub(a.kept.AskedAt), time.Minute), time.Hour))
 		if data, err := json.Marshal(a.kept); err == nil && a.File != "" {
 			// Without the file, the next process only has to ask again.
@@ -87,26 +99,20 @@ func (a *Asker) Learn(ctx context.Context, machine *topology.Machine, limit time
 // load reports whether there are answers for the machine as it is. The file's come first, so that the agent and the hooks agree.
 func (a *Asker) load(machine *topology.Machine) bool {
 	var saved answers
-	if data, err := os.ReadFile(a.File); err != nil || json.Unmarshal(data, &saved) != nil || saved.ByPort == nil {
-		saved = a.kept
-	}
-	if saved.ByPort == nil {
-		return false
-	}
 	state := a.stateOf(machine)
-	if saved.Ports == state {
+	if data, err := os.ReadFile(a.File); err == nil && json.Unmarshal(data, &saved) == nil && saved.Ports == state {
 		a.kept = saved
 	}
 	return a.kept.Ports == state
 }
 
-// stateOf changes when a manager moves, and when a cable may have: its link went down, or the host did.
+// stateOf changes when a manager moves, when a port comes or goes, and with each boot.
 func (a *Asker) stateOf(machine *topology.Machine) string {
 	host := topology.Host{Addresses: machine.Addresses}
 	state := fmt.Appendln(nil, a.read("proc/sys/kernel/random/boot_id"))
 	for _, port := range onFabric(machine.Node) {
 		address := host.AddressOf(port)
-		state = fmt.Appendln(state, port.Name(), address.GUID, address.LID, port.Fabric.SubnetPrefix, port.Fabric.ManagerLID, a.read(portDir(port), "counters/link_downed"))
+		state = fmt.Appendln(state, port.Name(), address.GUID, address.LID, port.Fabric.SubnetPrefix, port.Fabric.ManagerLID)
 	}
 	return string(state)
 }
@@ -114,11 +120,10 @@ func (a *Asker) stateOf(machine *topology.Machine) string {
 func (a *Asker) apply(machine *topology.Machine) (unknown error) {
 	for _, port := range onFabric(machine.Node) {
 		known := a.kept.ByPort[port.Name()]
-		partitions, limited := a.partitions(port)
-		if partitions == "" && limited {
-			known.ManagerGUID, known.Trouble = "", "it is a full member of no partition, and limited members do not reach each other"
+		if known.OnlyLimited {
+			known.ManagerGUID, known.Trouble = "", "the port is a full member of no partition, and limited members do not reach each other"
 		}
-		port.Fabric.ManagerGUID, port.Fabric.Partitions = known.ManagerGUID, partitions
+		port.Fabric.ManagerGUID, port.Fabric.Partitions = known.ManagerGUID, known.Partitions
 		if at := slices.IndexFunc(machine.Addresses, func(a topology.Address) bool { return a.Port == port.Name() }); at >= 0 {
 			machine.Addresses[at].Leaf = known.Leaf
 		}
@@ -129,7 +134,7 @@ func (a *Asker) apply(machine *topology.Machine) (unknown error) {
 	return unknown
 }
 
-// partitions returns the keys of a port's full memberships, and whether it has a limited one. Each entry
+// partitions returns the keys of a port's full memberships, and whether it has only limited ones. Each entry
 // may cost a call to the firmware, and managers fill the table from its start, so a long gap ends it.
 func (a *Asker) partitions(port topology.PortRef) (keys string, limited bool) {
 	const fullMember, longestGap, most = 0x8000, 8, 32
@@ -148,7 +153,7 @@ func (a *Asker) partitions(port topology.PortRef) (keys string, limited bool) {
 		// A part of the list could set the port apart wrongly.
 		return "", false
 	}
-	return strings.Join(full, ","), limited
+	return strings.Join(full, ","), limited && full == nil
 }
 
 func portDir(port topology.PortRef) string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/railyard-hpc/railyard/internal/discover/ibdiag"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -26,11 +27,16 @@ const (
 	longestRetry = 2 * time.Second
 )
 
-// Agent reports one node. Every field but StartDelay is needed.
+// fabricTimeout is how long the report of a port's change may wait for the fabric's answers.
+const fabricTimeout = time.Second
+
+// Agent reports one node. Every field but Fabric and StartDelay is needed.
 type Agent struct {
 	Name string
 	// Root is the / of the node's sys and proc.
 	Root string
+	// Fabric learns each port's subnet manager and leaf.
+	Fabric *ibdiag.Asker
 	// Report is the method of client.Client. It must not wait without end.
 	Report func(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error
 	// Poll is how often it looks at the ports, Heartbeat how often it reports
@@ -44,7 +50,16 @@ type Agent struct {
 // Run reports until ctx ends. It fails only if the node cannot be read at the
 // start, or if the first report shows that the agent is set up wrongly.
 func (a *Agent) Run(ctx context.Context) error {
-	node := watcher{root: a.Root, rescan: a.Rescan, recount: a.Heartbeat / 2, links: links{}}
+	var unknown string
+	node := watcher{root: a.Root, rescan: a.Rescan, recount: a.Heartbeat / 2, links: links{}, complete: func(machine *topology.Machine) {
+		if a.Fabric == nil {
+			return
+		}
+		if err := a.Fabric.Learn(ctx, machine, fabricTimeout); err != nil && err.Error() != unknown {
+			unknown = err.Error()
+			a.Log.Info("the fabric is unknown", "cause", err)
+		}
+	}}
 	if _, err := node.look(); err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ type watcher struct {
 	root string
 	// recount is how often it reads the error counters.
 	rescan, recount time.Duration
+	// complete adds to a reading what sysfs does not hold.
+	complete func(*topology.Machine)
 
 	machine             *topology.Machine
 	digest              registry.Digest
@@ -38,6 +40,7 @@ func (w *watcher) look() (changed bool, err error) {
 			w.rescanAt = time.Time{}
 			return false, err
 		}
+		w.complete(machine)
 		w.ports, w.rescanAt = ports, now.Add(w.rescan)
 	case !now.Before(w.recountAt):
 		machine = new(*w.machine)

@@ -9,6 +9,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -40,7 +41,7 @@ type Request struct {
 
 // Reach is what a server says of a job's hosts.
 type Reach struct {
-	// Network is empty when they share no fabric. Fabrics holds the site's names for those that they share.
+	// Network is empty when they share no fabric. Fabrics holds the site's or the managers' names for those that they share.
 	Network topology.Network
 	Fabrics []string
 	// Vouched is set when this covers all of them, with port states that agents keep true.
@@ -51,7 +52,7 @@ type Reach struct {
 
 // includes reports whether a port is on a fabric that the job's other hosts have, as far as is known.
 func (r *Reach) includes(port topology.PortRef) bool {
-	return r == nil || port.Fabric.Network == r.Network && (len(r.Fabrics) == 0 || slices.Contains(r.Fabrics, port.Fabric.Name))
+	return r == nil || port.Fabric.Network == r.Network && (len(r.Fabrics) == 0 || slices.Contains(r.Fabrics, port.Fabric.Name) || slices.Contains(r.Fabrics, port.Fabric.ManagerName()))
 }
 
 // isCertain reports whether all the job's hosts are known to have the named fabrics.
@@ -130,7 +131,19 @@ func Decide(ctx context.Context, r Request) (Decision, error) {
 	if err != nil {
 		return Decline(r, Failed), err
 	}
+	if r.Unasked && d.spareLooksLikeOwn(r.Node) {
+		return Decline(r, LookAlike), nil
+	}
 	return r.export(d, variables), nil
+}
+
+// spareLooksLikeOwn reports whether the rank would keep a port of another subnet manager with the prefix
+// of its own. In so short a list UCX is sure to use it, and may pair it with another host's own port.
+func (d *Decision) spareLooksLikeOwn(node *topology.Node) bool {
+	home := node.Ports()[d.Plan.Layouts[0].Seats[d.Seat].Ports[0]].Fabric
+	return slices.ContainsFunc(node.Ports(), func(port topology.PortRef) bool {
+		return slices.Contains(d.Spare, port.Name()) && port.Fabric.ManagerGUID != home.ManagerGUID && fabric.LookAlike(port.Fabric, home)
+	})
 }
 
 // Decline is the decision for a rank that gets no ports of its own: it only loses the unusable ones.

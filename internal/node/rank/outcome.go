@@ -9,6 +9,7 @@ const (
 	LoneTask    Outcome = "lone-task"
 	SeveralGPUs Outcome = "several-gpus"
 	Undeclared  Outcome = "undeclared-fabric"
+	LookAlike   Outcome = "look-alike-fabric"
 	Apart       Outcome = "no-shared-fabric"
 	BatchScript Outcome = "batch-script"
 	OneHost     Outcome = "one-host"
@@ -28,7 +29,9 @@ func (o Outcome) Sentence() string {
 	case SeveralGPUs:
 		return "It has several GPUs, or one that railyard cannot tell from the others, and may start a process for each, so it kept every usable port."
 	case Undeclared:
-		return "Nothing proves that the node's ports reach each other, so it kept every usable port; 'railyard doctor' proposes the rule for the site file."
+		return "Nothing proves that the node's ports reach each other, so it kept every usable port; 'railyard doctor' says why, and proposes a rule for the site file."
+	case LookAlike:
+		return "The node is on a second fabric with the same subnet prefix, which another host may need, so it kept every usable port; exclude that fabric's ports in the site file, or give it its own prefix."
 	case Apart:
 		return "Not all of the job's hosts have a live port on one fabric, so the library was left to find a way between them."
 	case BatchScript:

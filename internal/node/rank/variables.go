@@ -26,7 +26,7 @@ func (r *Request) usablePortVariables(why Outcome) []launch.Variable {
 	case Apart:
 		// TCP is then the only way to some host.
 		worthIt = worthIt && (r.Reach == nil || !r.Reach.Vouched)
-	case Spread, LoneTask, SeveralGPUs, Undeclared:
+	case Spread, LoneTask, SeveralGPUs, Undeclared, LookAlike:
 		worthIt = len(usable) < len(lists.Where(r.Node.Ports(), func(port topology.PortRef) bool { return port.Alive() || port.Fabric.Name != "" }))
 	default:
 	}

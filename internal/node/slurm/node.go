@@ -194,6 +194,7 @@ func (n *Node) Read() (*topology.Machine, error) {
 	machine, err := sysfs.Read(n.Root)
 	if err == nil {
 		machine.Node.LiftCgroup()
+		n.Fabric(n.Root).Recall(machine)
 	}
 	return machine, err
 }

@@ -107,6 +107,10 @@ func (n *Node) refresh(ctx context.Context, server *connection) error {
 	if err != nil {
 		return err
 	}
+	if n.Export == nil {
+		// Many fabrics never answer, which is for doctor to explain and not for every job's log.
+		_ = n.Fabric(n.Root).Learn(ctx, machine, fabricTimeout)
+	}
 	var served *topology.Node
 	server.call(func(c client.Client) (err error) {
 		served, err = register(ctx, c, n.Host, machine)

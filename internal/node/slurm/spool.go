@@ -25,6 +25,7 @@ const DefaultStateDir = "/var/spool/railyard"
 // Spool is the folder in which one node's hooks meet. All of it is root's, but for the files marked.
 //
 //	snapshot          the node, with the site's rules and the drains applied
+//	fabric            what the fabric said of the node's ports
 //	jobs/ID/lease     what the prolog granted
 //	jobs/ID/steps     the load of the job's running steps (the user's)
 //	jobs/ID/journal   what was decided for each task (the user's)

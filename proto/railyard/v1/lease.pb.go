@@ -472,7 +472,8 @@ type GetReachResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The network that a plan for them would take. Absent when they share no fabric.
 	Network Network `protobuf:"varint,1,opt,name=network,proto3,enum=railyard.v1.Network" json:"network,omitempty"`
-	// The site's names for that plan's fabrics.
+	// The site's names for that plan's fabrics. One without is GUID/KEY,
+	// its subnet manager and partition, if all the hosts agree on those.
 	Fabrics []string `protobuf:"bytes,2,rep,name=fabrics,proto3" json:"fabrics,omitempty"`
 	// Set when every host has an agent that keeps its port states true.
 	Vouched bool `protobuf:"varint,3,opt,name=vouched,proto3" json:"vouched,omitempty"`
