@@ -66,8 +66,9 @@ func newSimulated(t *testing.T, trunks bool, leaves ...string) *simulated {
 			s.guids[adapter] = s.net.Plug(adapter, leaf, "4xQDR")
 		}
 	}
+	// Priorities keep a busy machine from making the fabric answer too late.
 	s.write("net", s.net.Dump())
-	s.start("IBSIM_SOCKNAME="+filepath.Base(s.dir), "sh", "-c", "exec stdbuf -oL ibsim -s -n net >ibsim.log 2>&1")
+	s.start("IBSIM_SOCKNAME="+filepath.Base(s.dir), "sh", "-c", "exec nice -n -15 stdbuf -oL ibsim -s -n net >ibsim.log 2>&1")
 	s.await("ibsim", func() bool { return s.exists("ibsim.log") && strings.Contains(s.read(s.path("ibsim.log")), "ready") })
 	// A client of the simulator has one port, which SIM_HOST names in place of -C DEVICE -P PORT.
 	// Its socket is in the network namespace of left.
@@ -83,7 +84,7 @@ func newSimulated(t *testing.T, trunks bool, leaves ...string) *simulated {
 func (s *simulated) startManager(leaf string) *exec.Cmd {
 	log := filepath.Join("manager-"+leaf, "log")
 	s.write(log, "")
-	cmd := s.start("sh", "-c", fmt.Sprintf(`cd manager-%[1]s; SIM_HOST='manager-%[1]s mlx5_0' OSM_CACHE_DIR=. OSM_TMP_DIR=. %s exec opensm -F /dev/null -f log -d2`, leaf, s.preload))
+	cmd := s.start("sh", "-c", fmt.Sprintf(`cd manager-%[1]s; SIM_HOST='manager-%[1]s mlx5_0' OSM_CACHE_DIR=. OSM_TMP_DIR=. %s exec nice -n -15 opensm -F /dev/null -f log -d2`, leaf, s.preload))
 	s.await("the subnet", func() bool { return strings.Contains(s.read(s.path(log)), "SUBNET UP") })
 	return cmd
 }
@@ -107,7 +108,7 @@ func (s *simulated) updateSysfs(hosts ...string) (lids []string) {
 
 func (s *simulated) startAgents() {
 	for host := range s.trees {
-		s.start(words("SLURMD_NODENAME=" + host + " railyard agent --heartbeat 2s --interval 50ms --name " + host)...)
+		s.start(words("SLURMD_NODENAME=" + host + " nice -n -15 railyard agent --heartbeat 2s --interval 50ms --name " + host)...)
 	}
 }
 

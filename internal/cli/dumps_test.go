@@ -19,10 +19,12 @@ func TestADumpIsEvidence(t *testing.T) {
 	write := func(name, text string) { testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)) }
 	tree := sysfstest.Bare(t, 2, 2)
 	tree.AddGPURails(0, sysfstest.NIC{Name: "mlx5_0"}, sysfstest.NIC{Name: "mlx5_1"})
+	model, err := os.ReadFile(tree.XML())
+	testenv.Must(t, err)
 	// n3 has its cables swapped.
 	var net ibdiagtest.Net
 	for h, leaves := range []string{"ab", "ab", "ba", "ab"} {
-		export := tree.XML()
+		export := string(model)
 		for card := range 2 {
 			guid := net.Plug(fmt.Sprint("n", h+1, " mlx5_", card), leaves[card:card+1], "4xNDR")
 			export = strings.ReplaceAll(export, fmt.Sprintf("0200:00ff:fe00:%04x", card+1), guid)

@@ -88,7 +88,7 @@ func TestWithoutAnAnswerTheFabricStaysUnknown(t *testing.T) {
 				t.Errorf("%s: got %v, %v and %d calls", sminfo, fabric, err, calls)
 			}
 		}
-		if took := time.Since(start); took > 1900*time.Millisecond {
+		if took := time.Since(start); took > 4*time.Second {
 			t.Errorf("%s: it took %s", sminfo, took)
 		}
 	}

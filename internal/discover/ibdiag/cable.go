@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -68,7 +69,7 @@ var deviceName = regexp.MustCompile(`^(HCA-\d+|[a-z]+\d\w*|[a-z]+_\w*\d)$`)
 // Adapter reads a description such as "node17 mlx5_0" or "node17 HCA-1". The host is
 // empty for an adapter that still has its maker's words, or that was named before its host was.
 func (e End) Adapter() (host, device string) {
-	words := strings.FieldsFunc(e.Description, func(r rune) bool { return r <= ' ' || r == '"' || r == '\'' })
+	words := strings.FieldsFunc(e.Description, func(r rune) bool { return unicode.IsSpace(r) || r == '"' || r == '\'' })
 	if len(words) == 0 {
 		return "", ""
 	}

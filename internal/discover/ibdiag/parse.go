@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/railyard-hpc/railyard/internal/text/charset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -24,7 +25,7 @@ func Parse(data []byte) ([]Cable, error) {
 	}
 	p := parser{at: map[socket]int{}}
 	first, firstLine := "", 0
-	for line := range strings.Lines(strings.ReplaceAll(string(data), "\r\n", "\n")) {
+	for line := range strings.Lines(strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")) {
 		p.line++
 		if line = strings.TrimSpace(line); first == "" && !strings.HasPrefix(line, "#") {
 			first, firstLine = line, p.line
@@ -165,9 +166,9 @@ func readPortsLine(line string) (cable Cable, ok bool) {
 	}
 	near, nearOK := end(words)
 	far, farOK := end(words[7:])
-	names, whole := strings.CutSuffix(names, "' )")
-	near.Description, far.Description, _ = strings.Cut(names, "' - '")
-	return Cable{Ends: [2]End{near, far}, Link: words[4] + words[5]}, nearOK && farOK && whole
+	closing := strings.LastIndex(names, "' )")
+	near.Description, far.Description, _ = strings.Cut(names[:max(closing, 0)], "' - '")
+	return Cable{Ends: [2]End{near, far}, Link: words[4] + words[5]}, nearOK && farOK && closing >= 0
 }
 
 // ParseGUID reads hex digits, with or without colons. It returns 0, which nothing has, for other text.
@@ -194,7 +195,7 @@ func between(text, opening, closing string) string {
 }
 
 func nextWord(text string) (word, rest string) {
-	if at := strings.IndexAny(text, " \t"); at >= 0 {
+	if at := strings.IndexFunc(text, unicode.IsSpace); at >= 0 {
 		return text[:at], text[at:]
 	}
 	return text, ""

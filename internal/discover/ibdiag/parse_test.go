@@ -40,6 +40,8 @@ func TestEveryFormGivesTheSameCables(t *testing.T) {
 		"default":          dump,
 		"-p":               ports,
 		"Windows":          "\ufeff" + strings.ReplaceAll(dump, "\n", "\r\n"),
+		"CR alone":         strings.ReplaceAll(dump, "\n", "\r"),
+		"with remarks":     strings.ReplaceAll(ports, ")\n", ") <- checked\n"),
 		"pasted":           "[root@n1 ~]# ibnetdiscover\n" + strings.NewReplacer("\t", "    ", "\n", "\n  ").Replace(dump) + "[root@n1 ~]# ",
 		"-g and -f":        "Chassis 1 (guid 0x5)\n" + strings.NewReplacer("[2]", "[2][ext 7]", "NDR", "NDR s=1 w=2 v=4").Replace(dump),
 		"progress":         "DR path slid 0; dlid 0; 0,1 -> new Switch {00066a00e3006cb4} portnum 0 lid 0-0 \"\"\n" + ports,
@@ -47,7 +49,7 @@ func TestEveryFormGivesTheSameCables(t *testing.T) {
 		"both in one file": dump + ports,
 	} {
 		cables, err := ibdiag.Parse([]byte(text))
-		if got := strings.ReplaceAll(describe(cables), "MF0", ""); err != nil || got != smallCables {
+		if got := describe(cables); err != nil || got != smallCables {
 			t.Errorf("%s: got %v and\n%s", name, err, got)
 		}
 	}
