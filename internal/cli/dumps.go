@@ -85,7 +85,8 @@ func (s *sourceFlags) inProcessWithDumps(hosts client.Source) (client.Client, er
 		if s.index != nil {
 			host := topology.Host{Name: name, Topology: machine.Node, Addresses: machine.Addresses}
 			s.index.Join(&host)
-			machine = &topology.Machine{Hostname: machine.Hostname, Node: host.Topology, Addresses: host.Addresses}
+			machine = new(*machine)
+			machine.Node, machine.Addresses = host.Topology, host.Addresses
 		}
 		s.addresses[name] = machine.Addresses
 		return machine, observedAt, nil
