@@ -22,7 +22,7 @@ func DecodeBoard(m *pb.Board) topology.Board {
 func EncodeProblems(problems []topology.LinkProblem) []*pb.LinkProblem {
 	return each(problems, func(p topology.LinkProblem) *pb.LinkProblem {
 		return &pb.LinkProblem{
-			Device: p.Device, Number: narrow(p.Number), Pci: unlessZero(p.PCI), Kind: string(p.Kind), Detail: p.Detail,
+			Device: p.Port.Device, Number: narrow(p.Port.Number), Pci: unlessZero(p.Port.PCI), Kind: string(p.Kind), Detail: p.Detail,
 			At: EncodeTime(p.At), Rate: unlessZero(float64(p.Rate)), Link: unlessZero(float64(p.Link)),
 		}
 	})
@@ -36,7 +36,8 @@ func DecodeProblems(list []*pb.LinkProblem) ([]topology.LinkProblem, error) {
 func (d *decoder) problems(list []*pb.LinkProblem) []topology.LinkProblem {
 	return each(list, func(m *pb.LinkProblem) topology.LinkProblem {
 		return topology.LinkProblem{
-			Device: m.GetDevice(), Number: widen(m.GetNumber()), PCI: m.GetPci(), Kind: topology.ProblemKind(m.GetKind()), Detail: m.GetDetail(),
+			Port: topology.PortID{Device: m.GetDevice(), Number: widen(m.GetNumber()), PCI: m.GetPci()},
+			Kind: topology.ProblemKind(m.GetKind()), Detail: m.GetDetail(),
 			At: d.time(m.GetAt()), Rate: topology.Speed(d.measure(m.GetRate(), "rate")), Link: topology.Speed(d.measure(m.GetLink(), "link")),
 		}
 	})

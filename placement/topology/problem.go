@@ -4,11 +4,9 @@ import "time"
 
 // LinkProblem is something wrong with one port of one host.
 type LinkProblem struct {
-	// Device, Number and PCI are the port's. For one that has vanished, they are as it was last seen.
-	Device string
-	Number int
-	PCI    string
-	Kind   ProblemKind
+	// Port is, for one that has vanished, as it was last seen.
+	Port PortID
+	Kind ProblemKind
 	// Detail follows the port's name in a sentence, as in "lost its link 3 times".
 	Detail string
 	// At is when errors or a flap were last seen, and when any other problem began. It is zero when unknown.
@@ -16,9 +14,6 @@ type LinkProblem struct {
 	// Rate and Link are the port's and its card's speeds before it fell short, if they are known.
 	Rate, Link Speed
 }
-
-// Port returns device:number.
-func (p LinkProblem) Port() string { return Port{Device: p.Device, Number: p.Number}.Name() }
 
 // ProblemKind is a class of LinkProblem.
 type ProblemKind string

@@ -24,21 +24,21 @@ func Follow(before *topology.Node, kept []topology.LinkProblem, machine *topolog
 		if i := slices.IndexFunc(kept, sameAs(best)); i >= 0 {
 			best.At = kept[i].At
 		}
-		if port, exists := portOf(machine.Node, best); exists {
-			best.Device = port.Device
+		if port, exists := portAt(machine.Node, best.Port); exists {
+			best.Port = port.ID()
 		}
 		problems = append(problems, best)
 	}
 	// The kept events outlast a restart of the agent, which forgets them.
 	for _, event := range slices.Concat(machine.Problems, kept) {
-		port, exists := portOf(machine.Node, event)
+		port, exists := portAt(machine.Node, event.Port)
 		if !exists || !isEvent(event) || isForgotten(event, now) || slices.ContainsFunc(problems, sameAs(event)) {
 			continue
 		}
-		problem := Problem(port, event.Kind, strings.ToValidUTF8(event.Detail[:min(len(event.Detail), maxDetailBytes)], ""))
-		// The agent's clock may be ahead of ours.
-		problem.At = slices.MinFunc([]time.Time{event.At, now}, time.Time.Compare)
-		problems = append(problems, problem)
+		problems = append(problems, topology.LinkProblem{
+			Port: port.ID(), Kind: event.Kind, Detail: strings.ToValidUTF8(event.Detail[:min(len(event.Detail), maxDetailBytes)], ""),
+			At: slices.MinFunc([]time.Time{event.At, now}, time.Time.Compare), // the agent's clock may be ahead of ours
+		})
 	}
 	return problems
 }
@@ -48,29 +48,29 @@ func expected(before *topology.Node, kept []topology.LinkProblem, after *topolog
 	if before == nil {
 		return nil
 	}
-	known := map[Slot]bool{}
+	known := map[topology.PortID]bool{}
 	for _, p := range kept {
 		if !isEvent(p) {
-			ports, known[slotOfProblem(p)] = append(ports, p), true
+			ports, known[SlotOf(p.Port)] = append(ports, p), true
 		}
 	}
 	for _, port := range before.Ports() {
 		// Virtual functions come and go.
-		if !known[SlotOf(port)] && !port.Virtual && port.Unfit == "" {
-			best := Problem(port, "", "")
+		if !known[SlotOf(port.ID())] && !port.Virtual && port.Unfit == "" {
+			best := topology.LinkProblem{Port: port.ID()}
 			if port.Alive() {
 				best.Rate, best.Link = port.Rate, port.Card.Link
 			}
-			ports, known[SlotOf(port)] = append(ports, best), true
+			ports, known[SlotOf(port.ID())] = append(ports, best), true
 		}
 	}
 	// A card that was moved, or whose bus the firmware has renumbered, is not lost: each new port stands for one that is gone.
 	for _, port := range after.Ports() {
-		if _, isOld := portOf(before, Problem(port, "", "")); isOld || known[SlotOf(port)] || port.Virtual {
+		if _, isOld := portAt(before, port.ID()); isOld || known[SlotOf(port.ID())] || port.Virtual {
 			continue
 		}
-		isGone := func(p topology.LinkProblem) bool { _, exists := portOf(after, p); return !exists }
-		i := slices.IndexFunc(ports, func(p topology.LinkProblem) bool { return isGone(p) && p.Port() == port.Name() })
+		isGone := func(p topology.LinkProblem) bool { _, exists := portAt(after, p.Port); return !exists }
+		i := slices.IndexFunc(ports, func(p topology.LinkProblem) bool { return isGone(p) && p.Port.Name() == port.Name() })
 		if i < 0 {
 			i = slices.IndexFunc(ports, isGone)
 		}
@@ -83,9 +83,9 @@ func expected(before *topology.Node, kept []topology.LinkProblem, after *topolog
 
 // shortfall says how a port falls short of its best. The kind is empty if it does not.
 func shortfall(node *topology.Node, best topology.LinkProblem) (topology.ProblemKind, string) {
-	switch port, exists := portOf(node, best); {
+	switch port, exists := portAt(node, best.Port); {
 	case !exists:
-		return topology.LinkVanished, "has vanished from " + cmp.Or(best.PCI, "the host")
+		return topology.LinkVanished, "has vanished from " + cmp.Or(best.Port.PCI, "the host")
 	case !port.Alive() && best.Rate.Known():
 		return topology.LinkDown, fmt.Sprintf("is %s, after running at %s", port.State, best.Rate)
 	case slower(port.Rate, best.Rate):

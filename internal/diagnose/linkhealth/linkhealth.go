@@ -5,7 +5,6 @@
 package linkhealth
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
@@ -15,36 +14,26 @@ import (
 // QuietTime is how long errors and flaps are remembered after the last one.
 const QuietTime = time.Hour
 
-// Slot tells a port from the others of its host, even after a reboot has swapped the devices' names.
-type Slot struct {
-	// function is a PCI address, or the name of a device that has none.
-	function string
-	number   int
+// SlotOf leaves out the name of a port that has a PCI address, so that it is a key that a reboot does not change.
+func SlotOf(id topology.PortID) topology.PortID {
+	if id.PCI != "" {
+		id.Device = ""
+	}
+	return id
 }
 
-// SlotOf returns a port's slot.
-func SlotOf(port topology.PortRef) Slot { return Slot{cmp.Or(port.PCI, port.Device), port.Number} }
-
-func slotOfProblem(p topology.LinkProblem) Slot { return Slot{cmp.Or(p.PCI, p.Device), p.Number} }
-
-// Problem returns a problem of a port.
-func Problem(port topology.PortRef, kind topology.ProblemKind, detail string) topology.LinkProblem {
-	return topology.LinkProblem{Device: port.Device, Number: port.Number, PCI: port.PCI, Kind: kind, Detail: detail}
-}
-
-// portOf finds the port that has a problem, unless it has vanished.
-func portOf(node *topology.Node, p topology.LinkProblem) (found topology.PortRef, exists bool) {
-	for _, port := range node.Ports() {
-		// A management device may share its function with the real one.
-		if SlotOf(port) == slotOfProblem(p) && (!exists || port.Device == p.Device || found.Unfit != "") {
-			found, exists = port, true
+// portAt finds a port unless it has vanished. A management device may share its function.
+func portAt(node *topology.Node, id topology.PortID) (port topology.PortRef, exists bool) {
+	for _, port = range node.PortsAt(id) {
+		if port.Unfit != topology.ManagementOnly {
+			return port, true
 		}
 	}
-	return found, exists
+	return port, false
 }
 
 func sameAs(a topology.LinkProblem) func(topology.LinkProblem) bool {
-	return func(b topology.LinkProblem) bool { return a.Kind == b.Kind && slotOfProblem(a) == slotOfProblem(b) }
+	return func(b topology.LinkProblem) bool { return a.Kind == b.Kind && SlotOf(a.Port) == SlotOf(b.Port) }
 }
 
 func isEvent(p topology.LinkProblem) bool {
@@ -58,13 +47,13 @@ func isForgotten(p topology.LinkProblem, now time.Time) bool {
 // Current returns those of the kept problems that still count. node has the site's rules applied.
 func Current(kept []topology.LinkProblem, node *topology.Node, now time.Time) []topology.LinkProblem {
 	return lists.Where(kept, func(p topology.LinkProblem) bool {
-		port, exists := portOf(node, p)
-		return !isForgotten(p, now) && (!exists || port.ExcludedBy == "" && port.Unfit != topology.ManagementOnly && port.Unfit != topology.BoardInternal)
+		port, exists := portAt(node, p.Port)
+		return !isForgotten(p, now) && (!exists || port.ExcludedBy == "" && port.Unfit != topology.BoardInternal)
 	})
 }
 
 // IsDrained reports whether an admin has already taken the problem's port out of service.
 func IsDrained(host topology.Host, p topology.LinkProblem) bool {
-	port, exists := portOf(host.Topology, p)
+	port, exists := portAt(host.Topology, p.Port)
 	return exists && port.Drain != nil
 }

@@ -23,7 +23,7 @@ func sound() *topology.Node {
 func summary(problems []topology.LinkProblem) string {
 	var words []string
 	for _, p := range problems {
-		words = append(words, p.Port(), string(p.Kind))
+		words = append(words, p.Port.Name(), string(p.Kind))
 	}
 	return strings.Join(words, " ")
 }
@@ -74,8 +74,8 @@ func TestConditionsLastUntilTheyEnd(t *testing.T) {
 
 func TestEventsFollowTheSlotAndAgeOut(t *testing.T) {
 	node, now := sound(), time.Unix(1e9, 0)
-	flap, forged := Problem(node.Ports()[0], topology.LinkFlaps, "flaps"), Problem(node.Ports()[1], topology.LinkVanished, "")
-	flap.At = now.Add(48 * time.Hour)
+	flap := topology.LinkProblem{Port: node.Ports()[0].ID(), Kind: topology.LinkFlaps, At: now.Add(48 * time.Hour)}
+	forged := topology.LinkProblem{Port: node.Ports()[1].ID(), Kind: topology.LinkVanished}
 	kept := Follow(nil, nil, &topology.Machine{Node: node, Problems: []topology.LinkProblem{flap, flap, forged}}, now)
 	swapped := sound()
 	swapped.Ports()[0].Device, swapped.Ports()[1].Device = "mlx5_1", "mlx5_0"

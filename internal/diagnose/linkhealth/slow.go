@@ -30,7 +30,7 @@ type Peers map[peerKey]peerSpeeds
 
 // peerKey keeps other models of host or card apart, which may have other speeds in the same slot.
 type peerKey struct {
-	Slot
+	slot        topology.PortID
 	network     topology.Network
 	capableLink topology.Speed
 	cores       int
@@ -41,7 +41,7 @@ type peerKey struct {
 type peerSpeeds struct{ links, rates []topology.Speed }
 
 func keyOf(node *topology.Node, port topology.PortRef) peerKey {
-	return peerKey{SlotOf(port), port.Fabric.Network, port.Card.CapableLink, len(node.Cores), len(node.GPUs) > 0}
+	return peerKey{SlotOf(port.ID()), port.Fabric.Network, port.Card.CapableLink, len(node.Cores), len(node.GPUs) > 0}
 }
 
 // PeersAmong surveys hosts.
@@ -131,9 +131,9 @@ func (p Peers) slowLinks(node *topology.Node) (slow []topology.LinkProblem) {
 	for _, port := range Physical(node) {
 		peers := p[keyOf(node, port)]
 		if how := p.SlowRate(node, port); how != "" && isOdd(port.Rate, peers.rates) {
-			slow = append(slow, Problem(port, topology.LinkSlow, how))
+			slow = append(slow, topology.LinkProblem{Port: port.ID(), Kind: topology.LinkSlow, Detail: how})
 		} else if how := p.SlowPCIe(node, port); how != "" && isOdd(port.Card.Link, peers.links) {
-			slow = append(slow, Problem(port, topology.LinkSlow, behindPCIe+how))
+			slow = append(slow, topology.LinkProblem{Port: port.ID(), Kind: topology.LinkSlow, Detail: behindPCIe + how})
 		}
 	}
 	return slow

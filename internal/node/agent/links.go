@@ -18,7 +18,7 @@ import (
 const retellAfter = 10 * time.Minute
 
 // links follows each port's errors and flaps.
-type links map[linkhealth.Slot]*link
+type links map[topology.PortID]*link
 
 type link struct {
 	counters      sysfs.Counters
@@ -51,7 +51,7 @@ func (l links) update(node *topology.Node, counters map[string]sysfs.Counters, n
 }
 
 func (l links) of(port topology.PortRef) *link {
-	slot := linkhealth.SlotOf(port)
+	slot := linkhealth.SlotOf(port.ID())
 	if l[slot] == nil {
 		l[slot] = &link{counters: sysfs.Counters{}}
 	}
@@ -99,8 +99,7 @@ func (t *tally) tell(port topology.PortRef, kind topology.ProblemKind, now time.
 			}
 			detail = "makes errors: " + strings.Join(rises, ", ")
 		}
-		t.told, t.toldCount = linkhealth.Problem(port, kind, detail), count
-		t.told.At = t.lastAt
+		t.told, t.toldCount = topology.LinkProblem{Port: port.ID(), Kind: kind, Detail: detail, At: t.lastAt}, count
 	}
 	return []topology.LinkProblem{t.told}
 }

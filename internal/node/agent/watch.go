@@ -78,7 +78,7 @@ func portSummary(machine *topology.Machine) string {
 		ports = append(ports, port.Name()+" "+string(port.State))
 	}
 	for _, problem := range machine.Problems {
-		ports = append(ports, problem.Port()+" "+problem.Detail)
+		ports = append(ports, problem.Port.Name()+" "+problem.Detail)
 	}
 	if ports == nil {
 		return "none"

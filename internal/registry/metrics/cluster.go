@@ -86,7 +86,7 @@ func (c *cluster) count(ctx context.Context, out chan<- prometheus.Metric) (map[
 func (c *cluster) problems(node topology.Host, out chan<- prometheus.Metric) {
 	sent := map[[2]string]bool{}
 	for _, p := range node.Problems {
-		if series := [2]string{p.Port(), string(p.Kind)}; !sent[series] && !linkhealth.IsDrained(node, p) {
+		if series := [2]string{p.Port.Name(), string(p.Kind)}; !sent[series] && !linkhealth.IsDrained(node, p) {
 			sent[series] = true
 			out <- prometheus.MustNewConstMetric(c.problem, prometheus.GaugeValue, 1, node.Name, series[0], series[1])
 		}

@@ -30,7 +30,7 @@ func LinkProblems(hosts []topology.Host, now time.Time) (groups []ProblemGroup) 
 	latest := map[key]time.Time{}
 	for _, host := range hosts {
 		for _, p := range host.Problems {
-			k := key{p.Port(), p.Detail, linkhealth.IsDrained(host, p), p.Kind == topology.LinkVanished}
+			k := key{p.Port.Name(), p.Detail, linkhealth.IsDrained(host, p), p.Kind == topology.LinkVanished}
 			if hostsOf.Add(k, host.Name); p.At.After(latest[k]) {
 				latest[k] = p.At
 			}
@@ -100,9 +100,9 @@ type problemJSON struct {
 func problemsJSON(host topology.Host) []problemJSON {
 	problems := []problemJSON{}
 	for _, p := range host.Problems {
-		entry := problemJSON{Port: p.Port(), Kind: p.Kind, Detail: p.Detail, At: timeOrNull(p.At), Drained: linkhealth.IsDrained(host, p)}
+		entry := problemJSON{Port: p.Port.Name(), Kind: p.Kind, Detail: p.Detail, At: timeOrNull(p.At), Drained: linkhealth.IsDrained(host, p)}
 		if !entry.Drained && p.Kind != topology.LinkVanished {
-			entry.Command = drainCommand(host.Name, p.Port())
+			entry.Command = drainCommand(host.Name, p.Port.Name())
 		}
 		problems = append(problems, entry)
 	}

@@ -78,7 +78,7 @@ func wholeRecord(s *subject) {
 		Name: "n1", FullName: "n1.example.org", Topology: s.node, Digest: registry.DigestOf(s.node),
 		Addresses:  []topology.Address{{Port: "mlx4_0:1", LID: 7, GUID: "0002:c903:00a0:0001"}},
 		Board:      topology.Board{Product: "R910", BIOS: "2.1", Memory: []uint64{1 << 36}},
-		Problems:   []topology.LinkProblem{{Device: "mlx4_0", Number: 1, Kind: topology.LinkDown, Detail: "is down", At: at, Rate: 56}},
+		Problems:   []topology.LinkProblem{{Port: topology.PortID{Device: "mlx4_0", Number: 1}, Kind: topology.LinkDown, Detail: "is down", At: at, Rate: 56}},
 		ObservedAt: at,
 		Agent:      registry.Agent{Fingerprint: "f", Heartbeat: time.Second},
 		Drains:     map[topology.PortID]topology.Drain{s.node.Ports()[1].ID(): {Reason: "câble", By: "root", At: at}, {Device: "rxe0", Number: 1}: {}},
