@@ -36,3 +36,14 @@ func TestBoardsAreCompared(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestHostsThatLostEveryCardAreNoModel(t *testing.T) {
+	whole, bare := machines.New(2, 1, 4), machines.New(2, 1, 4)
+	for i := range 4 {
+		machines.AddCard(whole, i%2, 1, machines.Gen3x8)
+	}
+	odd := Oddities(Kinds([]topology.Host{{Topology: whole}, {Topology: whole}, {Topology: whole}, {Topology: bare}, {Topology: bare}}))
+	if len(odd) != 1 || len(odd[0].Differences) != 4 {
+		t.Errorf("got %v, want four missing cards", odd)
+	}
+}

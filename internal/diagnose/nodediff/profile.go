@@ -76,11 +76,15 @@ func describeFabric(f topology.Fabric) string {
 	return text
 }
 
-// isOtherModel reports whether two profiles differ by more than a fault would explain.
+// isOtherModel reports whether a profile differs from a more common one by more than a fault would explain.
+// A host may lose any number of cards, as when their driver does not load, but then it has none in other slots.
 func (p profile) isOtherModel(other profile) bool {
 	farApart := func(a, b int) bool { return max(a, b) > 2*min(a, b) && max(a, b) > 1 }
+	inOtherSlots := slices.ContainsFunc(p.cards, func(c card) bool {
+		return !slices.ContainsFunc(other.cards, func(usual card) bool { return usual.pci == c.pci })
+	})
 	return p.sockets != other.sockets || p.cores != other.cores || (p.gpus == 0) != (other.gpus == 0) ||
-		farApart(p.gpus, other.gpus) || farApart(len(p.cards), len(other.cards)) || isOtherBoard(p.board, other.board)
+		farApart(p.gpus, other.gpus) || inOtherSlots && farApart(len(p.cards), len(other.cards)) || isOtherBoard(p.board, other.board)
 }
 
 type health struct {
