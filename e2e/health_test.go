@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,18 +51,18 @@ func TestBadLinksAreNamedAcrossTheCluster(t *testing.T) {
 	b.start(agent...)
 	awaitList("n1 mlx4_1:2 has vanished", "n1 mlx4_0:1 has trained down from 56 Gb/s to 40 Gb/s", "lost its link 3 times")
 
-	b.run(words("railyard node drain n1 mlx4_0:2")...)
+	awaitList("railyard node drain n1 0000:03:00.0:2")
+	b.run(words("railyard node drain n1 mlx4_0:2,0000:03:00.0:2")...)
 	page := server.expectMetrics(`railyard_link_problem{host="n1",kind="flaps",port="mlx4_0:1"} 1`, "railyard_site_rules_unmatched 2")
 	checks := b.run(words("railyard doctor --hosts n1")...)
-	if !strings.Contains(checks, "railyard node drain n1 mlx4_0:1") || !strings.Contains(checks, "mlx4_9") || strings.Contains(checks+page, "mlx4_0:2") {
-		t.Errorf("doctor and the metrics should name all but the drained port:\n%s%s", checks, page)
+	if !strings.Contains(checks, "railyard node drain n1 mlx4_0:1") || !strings.Contains(checks, "mlx4_9") || regexp.MustCompile(`mlx4_.:2`).MatchString(checks+page) {
+		t.Errorf("doctor and the metrics should name all but the drained ports:\n%s%s", checks, page)
 	}
 	for flag, want := range map[string]int{"--strict": 1, "--strict=link-health": 1, "--strict=pyxis": 0, "--strict=nothing": 2} {
 		if _, stderr, status := b.try("railyard", "doctor", "--hosts", "n1", flag); status != want {
 			t.Errorf("%s: exit status %d, want %d\n%s", flag, status, want, stderr)
 		}
 	}
-	t.Log(b.run("railyard", "node", "list"), checks)
 
 	b.run(words("railyard node register --name n1 --root", tree.Root)...)
 	if list := b.run(words("railyard node list --format json")...); strings.Contains(list, "vanished") || !strings.Contains(list, `"bios": "2.10"`) {

@@ -92,7 +92,7 @@ func pickPorts(record *Record, list string) ([]topology.PortID, error) {
 	var absentNames []string
 	remembered := slices.Collect(maps.Keys(record.Drains))
 	for _, problem := range record.Problems {
-		remembered = append(remembered, topology.PortID{PCI: problem.PCI, Device: problem.Device, Number: problem.Number})
+		remembered = append(remembered, problem.Port)
 	}
 	for _, id := range remembered {
 		if len(record.Topology.PortsAt(id)) > 0 {

@@ -66,7 +66,7 @@ func view(record *Record, corrected *topology.Node, now time.Time) topology.Host
 		Heartbeat:  record.Agent.Heartbeat,
 		Stale:      record.stale(now),
 		Board:      record.Board,
-		Problems:   linkhealth.Current(record.Problems, corrected, now),
+		Problems:   linkhealth.Current(record.Problems, corrected, record.Drains, now),
 	}
 }
 

@@ -22,7 +22,7 @@ func DecodeBoard(m *pb.Board) topology.Board {
 func EncodeProblems(problems []topology.LinkProblem) []*pb.LinkProblem {
 	return each(problems, func(p topology.LinkProblem) *pb.LinkProblem {
 		return &pb.LinkProblem{
-			Device: p.Port.Device, Number: narrow(p.Port.Number), Pci: unlessZero(p.Port.PCI), Kind: string(p.Kind), Detail: p.Detail,
+			Device: p.Port.Device, Number: narrow(p.Port.Number), Pci: unlessZero(p.Port.PCI), Kind: string(p.Kind), Detail: p.Detail, Drained: p.Drained,
 			At: EncodeTime(p.At), Rate: unlessZero(float64(p.Rate)), Link: unlessZero(float64(p.Link)),
 		}
 	})
@@ -37,7 +37,7 @@ func (d *decoder) problems(list []*pb.LinkProblem) []topology.LinkProblem {
 	return each(list, func(m *pb.LinkProblem) topology.LinkProblem {
 		return topology.LinkProblem{
 			Port: topology.PortID{Device: m.GetDevice(), Number: widen(m.GetNumber()), PCI: m.GetPci()},
-			Kind: topology.ProblemKind(m.GetKind()), Detail: m.GetDetail(),
+			Kind: topology.ProblemKind(m.GetKind()), Detail: m.GetDetail(), Drained: m.GetDrained(),
 			At: d.time(m.GetAt()), Rate: topology.Speed(d.measure(m.GetRate(), "rate")), Link: topology.Speed(d.measure(m.GetLink(), "link")),
 		}
 	})

@@ -13,6 +13,8 @@ type LinkProblem struct {
 	At time.Time
 	// Rate and Link are the port's and its card's speeds before it fell short, if they are known.
 	Rate, Link Speed
+	// Drained is set if an admin has already taken the port out of service.
+	Drained bool
 }
 
 // ProblemKind is a class of LinkProblem.

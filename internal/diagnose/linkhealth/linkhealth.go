@@ -7,7 +7,6 @@ package linkhealth
 import (
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -44,16 +43,19 @@ func isForgotten(p topology.LinkProblem, now time.Time) bool {
 	return isEvent(p) && now.Sub(p.At) > QuietTime
 }
 
-// Current returns those of the kept problems that still count. node has the site's rules applied.
-func Current(kept []topology.LinkProblem, node *topology.Node, now time.Time) []topology.LinkProblem {
-	return lists.Where(kept, func(p topology.LinkProblem) bool {
+// Current returns those of the kept problems that still count. node has the site's rules and the drains applied,
+// and drains also holds those of ports that have vanished.
+func Current(kept []topology.LinkProblem, node *topology.Node, drains map[topology.PortID]topology.Drain, now time.Time) (current []topology.LinkProblem) {
+	for _, p := range kept {
 		port, exists := portAt(node, p.Port)
-		return !isForgotten(p, now) && (!exists || port.ExcludedBy == "" && port.Unfit != topology.BoardInternal)
-	})
-}
-
-// IsDrained reports whether an admin has already taken the problem's port out of service.
-func IsDrained(host topology.Host, p topology.LinkProblem) bool {
-	port, exists := portAt(host.Topology, p.Port)
-	return exists && port.Drain != nil
+		if isForgotten(p, now) || exists && (port.ExcludedBy != "" || port.Unfit == topology.BoardInternal) {
+			continue
+		}
+		p.Drained = exists && port.Drain != nil
+		for id := range drains {
+			p.Drained = p.Drained || !exists && SlotOf(id) == SlotOf(p.Port)
+		}
+		current = append(current, p)
+	}
+	return current
 }

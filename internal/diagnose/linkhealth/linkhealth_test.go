@@ -66,7 +66,7 @@ func TestConditionsLastUntilTheyEnd(t *testing.T) {
 			change(node)
 			before, kept, now = node, Follow(before, kept, &topology.Machine{Node: node}, now), now.Add(24*time.Hour)
 		}
-		if got := summary(Current(kept, before, now)); got != c.want {
+		if got := summary(Current(kept, before, nil, now)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
@@ -81,12 +81,12 @@ func TestEventsFollowTheSlotAndAgeOut(t *testing.T) {
 	swapped.Ports()[0].Device, swapped.Ports()[1].Device = "mlx5_1", "mlx5_0"
 	kept = Follow(node, kept, &topology.Machine{Node: swapped}, now.Add(time.Minute))
 	for age, want := range map[time.Duration]string{QuietTime: "mlx5_1:1 flaps", QuietTime + time.Second: ""} {
-		if got := summary(Current(kept, swapped, now.Add(age))); got != want {
+		if got := summary(Current(kept, swapped, nil, now.Add(age))); got != want {
 			t.Errorf("after %v, got %q, want %q", age, got, want)
 		}
 	}
 	swapped.Ports()[0].ExcludedBy = "site.toml:1"
-	if got := Current(kept, swapped, now); len(got) > 0 {
+	if got := Current(kept, swapped, nil, now); len(got) > 0 {
 		t.Errorf("an excluded port has %v", got)
 	}
 }

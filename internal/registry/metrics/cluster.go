@@ -6,7 +6,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -86,7 +85,7 @@ func (c *cluster) count(ctx context.Context, out chan<- prometheus.Metric) (map[
 func (c *cluster) problems(node topology.Host, out chan<- prometheus.Metric) {
 	sent := map[[2]string]bool{}
 	for _, p := range node.Problems {
-		if series := [2]string{p.Port.Name(), string(p.Kind)}; !sent[series] && !linkhealth.IsDrained(node, p) {
+		if series := [2]string{p.Port.Name(), string(p.Kind)}; !sent[series] && !p.Drained {
 			sent[series] = true
 			out <- prometheus.MustNewConstMetric(c.problem, prometheus.GaugeValue, 1, node.Name, series[0], series[1])
 		}

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -16,42 +15,46 @@ type ProblemGroup struct {
 	Hosts      []string
 	Port, Text string
 	Drained    bool
-	// Advice leads up to Command. A port's problems have the same ones.
+	// Advice leads up to Command, which drains the port.
 	Advice, Command string
 }
 
 // LinkProblems folds the hosts' problems, so that a switch's restart takes one line.
 func LinkProblems(hosts []topology.Host, now time.Time) (groups []ProblemGroup) {
 	type key struct {
-		port, detail      string
-		drained, vanished bool
+		port, target, detail string
+		drained, vanished    bool
 	}
 	var hostsOf lists.Groups[key, string]
 	latest := map[key]time.Time{}
 	for _, host := range hosts {
 		for _, p := range host.Problems {
-			k := key{p.Port.Name(), p.Detail, linkhealth.IsDrained(host, p), p.Kind == topology.LinkVanished}
+			k := key{p.Port.Name(), drainTarget(p), p.Detail, p.Drained, p.Kind == topology.LinkVanished}
 			if hostsOf.Add(k, host.Name); p.At.After(latest[k]) {
 				latest[k] = p.At
 			}
 		}
 	}
 	for k, names := range hostsOf.All() {
-		group := ProblemGroup{Hosts: names, Port: k.port, Text: k.detail, Drained: k.drained}
+		group := ProblemGroup{Hosts: names, Port: k.port, Text: k.detail, Drained: k.drained, Command: drainCommand(Hosts(names), k.target)}
 		if !latest[k].IsZero() {
 			group.Text += " (" + Age(latest[k], now) + ")"
 		}
-		switch {
-		case k.vanished:
-			group.Advice = "Look for the card in lspci and dmesg. If it was taken out on purpose, run this on its host:"
-			group.Command = "railyard node register"
-		case !k.drained:
-			group.Advice = "Keep the port out of new jobs until its cable, switch port or slot is mended:"
-			group.Command = drainCommand(Hosts(names), k.port)
+		group.Advice = "Keep the port out of new jobs until its cable, switch port or slot is mended:"
+		if k.vanished {
+			group.Advice = "Look for the card in lspci and dmesg, or run 'railyard node register' on its host if it was taken out on purpose. To keep it out of jobs when it returns:"
 		}
 		groups = append(groups, group)
 	}
 	return groups
+}
+
+// drainTarget names a port that has vanished by its address, as its name may have passed to another card.
+func drainTarget(p topology.LinkProblem) string {
+	if p.Kind == topology.LinkVanished && p.Port.PCI != "" {
+		return fmt.Sprint(p.Port.PCI, ":", p.Port.Number)
+	}
+	return p.Port.Name()
 }
 
 func drainCommand(hosts, port string) string {
@@ -93,16 +96,16 @@ type problemJSON struct {
 	Detail  string               `json:"detail"`
 	At      *time.Time           `json:"at"`
 	Drained bool                 `json:"drained"`
-	// Command drains the port. It is empty if the port is drained or gone.
+	// Command drains the port. It is empty if the port is drained.
 	Command string `json:"command"`
 }
 
 func problemsJSON(host topology.Host) []problemJSON {
 	problems := []problemJSON{}
 	for _, p := range host.Problems {
-		entry := problemJSON{Port: p.Port.Name(), Kind: p.Kind, Detail: p.Detail, At: timeOrNull(p.At), Drained: linkhealth.IsDrained(host, p)}
-		if !entry.Drained && p.Kind != topology.LinkVanished {
-			entry.Command = drainCommand(host.Name, p.Port.Name())
+		entry := problemJSON{Port: p.Port.Name(), Kind: p.Kind, Detail: p.Detail, At: timeOrNull(p.At), Drained: p.Drained}
+		if !p.Drained {
+			entry.Command = drainCommand(host.Name, drainTarget(p))
 		}
 		problems = append(problems, entry)
 	}

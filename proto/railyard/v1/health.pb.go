@@ -98,8 +98,10 @@ type LinkProblem struct {
 	// When errors or a flap were last seen, and when any other problem began.
 	At *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=at,proto3" json:"at,omitempty"`
 	// The port's rate and its card's PCIe link before it fell short.
-	Rate          *float64 `protobuf:"fixed64,7,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
-	Link          *float64 `protobuf:"fixed64,8,opt,name=link,proto3,oneof" json:"link,omitempty"`
+	Rate *float64 `protobuf:"fixed64,7,opt,name=rate,proto3,oneof" json:"rate,omitempty"`
+	Link *float64 `protobuf:"fixed64,8,opt,name=link,proto3,oneof" json:"link,omitempty"`
+	// Set if an admin has already taken the port out of service.
+	Drained       bool `protobuf:"varint,9,opt,name=drained,proto3" json:"drained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +192,13 @@ func (x *LinkProblem) GetLink() float64 {
 	return 0
 }
 
+func (x *LinkProblem) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
+}
+
 var File_railyard_v1_health_proto protoreflect.FileDescriptor
 
 const file_railyard_v1_health_proto_rawDesc = "" +
@@ -201,7 +210,7 @@ const file_railyard_v1_health_proto_rawDesc = "" +
 	"\x06memory\x18\x03 \x03(\x04R\x06memoryB\n" +
 	"\n" +
 	"\b_productB\a\n" +
-	"\x05_bios\"\xf8\x01\n" +
+	"\x05_bios\"\x92\x02\n" +
 	"\vLinkProblem\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12\x15\n" +
@@ -210,7 +219,8 @@ const file_railyard_v1_health_proto_rawDesc = "" +
 	"\x06detail\x18\x05 \x01(\tR\x06detail\x12*\n" +
 	"\x02at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x17\n" +
 	"\x04rate\x18\a \x01(\x01H\x01R\x04rate\x88\x01\x01\x12\x17\n" +
-	"\x04link\x18\b \x01(\x01H\x02R\x04link\x88\x01\x01B\x06\n" +
+	"\x04link\x18\b \x01(\x01H\x02R\x04link\x88\x01\x01\x12\x18\n" +
+	"\adrained\x18\t \x01(\bR\adrainedB\x06\n" +
 	"\x04_pciB\a\n" +
 	"\x05_rateB\a\n" +
 	"\x05_linkB?Z=github.com/railyard-hpc/railyard/proto/railyard/v1;railyardv1b\x06proto3"
