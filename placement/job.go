@@ -76,6 +76,9 @@ func (j Job) Validate() error {
 	return cmp.Or(err, j.Mapping.Validate())
 }
 
+// UsesGPUs reports whether the job's ranks are to be given GPUs.
+func (j Job) UsesGPUs() bool { return j.GPUsPerRank > 0 || j.Mapping.MapBy.Object == mapping.GPU }
+
 func (o Options) predictedFactor() float64 { return cmp.Or(o.RemoteFactor, DefaultRemoteFactor) }
 
 func (o Options) withDefaults() (Options, error) {

@@ -2,8 +2,10 @@ package launch
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -23,7 +25,7 @@ type Variable struct {
 	Name, Value string
 	// Stack is empty for a variable that is not part of a choice of devices.
 	Stack Stack `json:",omitempty"`
-	// Forced is set for a variable of a transport that was asked for, which yields to no other setting.
+	// Forced is set for a variable of a transport or of OpenMP that was asked for, which yields to no other setting.
 	Forced bool `json:",omitempty"`
 }
 
@@ -39,6 +41,8 @@ type Environment struct {
 	jobWide []Variable
 	// layouts holds what the ranks of a host have in common.
 	layouts map[*placement.Layout]devices
+	// hardwareThreads is set when the job counts those as its CPUs, and not cores.
+	hardwareThreads bool
 }
 
 // NewEnvironment fails when the library or the plan's network lacks the transport asked for.
@@ -69,7 +73,14 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 		}
 	}
 	e := &Environment{rows: networkStacks(), jobWide: append(transport, uctVariables(plan, hosts)...), layouts: map[*placement.Layout]devices{}}
+	e.hardwareThreads = plan.Mapping.BindTo.Object == mapping.HWThread
 	for i, host := range hosts {
+		if slices.Contains(settings.Also, OpenMP) {
+			host.ranksOn = map[string]int{}
+			for _, seat := range plan.Layouts[i].Seats {
+				host.ranksOn[seat.CPUs.String()]++
+			}
+		}
 		host.anyBarred = anyBarred
 		e.layouts[&plan.Layouts[i]] = host
 	}
@@ -84,7 +95,7 @@ func pick[T any](all []T, positions []int) (picked []T) {
 }
 
 // For returns the variables of a seat of one of the plan's layouts. A seat
-// without ports gets only those of its GPUs.
+// without ports gets only those of its GPUs and threads.
 func (e *Environment) For(layout *placement.Layout, seat *placement.Seat) []Variable {
 	d := e.devices(layout, seat)
 	var variables []Variable
@@ -97,6 +108,9 @@ func (e *Environment) For(layout *placement.Layout, seat *placement.Seat) []Vari
 		for _, row := range gpuStacks() {
 			variables = append(variables, row.mark(row.variables(d))...)
 		}
+	}
+	if d.ranksOn != nil {
+		variables = append(variables, OpenMPVariables(layout.Node, seat.CPUs, d.ranksOn[seat.CPUs.String()], e.hardwareThreads)...)
 	}
 	return append(variables, e.jobWide...)
 }
@@ -120,12 +134,17 @@ func (e *Environment) devices(layout *placement.Layout, seat *placement.Seat) de
 
 // YieldTo drops the variables that are set already, and all of a stack whose
 // devices have been chosen already. It drops UCX's if UCXNeedsTCP.
+// A list of GPUs stays if it only picks from the list that is set, which may be a scheduler's for the whole job.
 // getenv returns "" for a variable that is not set.
 func YieldTo(getenv func(string) string, variables []Variable) []Variable {
 	isSet := func(name string) bool { return getenv(name) != "" }
 	var chosen []Stack
+	var narrowing []string
 	for _, row := range slices.Concat(networkStacks(), gpuStacks()) {
-		if slices.ContainsFunc(row.choices, isSet) {
+		picks := func(v Variable) bool { return v.Name == row.choices[0] && picksFrom(getenv(v.Name), v.Value) }
+		if row.networks == nil && slices.ContainsFunc(variables, picks) {
+			narrowing = append(narrowing, row.choices[0])
+		} else if slices.ContainsFunc(row.choices, isSet) {
 			chosen = append(chosen, row.stack)
 		}
 	}
@@ -137,6 +156,11 @@ func YieldTo(getenv func(string) string, variables []Variable) []Variable {
 			return slices.Contains(chosen, UCX) || slices.ContainsFunc(choicesOfOb1(), isSet)
 		}
 		// CUDA_DEVICE_ORDER never yields, as the numbers in CUDA_VISIBLE_DEVICES mean other GPUs in another order.
-		return slices.Contains(chosen, v.Stack) || isSet(v.Name) && v.Stack != CUDA && !v.Forced
+		return slices.Contains(chosen, v.Stack) || isSet(v.Name) && v.Stack != CUDA && !v.Forced && !slices.Contains(narrowing, v.Name)
 	})
+}
+
+func picksFrom(list, picked string) bool {
+	items := strings.Split(list, ",")
+	return !slices.ContainsFunc(strings.Split(picked, ","), func(item string) bool { return !slices.Contains(items, item) })
 }

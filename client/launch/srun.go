@@ -76,6 +76,10 @@ func (l *launch) srunUsage() string {
 func (l *launch) srunPlacement(nodelist string) []string {
 	// From Slurm 23.11 srun inherits --cpus-per-task, which without --whole would confine the step to other CPUs than the planned.
 	options := []string{"--ntasks=" + strconv.Itoa(l.Plan.Size()), "--nodelist=" + nodelist, "--distribution=arbitrary", "--whole", "--cpu-bind=none"}
+	if l.Plan.Options.GPUsPerRank > 0 {
+		// In a job with --gpus-per-task, srun would hide all GPUs from a task but those of its own choice.
+		options = append(options, "--gpu-bind=none")
+	}
 	if l.Plan.Mapping.MapBy.Oversubscribe {
 		options = append(options, "--overcommit")
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Stack is a library that picks devices by environment variables.
+// Stack is a library that picks devices or CPUs by environment variables.
 type Stack string
 
 // The stacks.
@@ -28,6 +28,7 @@ const (
 	CUDA         Stack = "cuda"
 	ROCm         Stack = "rocm"
 	LevelZero    Stack = "levelzero"
+	OpenMP       Stack = "openmp"
 )
 
 // Stacks lists the stacks that Settings.Also may name.
@@ -36,7 +37,7 @@ func Stacks() []Stack {
 	for _, row := range networkStacks() {
 		names = append(names, row.stack)
 	}
-	return names
+	return append(names, OpenMP)
 }
 
 // devices is what one rank's variables are made from.
@@ -55,6 +56,8 @@ type devices struct {
 	// anyBarred is set when some host of the job has such a port.
 	anyBarred bool
 	gpus      []topology.GPU
+	// ranksOn counts the host's ranks that are bound to each set of CPUs. It is nil unless OpenMP's variables were asked for.
+	ranksOn map[string]int
 }
 
 func (d devices) home() topology.PortRef { return d.homes[0] }

@@ -45,7 +45,7 @@ func TestVariablesOfRankOne(t *testing.T) {
 		want      string
 	}{
 		"InfiniBand": {node: dualRail(), mpi: "openmpi", want: usual},
-		"no ports":   {node: machines.New(2, 1, 2), mpi: "openmpi", transport: "ucx", also: launch.Stacks()},
+		"no ports":   {node: machines.New(2, 1, 2), mpi: "openmpi", transport: "ucx", also: launch.Stacks(), want: "OMP_NUM_THREADS=1 OMP_PLACES=cores OMP_PROC_BIND=close"},
 		"three ports": {
 			node: node(topology.InfiniBand, "mlx5_%d", 3), mpi: "openmpi", options: placement.Options{PortsPerRank: 3},
 			want: "btl_openib_if_include=mlx5_3:1,mlx5_4:1,mlx5_5:1 btl_openib_ignore_locality=1 UCX_NET_DEVICES=mlx5_3:1,mlx5_4:1,mlx5_5:1 UCX_MAX_RNDV_RAILS=3",

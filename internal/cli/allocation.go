@@ -12,6 +12,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -92,7 +93,11 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 			return nil, err
 		}
 	}
-	if own && job.GPUsPerRank == 0 {
+	if job.UsesGPUs() {
+		if err := allocation.ConfineGPUs(ctx, job.Hosts, nodes, rank.GivenGPUs(os.Getenv)); err != nil {
+			return nil, err
+		}
+	} else if own {
 		job.Mapping = allocation.Fit(job.Mapping, job.Hosts, nodes)
 	}
 	return p.source.planWith(cmd, planner, job)

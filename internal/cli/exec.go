@@ -18,6 +18,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -39,6 +40,7 @@ func newExecCommand() *cobra.Command {
 		Short: "Under a launcher: give this rank its ports, then run the program",
 		Example: `  mpirun -np 4096 railyard exec -- ./a.out
   srun railyard exec --policy nearest -- ./a.out
+  torchrun --nproc-per-node 8 --no-python railyard exec -- python train.py
   railyard plan -np 96 --format exec > plan; mpirun -np 96 railyard exec --plan plan -- ./a.out`,
 		Args: cmdline.Arguments(1, 1<<30),
 		RunE: c.run,
@@ -113,20 +115,26 @@ func (c *execCommand) lookUp(cmd *cobra.Command, id rank.Identity) ([]launch.Var
 	if err != nil {
 		return nil, err
 	}
-	if !mine.CPUs.IsEmpty() {
-		if err := rank.Bind(mine.CPUs); err != nil {
-			cmdline.Tell(cmd, "%s: rank %d stays where it was started, as it may not use its planned CPUs %s: %v", thisHost(), id.Rank, mine.CPUs, err)
-		}
-	}
+	bindRank(cmd, id, mine.CPUs)
 	if plan.Overrides {
 		return mine.Variables, nil
 	}
 	return launch.YieldTo(c.configured(), mine.Variables), nil
 }
 
+// bindRank does nothing for an empty set.
+func bindRank(cmd *cobra.Command, id rank.Identity, cpus cpuset.Set) {
+	if cpus.IsEmpty() {
+		return
+	}
+	if err := rank.Bind(cpus); err != nil {
+		cmdline.Tell(cmd, "%s: rank %d stays where it was started, as it may not use its planned CPUs %s: %v", thisHost(), id.Rank, cpus, err)
+	}
+}
+
 // chooseAlone plans this node from the rank's real binding, as the task prolog does.
 func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) (_ []launch.Variable, err error) {
-	r := rank.Request{Identity: id, Host: slurmHost(), Configured: c.configured(), LedgerDir: rank.LedgerDir()}
+	r := rank.Request{Identity: id, Host: slurmHost(), Root: cmp.Or(c.machine.root, "/"), Configured: c.configured(), LedgerDir: rank.LedgerDir()}
 	decide, ownPolicy := rank.Decide, os.Getenv(rank.PolicyVariable) != ""
 	var spool *slurm.Node
 	if os.Getenv("SLURM_JOB_ID") != "" {
@@ -148,6 +156,7 @@ func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) (_ []lau
 		return rank.Decline(r, rank.Failed).Variables, cmp.Or(errWishes, err)
 	}
 	d, err := decide(cmd.Context(), r)
+	bindRank(cmd, id, d.CPUs)
 	if id.Local == 0 {
 		for _, notice := range d.Notices {
 			cmdline.Tell(cmd, "%s: %s", r.Host, notice)

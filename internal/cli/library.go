@@ -22,7 +22,7 @@ func (v *variableFlags) add(cmd *cobra.Command, defaultLibrary string) {
 		"the MPI library: openmpi-4.1, mpich, mvapich-2, intelmpi and so on (default "+defaultLibrary+")")
 	cmdline.AddChoice(cmd, &v.settings.Transport, "transport", "TRANSPORT", "what reaches other hosts; shared memory stays",
 		launch.TransportAuto, launch.TransportOpenIB, launch.TransportUCX)
-	cmd.Flags().Var(repeated(&v.settings.Also, "NAMES", parseStacks), "vars", "also set the variables of these libraries, such as nccl,psm3")
+	cmd.Flags().Var(repeated(&v.settings.Also, "NAMES", parseStacks), "vars", "also set the variables of these libraries, such as nccl,psm3 or openmp")
 }
 
 func parseStacks(text string) (stacks []launch.Stack, err error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement"
@@ -89,6 +90,9 @@ func (s *sourceFlags) plan(cmd *cobra.Command, job placement.Job) (*placement.Pl
 			return nil, err
 		}
 		job.Hosts = []mapping.Host{{Name: host}}
+		if s.isLive() {
+			job.Hosts[0].GPUs = rank.GivenGPUs(os.Getenv)
+		}
 	}
 	planner, err := s.open(cmd)
 	if err != nil {

@@ -119,7 +119,8 @@ func (r *runFlags) command(cmd *cobra.Command, job launch.Job) (*exec.Cmd, error
 	launcher.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		variable, _, _ := strings.Cut(entry, "=")
 		displaced := slices.Contains(command.Unset, variable)
-		if displaced {
+		// A list of GPUs that Slurm set is the one that the plan chose from.
+		if displaced && (slices.Contains(launch.PortVariables(), variable) || os.Getenv("SLURM_JOB_GPUS") == "") {
 			cmdline.Tell(cmd, "the plan replaces %s from your environment; to keep a job off ports, use --include or --exclude", variable)
 		}
 		return displaced

@@ -55,7 +55,7 @@ func (v *view) bindBesideDevices(ctx context.Context, spec Spec, ranks int) ([]B
 			}
 			devices[i], wishes[i] = d, choices[d]
 		}
-		for i, reserved := range reserve(units, wishes, func(int) int { return width }) {
+		for i, reserved := range reserve(units, wishes, slices.Repeat([]int{width}, len(wishes))) {
 			bindings = append(bindings, Binding{CPUs: v.widen(spec, reserved, v.targets[devices[i]]), Bound: true})
 		}
 	}
@@ -99,15 +99,15 @@ func (v *view) choicesFor(target cpuset.Set, units []cpuset.Set) []choice {
 	return choices
 }
 
-// reserve gives each rank width(rank) units of its own; there must be enough for all. All ranks
+// reserve gives each rank widths[rank] units of its own; there must be enough for all. All ranks
 // take what is beside their device before any takes from the rest of the socket, and so on
 // outwards, so that a crowded device's ranks never take the cores beside another device.
-func reserve(units []cpuset.Set, wishes [][]choice, width func(rank int) int) []cpuset.Set {
+func reserve(units []cpuset.Set, wishes [][]choice, widths []int) []cpuset.Set {
 	taken := make([]bool, len(units))
 	got := make([][]cpuset.Set, len(wishes))
 	for limit := besideDevice; limit <= unplaced; limit++ {
 		for rank := range wishes {
-			for len(got[rank]) < width(rank) && wishes[rank][0].reach <= limit {
+			for len(got[rank]) < widths[rank] && wishes[rank][0].reach <= limit {
 				if unit := wishes[rank][0].unit; !taken[unit] {
 					taken[unit] = true
 					got[rank] = append(got[rank], units[unit])

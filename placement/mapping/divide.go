@@ -67,28 +67,29 @@ func (v *view) divide(pool cpuset.Set, takesPart func(target cpuset.Set) bool) [
 	return shares
 }
 
-// deal hands all the blocks to the ranks, evenly and nearest first. Ranks beside the same CPUs get theirs in rising order.
+// deal hands all the blocks to the ranks, evenly and nearest first. Ranks beside
+// the same CPUs choose as one, and then cut what they got into pieces in order.
 func (v *view) deal(blocks []cpuset.Set, ranks []int) []cpuset.Set {
 	var alike lists.Groups[string, int]
 	for i, rank := range ranks {
 		alike.Add(v.targets[rank].String(), i)
 	}
-	wishes := make([][]choice, len(ranks))
+	due := func(i int) int { return (i+1)*len(blocks)/len(ranks) - i*len(blocks)/len(ranks) }
+	var groups [][]int
+	var wishes [][]choice
+	var widths []int
 	for _, group := range alike.All() {
-		choices := v.choicesFor(v.targets[ranks[group[0]]], blocks)
+		width := 0
 		for _, i := range group {
-			wishes[i] = choices
+			width += due(i)
 		}
+		groups, wishes, widths = append(groups, group), append(wishes, v.choicesFor(v.targets[ranks[group[0]]], blocks)), append(widths, width)
 	}
-	dealt := reserve(blocks, wishes, func(i int) int { return (i+1)*len(blocks)/len(ranks) - i*len(blocks)/len(ranks) })
-	for _, group := range alike.All() {
-		shares := make([]cpuset.Set, len(group))
-		for k, i := range group {
-			shares[k] = dealt[i]
-		}
-		slices.SortFunc(shares, func(a, b cpuset.Set) int { return cmp.Compare(a.First(), b.First()) })
-		for k, i := range group {
-			dealt[i] = shares[k]
+	dealt := make([]cpuset.Set, len(ranks))
+	for g, cpus := range reserve(blocks, wishes, widths) {
+		left := touching(blocks, cpus)
+		for _, i := range groups[g] {
+			dealt[i], left = cpuset.Union(left[:due(i)]...), left[due(i):]
 		}
 	}
 	return dealt

@@ -23,10 +23,8 @@ type Request struct {
 	Node *topology.Node
 	// CPUs is the rank's real binding. Empty means unbound.
 	CPUs cpuset.Set
-	// GPUs holds the positions in Node.GPUs of those that a scheduler gave the rank.
-	// UnclearGPUs is set instead when it has several, or one that cannot be located.
-	GPUs        []int
-	UnclearGPUs bool
+	// Root is the / under which the GPUs' device files are. Without it, only variables say which GPUs the rank has.
+	Root string
 	// Reach is nil unless a server has said how the job's hosts reach each other.
 	Reach *Reach
 	// Load is what other jobs and steps put on the ports. All the node's ranks must be given the same.
@@ -37,6 +35,8 @@ type Request struct {
 	Unasked bool
 	// LedgerDir is where the job's ranks can leave word for each other; see the function of that name.
 	LedgerDir string
+
+	gpus rankGPUs
 }
 
 // Reach is what a server says of a job's hosts.
@@ -62,6 +62,8 @@ func (r *Reach) isCertain() bool { return r != nil && r.Vouched && len(r.Fabrics
 type Decision struct {
 	Outcome   Outcome
 	Variables []launch.Variable
+	// CPUs holds the cores of its own that a rank with GPUs is to bind itself to, or none.
+	CPUs cpuset.Set
 	// Observed is set if the variables were withheld, as Wishes.Observe asks.
 	Observed bool
 	// Yielded names the variables that were not set, as the user or the site has chosen that library's devices.
@@ -110,6 +112,9 @@ func (d *Decision) Gain() float64 {
 
 // Decide chooses a rank's ports. Even with an error, the variables keep the rank off unusable ports.
 func Decide(ctx context.Context, r Request) (Decision, error) {
+	if !r.Off {
+		r.gpus = r.findGPUs()
+	}
 	if outcome := r.whyNotSpread(); outcome != "" {
 		return Decline(r, outcome), nil
 	}
@@ -170,7 +175,7 @@ func (r *Request) whyNotSpread() Outcome {
 		return Apart
 	case r.Unasked && r.LocalSize == 1:
 		return LoneTask
-	case r.Unasked && r.UnclearGPUs:
+	case r.Unasked && r.gpus.unsettled:
 		return SeveralGPUs
 	}
 	return ""
@@ -179,12 +184,20 @@ func (r *Request) whyNotSpread() Outcome {
 // plan builds this node's part of the job and has the planner solve it.
 func (r *Request) plan(ctx context.Context, d *Decision) (err error) {
 	part := placement.HostPart{Host: r.Host, Node: r.Node, OtherHosts: r.hasOtherHosts(), Load: r.Load}
-	if r.GPUs != nil {
-		// A scheduler tells each rank of its own GPUs only.
-		part.GPUs = [][]int{r.GPUs}
-	} else if part.Bindings, d.Seat = r.knownBindings(ctx); part.Bindings != nil {
-		d.Plan, err = placement.SolveHost(ctx, part, r.Options)
+	// Where the caller knows only its own GPUs, as under srun --gpus-per-task, it must plan alone.
+	if r.gpus.own == nil || r.gpus.ofEach != nil {
+		part.Bindings, d.Seat = r.knownBindings(ctx)
+	}
+	if part.Bindings != nil {
+		unbound := !slices.ContainsFunc(part.Bindings, func(cpus cpuset.Set) bool { return !cpus.Equal(r.CPUs) })
+		part.GPUs, part.OwnCores = r.gpus.ofEach, unbound && (r.gpus.ofEach != nil || r.Options.GPUsPerRank > 0)
+		if d.Plan, err = placement.SolveHost(ctx, part, r.Options); err == nil && part.OwnCores && !r.Observe {
+			d.CPUs = d.Plan.Layouts[0].Seats[d.Seat].CPUs
+		}
 		return err
+	}
+	if r.gpus.own != nil {
+		part.GPUs = [][]int{r.gpus.own}
 	}
 	d.Incomplete = true
 	part.Bindings, part.Incomplete = []cpuset.Set{r.CPUs}, r.LocalSize > 1
@@ -214,7 +227,7 @@ func (r *Request) planAfterEarlierRanks(ctx context.Context, part placement.Host
 	if err == nil {
 		mine.Load = loadOf(&plan.Layouts[0])
 	}
-	if err == nil && r.GPUs == nil {
+	if err == nil && r.gpus.own == nil {
 		for _, g := range plan.Layouts[0].Seats[0].GPUs {
 			mine.GPUs = append(mine.GPUs, node.GPUs[g].Index)
 		}

@@ -28,7 +28,12 @@ const (
 	Hydra     Launcher = "hydra"
 	MpirunRSH Launcher = "mpirun_rsh"
 	Srun      Launcher = "srun"
+	Flux      Launcher = "Flux"
+	PALS      Launcher = "PALS"
+	Torchrun  Launcher = "torchrun"
 )
+
+const mvapich3LocalRank = "MVP_COMM_WORLD_LOCAL_RANK"
 
 // Identity is a task's place in its job.
 type Identity struct {
@@ -52,13 +57,18 @@ type Identity struct {
 // hasOtherHosts is true also when the launcher does not tell the job's size.
 func (id Identity) hasOtherHosts() bool { return id.Size != id.LocalSize }
 
-// Identify reads a launcher's variables. Slurm's come last, as the ranks of an
-// mpirun inside a job inherit those of the script. Local is filled in even with
-// an error, so that only a node's first task need report it.
+// Identify reads a launcher's variables. A task also inherits those of any launcher further out, as when
+// srun starts torchrun, so the innermost come first and the schedulers' last. Local is filled in even
+// with an error, so that only a node's first task need report it.
 func Identify(getenv func(string) string) (Identity, error) {
 	r := reader{getenv: getenv}
 	id := Identity{Size: 1, LocalSize: 1}
 	switch {
+	case r.has("TORCHELASTIC_RUN_ID") && r.has("LOCAL_RANK"):
+		// LOCAL_RANK alone says nothing, as many scripts and containers set it.
+		id = r.identity(Torchrun, "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+		// Its workers all have its own CPUs, unless it was given --numa-binding.
+		id.Unbound = boundLikeParent()
 	case r.has("OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_RANK"):
 		id = r.identity(OpenMPI, "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE")
 		id.Job = getenv("PMIX_NAMESPACE") + getenv("OMPI_MCA_orte_hnp_uri")
@@ -68,14 +78,26 @@ func Identify(getenv func(string) string) (Identity, error) {
 	case r.has("MPI_LOCALRANKID"):
 		id = r.identity(Hydra, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS")
 		id.Job = peerOf(getenv("PMI_FD"))
-	case r.has("MV2_COMM_WORLD_LOCAL_RANK"):
-		id = r.identity(MpirunRSH, "MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_RANK", "MV2_COMM_WORLD_LOCAL_SIZE")
+	case r.has(mvapich3LocalRank, "MV2_COMM_WORLD_LOCAL_RANK"):
+		world := "MV2_COMM_WORLD_"
+		if r.has(mvapich3LocalRank) {
+			world = "MVP_COMM_WORLD_"
+		}
+		id = r.identity(MpirunRSH, world+"RANK", world+"SIZE", world+"LOCAL_RANK", world+"LOCAL_SIZE")
 		id.Job = getenv("MPIRUN_ID")
+	case r.has("FLUX_TASK_LOCAL_ID"):
+		id = Identity{Launcher: Flux, Rank: r.number("FLUX_TASK_RANK"), Size: r.number("FLUX_JOB_SIZE"), Local: r.number("FLUX_TASK_LOCAL_ID"), Job: getenv("FLUX_JOB_ID")}
+		// Flux does not say how many tasks a node has, so they are taken to be spread evenly.
+		nodes := max(1, r.number("FLUX_JOB_NNODES"))
+		id.LocalSize = max((id.Size+nodes-1)/nodes, id.Local+1)
+	case r.has("PALS_LOCAL_RANKID"):
+		id = r.identity(PALS, "PALS_RANKID", "PMI_SIZE", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE")
+		id.Job = getenv("PALS_APID")
 	case r.has("SLURM_STEP_TASKS_PER_NODE"):
 		id = r.slurmIdentity()
 	case r.has("PMIX_RANK", "PMI_RANK", "LOCAL_RANK"):
 		id.Local = max(r.number("PMIX_RANK"), r.number("PMI_RANK"), r.number("LOCAL_RANK"))
-		return id, fault.Unsatisfiable.Errorf("this launcher does not say how many ranks share the node; start the job with mpirun, mpiexec or srun")
+		return id, fault.Unsatisfiable.Errorf("this launcher does not say how many ranks share the node; start the job with mpirun, mpiexec, srun, flux run or torchrun")
 	}
 	return r.checked(id)
 }

@@ -31,6 +31,20 @@ func TestIdentify(t *testing.T) {
 			srunTask + "PMI_RANK=3 PMI_SIZE=4 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2",
 			Identity{Launcher: Hydra, Rank: 3, Size: 4, Local: 1, LocalSize: 2},
 		},
+		"torchrun under srun": {
+			srunTask + "TORCHELASTIC_RUN_ID=none RANK=10 WORLD_SIZE=16 LOCAL_RANK=2 LOCAL_WORLD_SIZE=8",
+			Identity{Launcher: Torchrun, Rank: 10, Size: 16, Local: 2, LocalSize: 8, Unbound: boundLikeParent()},
+		},
+		"srun with a script's LOCAL_RANK": {srunTask + "LOCAL_RANK=0", Identity{Launcher: Srun, Rank: 7, Size: 9, Local: 1, LocalSize: 3}},
+		"Flux under srun": {
+			srunTask + "PMI_RANK=5 FLUX_TASK_RANK=5 FLUX_JOB_SIZE=8 FLUX_JOB_NNODES=2 FLUX_TASK_LOCAL_ID=1",
+			Identity{Launcher: Flux, Rank: 5, Size: 8, Local: 1, LocalSize: 4},
+		},
+		"PALS": {"PMIX_RANK=5 PALS_RANKID=5 PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=4", Identity{Launcher: PALS, Rank: 5, Local: 1, LocalSize: 4}},
+		"MVAPICH 3": {
+			"MVP_COMM_WORLD_RANK=5 MVP_COMM_WORLD_SIZE=8 MVP_COMM_WORLD_LOCAL_RANK=1 MVP_COMM_WORLD_LOCAL_SIZE=4",
+			Identity{Launcher: MpirunRSH, Rank: 5, Size: 8, Local: 1, LocalSize: 4},
+		},
 		"srun with PMI": {srunTask + "PMI_RANK=7", Identity{Launcher: Srun, Rank: 7, Size: 9, Local: 1, LocalSize: 3}},
 		"srun with masks": {
 			srunTask + "SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x3,0x10000000000000000",

@@ -10,9 +10,17 @@ import (
 )
 
 // Affinity returns the CPUs that the calling thread may run on.
-func Affinity() (cpuset.Set, error) {
+func Affinity() (cpuset.Set, error) { return affinityOf(0) }
+
+func boundLikeParent() bool {
+	own, errOwn := Affinity()
+	parents, err := affinityOf(os.Getppid())
+	return errOwn == nil && err == nil && own.Equal(parents)
+}
+
+func affinityOf(pid int) (cpuset.Set, error) {
 	mask := unix.NewCPUSet(cpuset.MaxCPUs)
-	if err := unix.SchedGetaffinityDynamic(0, mask); err != nil {
+	if err := unix.SchedGetaffinityDynamic(pid, mask); err != nil {
 		return cpuset.Set{}, os.NewSyscallError("sched_getaffinity", err)
 	}
 	var cpus []int

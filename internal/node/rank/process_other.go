@@ -14,4 +14,6 @@ func Affinity() (cpuset.Set, error) { return cpuset.Set{}, nil }
 // Bind fails: only Linux binds.
 func Bind(cpuset.Set) error { return errors.ErrUnsupported }
 
+func boundLikeParent() bool { return false }
+
 func peerOf(string) string { return "" }

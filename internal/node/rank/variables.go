@@ -65,16 +65,34 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 	if spare != nil || len(d.Plan.Fabrics) > 1 && r.hasOtherHosts() {
 		// Another host may have its home ports on another plane, so a library that drives one device keeps its own choice.
 		variables = replace(variables, launch.Allowing(r.Settings, r.Node, append(inPlan, spare...)), func(stack launch.Stack) bool {
-			return slices.Contains(launch.Stacks(), stack) && !stripes(stack) && stack != launch.NCCL
+			return slices.Contains(launch.Stacks(), stack) && !stripes(stack) && stack != launch.NCCL && stack != launch.OpenMP
 		})
 	}
 	if r.Unasked {
-		// GPUs are the scheduler's to give, and NCCL is not narrowed to the rank's own ports.
-		variables = replace(variables, r.usablePortVariables(Spread), func(stack launch.Stack) bool {
-			return slices.Contains([]launch.Stack{launch.NCCL, launch.CUDA, launch.ROCm, launch.LevelZero}, stack)
+		// NCCL is not narrowed to the rank's own ports.
+		variables = replace(variables, r.usablePortVariables(Spread), func(stack launch.Stack) bool { return stack == launch.NCCL })
+	}
+	if r.gpus.own != nil {
+		// The scheduler has chosen the rank's GPUs, or the program will.
+		variables = replace(variables, nil, func(stack launch.Stack) bool {
+			return stack == launch.CUDA || stack == launch.ROCm || stack == launch.LevelZero
 		})
 	}
-	return variables, nil
+	return r.fitThreads(d, variables), nil
+}
+
+// fitThreads corrects OpenMP's variables for what the plan cannot know.
+func (r *Request) fitThreads(d *Decision, variables []launch.Variable) []launch.Variable {
+	if d.Incomplete && slices.Contains(r.Settings.Also, launch.OpenMP) {
+		// If all ranks are bound as widely as this one, so many of them share each core.
+		cores := len(r.Node.Cores)
+		sharers := (r.LocalSize*r.Node.CoresIn(r.CPUs) + cores - 1) / cores
+		variables = replace(variables, launch.OpenMPVariables(r.Node, r.CPUs, sharers, false), func(stack launch.Stack) bool { return stack == launch.OpenMP })
+	}
+	// Places pin the main thread to one core, which PyTorch's data loaders would then inherit.
+	return slices.DeleteFunc(variables, func(v launch.Variable) bool {
+		return r.Launcher == Torchrun && v.Stack == launch.OpenMP && v.Name != launch.OpenMPThreads
+	})
 }
 
 // mayNeed reports whether a port that the plan left out could be the only way to another host.

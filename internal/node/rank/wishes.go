@@ -51,11 +51,13 @@ func (w *Wishes) Read(getenv func(string) string, launcher Launcher) (first erro
 	case launcher == OpenMPI:
 		// Open MPI 5 tells its ranks its version. Without one the library stays unknown.
 		*library, _ = launch.ParseLibrary("openmpi-" + getenv("OMPI_VERSION"))
+	case launcher == MpirunRSH && getenv(mvapich3LocalRank) != "":
+		*library = launch.Library{Family: launch.MVAPICH, Version: []int{3}}
 	case launcher == MpirunRSH:
 		library.Family = launch.MVAPICH
 	case getenv("I_MPI_ROOT") != "":
 		library.Family = launch.IntelMPI
-	case launcher == Hydra:
+	case launcher == Hydra, launcher == PALS:
 		library.Family = launch.MPICH
 	}
 	return first

@@ -3,6 +3,8 @@ package slurm
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -60,9 +62,20 @@ JobId=9 ArrayJobId=7 ArrayTaskId=3 JobName=other
 `
 
 func TestSlurmsCPUNumbersAreNotLinuxs(t *testing.T) {
-	ids := parseCPUIDs(scontrolOutput, 7)
-	if got := fmt.Sprint(linuxCPUs(threaded(), ids["n1"]), " ", linuxCPUs(threaded(), ids["n2"]), " ", len(ids)); got != "1-2,5-6 0,3-4,7 3" {
+	ids := parseGiven(scontrolOutput, 7)
+	if got := fmt.Sprint(linuxCPUs(threaded(), ids["n1"].cpuIDs), " ", linuxCPUs(threaded(), ids["n2"].cpuIDs), " ", len(ids)); got != "1-2,5-6 0,3-4,7 3" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestGPUIndexes(t *testing.T) {
+	for field, want := range map[string]string{
+		"GRES=gpu:2(IDX:2-3)": "2-3", "GRES=nic:1(IDX:7),gpu:a100:2(IDX:0,3),gpu:v100:1(IDX:5)": "0,3,5",
+		"GRES_IDX=gpu(IDX:1)": "1", "GRES=gpu:2(CNT:2)": "", "GRES=gpumem:1(IDX:0)": "", "GRES=gpu:0(IDX:N/A)": "",
+	} {
+		if got := parseGPUIndexes(field).String(); got != want {
+			t.Errorf("%s: got %q, want %q", field, got, want)
+		}
 	}
 }
 
@@ -100,10 +113,29 @@ func FuzzAllocation(f *testing.F) {
 		if err == nil && hosts != "" && len(a.Hosts) == 0 {
 			t.Error("an allocation without hosts")
 		}
-		for _, ids := range parseCPUIDs(shown, 7) {
-			if node := threaded(); !node.CPUs().Covers(linuxCPUs(node, ids)) {
-				t.Errorf("%s is off the node", ids)
+		for _, ids := range parseGiven(shown, 7) {
+			if node := threaded(); !node.CPUs().Covers(linuxCPUs(node, ids.cpuIDs)) {
+				t.Errorf("%s is off the node", ids.cpuIDs)
 			}
 		}
 	})
+}
+
+func TestEachHostGetsTheGPUsThatSlurmShows(t *testing.T) {
+	const job = "JobId=7\n Nodes=n1 CPU_IDs=0 GRES=gpu:2(IDX:0-1)\n Nodes=n2 CPU_IDs=0 GRES=gpu:2(IDX:4,6)\n"
+	for config, want := range map[string]string{
+		"TaskPlugin = task/cgroup,task/affinity\nConstrainDevices = yes": "{4,6 true}",
+		"TaskPlugin = task/affinity\nConstrainDevices = yes":             "{4,6 false}",
+		"TaskPlugin = task/cgroup\nConstrainDevices = no":                "{4,6 false}",
+	} {
+		dir := t.TempDir()
+		script := fmt.Sprintf("#!/bin/sh\nif [ $2 = config ]; then echo '%s'; else echo '%s'; fi\n", config, job)
+		testenv.Must(t, os.WriteFile(filepath.Join(dir, "scontrol"), []byte(script), 0o755))
+		t.Setenv("PATH", dir)
+		a := &Allocation{Job: 7, Hosts: []mapping.Host{{Name: "n1"}, {Name: "n2"}}}
+		testenv.Must(t, a.ConfineGPUs(t.Context(), a.Hosts, []*topology.Node{threaded(), threaded()}, mapping.GivenGPUs{Numbers: cpuset.Of(0, 1)}))
+		if got := fmt.Sprint(a.Hosts[1].GPUs); got != want {
+			t.Errorf("%q: got %s, want %s", config, got, want)
+		}
+	}
 }

@@ -18,48 +18,65 @@ import (
 // Confine sets the CPUs of each host that the job has only a part of, and
 // reports whether there is one. Only then does it ask Slurm. nodes[i] is the hardware of hosts[i].
 func (a *Allocation) Confine(ctx context.Context, hosts []mapping.Host, nodes []*topology.Node) (partial bool, err error) {
-	var ids map[string]cpuset.Set
-	var slurmNames topology.HostIndex[string]
-	for name := range a.CPUs {
-		slurmNames.Add(name, name)
-	}
-	for i, host := range hosts {
-		if found := slurmNames.Find(host.Name); len(found) == 1 {
-			host.Name = found[0]
-		}
-		if count, allocated := a.CPUs[host.Name]; !allocated || count >= nodes[i].CPUs().Len() {
+	var given map[string]givenOnHost
+	for i, name := range a.slurmNames(hosts) {
+		if count, allocated := a.CPUs[name]; !allocated || count >= nodes[i].CPUs().Len() {
 			continue
 		}
-		if ids == nil {
-			if ids, err = a.askCPUIDs(ctx); err != nil {
+		if given == nil {
+			if given, err = a.askGiven(ctx); err != nil {
 				return true, err
 			}
 		}
-		if hosts[i].CPUs = linuxCPUs(nodes[i], ids[host.Name]); hosts[i].CPUs.IsEmpty() {
-			return true, fault.NotFound.Errorf("scontrol shows no CPUs of job %d on %s", a.Job, host.Name)
+		if hosts[i].CPUs = linuxCPUs(nodes[i], given[name].cpuIDs); hosts[i].CPUs.IsEmpty() {
+			return true, fault.NotFound.Errorf("scontrol shows no CPUs of job %d on %s", a.Job, name)
 		}
 		partial = partial || !hosts[i].CPUs.Covers(nodes[i].CPUs())
 	}
 	return partial, nil
 }
 
-func (a *Allocation) askCPUIDs(ctx context.Context) (map[string]cpuset.Set, error) {
+// slurmNames returns what Slurm calls each host, which may be with a domain or without. One outside the job keeps its name.
+func (a *Allocation) slurmNames(hosts []mapping.Host) []string {
+	var index topology.HostIndex[string]
+	for _, host := range a.Hosts {
+		index.Add(host.Name, host.Name)
+	}
+	names := make([]string, len(hosts))
+	for i, host := range hosts {
+		names[i] = host.Name
+		if found := index.Find(host.Name); len(found) == 1 {
+			names[i] = found[0]
+		}
+	}
+	return names
+}
+
+// givenOnHost is the CPUs and GPUs that a job has on one host, in Slurm's numbers.
+type givenOnHost struct{ cpuIDs, gpus cpuset.Set }
+
+func (a *Allocation) askGiven(ctx context.Context) (map[string]givenOnHost, error) {
 	if a.Job == 0 {
 		return nil, fault.BadInput.Errorf("SLURM_JOB_ID names no job")
 	}
-	out, err := program.Run(ctx, "", "scontrol", "--details", "show", "job", strconv.FormatUint(uint64(a.Job), 10))
+	shown, err := scontrol(ctx, "--details", "show", "job", strconv.FormatUint(uint64(a.Job), 10))
+	return parseGiven(shown, a.Job), err
+}
+
+func scontrol(ctx context.Context, args ...string) (string, error) {
+	out, err := program.Run(ctx, "", "scontrol", args...)
 	if out.Stderr != "" && err != nil {
 		err = fmt.Errorf("%w: %.200s", err, strings.Join(strings.Fields(out.Stderr), " "))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("scontrol: %w", err)
+		return "", fmt.Errorf("scontrol: %w", err)
 	}
-	return parseCPUIDs(out.Stdout, a.Job), nil
+	return out.Stdout, nil
 }
 
-// parseCPUIDs reads the lines like "Nodes=a,b CPU_IDs=0-1" of one job. For an array or a heterogeneous job, scontrol shows others too.
-func parseCPUIDs(text string, job registry.JobID) map[string]cpuset.Set {
-	ids := map[string]cpuset.Set{}
+// parseGiven reads the lines like "Nodes=a,b CPU_IDs=0-1 Mem=0 GRES=gpu:2(IDX:2-3)" of one job. For an array or a heterogeneous job, scontrol shows others too.
+func parseGiven(text string, job registry.JobID) map[string]givenOnHost {
+	given := map[string]givenOnHost{}
 	ours := true
 	for line := range strings.Lines(text) {
 		fields := append(strings.Fields(line), "", "")
@@ -75,11 +92,12 @@ func parseCPUIDs(text string, job registry.JobID) map[string]cpuset.Set {
 		// A host that cannot be read is missed by the caller.
 		hosts, _ := hostlist.Expand(list)
 		cpus, _ := cpuset.Parse(numbers)
+		gpus := parseGPUIndexes(line)
 		for _, host := range hosts {
-			ids[host] = cpus
+			given[host] = givenOnHost{cpus, gpus}
 		}
 	}
-	return ids
+	return given
 }
 
 // linuxCPUs translates Slurm's CPU_IDs, which count the threads of each core in

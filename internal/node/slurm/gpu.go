@@ -1,34 +1,58 @@
 package slurm
 
 import (
-	"cmp"
-	"path/filepath"
-	"strconv"
-	"strings"
+	"context"
+	"regexp"
 
+	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// gpuOf returns the position in node.GPUs of the task's one GPU, or nothing. unclear is set when
-// it has several, or one that cannot be located. Slurm counts a node's GPUs in PCI order.
-func (t Task) gpuOf(node *topology.Node) (positions []int, unclear bool) {
-	visible := cmp.Or(t.Getenv("CUDA_VISIBLE_DEVICES"), t.Getenv("ROCR_VISIBLE_DEVICES"), t.Getenv("ZE_AFFINITY_MASK"))
-	// The runtimes' numbers start at 0 again inside a cgroup, and Slurm's own do not.
-	list := cmp.Or(t.Getenv("SLURM_STEP_GPUS"), visible)
-	if list == "" || list == "NoDevFiles" || list == "-1" || len(node.GPUs) == 0 {
-		return nil, false
+// ConfineGPUs sets the GPUs that the job has on each host. here is what the variables say of this host's; see rank.GivenGPUs.
+// It asks Slurm unless those settle it, as they do for a job on one host. nodes[i] is the hardware of hosts[i].
+func (a *Allocation) ConfineGPUs(ctx context.Context, hosts []mapping.Host, nodes []*topology.Node, here mapping.GivenGPUs) error {
+	names := a.slurmNames(hosts)
+	if len(a.Hosts) == 1 && len(hosts) == 1 && names[0] == a.Hosts[0].Name && !here.Numbers.IsEmpty() {
+		hosts[0].GPUs = here
+		return nil
 	}
-	gpus := node.ComputeGPUs()
-	number, err := strconv.Atoi(list)
-	if err != nil || strings.Contains(visible, ",") || number < 0 || number >= len(gpus) || strings.HasPrefix(visible, "MIG-") || hasMIG(t.Root) {
-		return nil, true
+	given, err := a.askGiven(ctx)
+	if err != nil && (here.Numbers.IsEmpty() || here.Numbers.Len() == len(nodes[0].ComputeGPUs())) {
+		// Nothing says that the job lacks any.
+		return nil
 	}
-	return []int{gpus[number]}, false
+	renumbered := here.Renumbered
+	// GPUs 0 to 3 have those numbers with a cgroup or without, so they do not show whether there is one.
+	known := renumbered || !here.Numbers.Equal(firstNumbers(here.Numbers.Len()))
+	for i := 0; i < len(hosts) && err == nil; i++ {
+		gpus := given[names[i]].gpus
+		if !known && !gpus.Equal(firstNumbers(gpus.Len())) {
+			known = true
+			renumbered, err = hidesDevices(ctx)
+		}
+		hosts[i].GPUs = mapping.GivenGPUs{Numbers: gpus, Renumbered: renumbered}
+	}
+	if err != nil {
+		return fault.Unsatisfiable.Errorf("cannot tell which GPUs the job has on each host (%v); start it with 'srun railyard exec --gpus-per-rank N'", err)
+	}
+	return nil
 }
 
-// hasMIG reports whether any GPU is divided into slices. Slurm numbers each slice
-// like a GPU, which shifts the numbers of the whole GPUs after it too.
-func hasMIG(root string) bool {
-	slices, _ := filepath.Glob(filepath.Join(root, "proc/driver/nvidia/capabilities/gpu*/mig/gi*"))
-	return len(slices) > 0
+func firstNumbers(count int) cpuset.Set { return cpuset.Range(0, count).Without(cpuset.Of(count)) }
+
+// hidesDevices reports whether a cgroup keeps each job to its own GPUs, by Slurm's own test.
+func hidesDevices(ctx context.Context) (bool, error) {
+	config, err := scontrol(ctx, "show", "config")
+	return regexp.MustCompile(`(?m)^TaskPlugin +=.*cgroup`).MatchString(config) && regexp.MustCompile(`(?mi)^ConstrainDevices += yes`).MatchString(config), err
+}
+
+// parseGPUIndexes reads a field like GRES=gpu:a100:2(IDX:0,3),nic:1(IDX:1).
+func parseGPUIndexes(field string) (gpus cpuset.Set) {
+	for _, match := range regexp.MustCompile(`[=,]gpu(?::[^(,]*)?\(IDX:([0-9,-]+)\)`).FindAllStringSubmatch(field, -1) {
+		some, _ := cpuset.Parse(match[1]) // a list that cannot be read gives none
+		gpus = cpuset.Union(gpus, some)
+	}
+	return gpus
 }

@@ -42,6 +42,7 @@ func (t Task) Exec(ctx context.Context, r rank.Request) (rank.Decision, error) {
 	id, _ := jobOf(t.Getenv) // without a lease, it just knows less
 	job := t.leaseOf(id)
 	job.inform(&r)
+	r.Root = t.Root
 	step, err := t.step()
 	if r.Launcher != rank.Srun || err != nil || step == batchStep {
 		return rank.Decide(ctx, r)
@@ -76,9 +77,7 @@ func (t Task) decide(ctx context.Context, job jobDir, step string, r rank.Reques
 			d = rank.Decline(r, decline)
 			return d
 		}
-		if r.Load = load; r.Options.GPUsPerRank == 0 {
-			r.GPUs, r.UnclearGPUs = t.gpuOf(r.Node)
-		}
+		r.Load = load
 		d, err = rank.Decide(ctx, r)
 		return d
 	})
@@ -127,7 +126,7 @@ func (t TaskProlog) Run(ctx context.Context) (string, error) {
 	inherited := Inherited(t.Getenv)
 	t.Getenv = inherited.Undo(t.Getenv)
 	job := t.leaseOf(id)
-	r := rank.Request{Host: t.Host, CPUs: t.CPUs, Configured: rank.Configured(t.Getenv, t.Root), Unasked: true, LedgerDir: t.LedgerDir}
+	r := rank.Request{Host: t.Host, Root: t.Root, CPUs: t.CPUs, Configured: rank.Configured(t.Getenv, t.Root), Unasked: true, LedgerDir: t.LedgerDir}
 	step, err := t.identify(&r)
 	errWishes := r.Read(t.Getenv, rank.Srun)
 	if err == nil && !r.Off {
