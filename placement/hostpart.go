@@ -48,7 +48,7 @@ func SolveHost(ctx context.Context, part HostPart, options Options) (*Plan, erro
 		Hosts:  []mapping.Placement{{Host: part.Host, Ranks: mapping.Ranks{{Count: ranks, Stride: 1}}}},
 	}
 	if part.OwnCores {
-		mapped.Spec.BindTo.Object, mapped.Shapes[0].CPUs = mapping.GPU, part.Bindings[0]
+		mapped.Shapes[0].CPUs = part.Bindings[0]
 	}
 	return solve(ctx, mapped, options, part)
 }

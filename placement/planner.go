@@ -44,7 +44,7 @@ func Solve(ctx context.Context, job Job, nodes []*topology.Node) (*Plan, error) 
 	if err != nil {
 		return nil, err
 	}
-	return SolveMapped(ctx, mapped, options)
+	return solve(ctx, mapped, options, HostPart{OwnCores: mapped.Spec.BindTo.Object == mapping.GPU})
 }
 
 // SolveMapped plans ranks that are already placed, such as by a scheduler.
@@ -60,7 +60,7 @@ type jobPlanner struct {
 	hostsChooseAlone bool
 }
 
-// solve plans a mapped job. part is zero unless the job is one host's part of a larger one.
+// solve plans a mapped job. Of part, only OwnCores is set unless the job is one host's part of a larger one.
 func solve(ctx context.Context, mapped *mapping.Result, options Options, part HostPart) (*Plan, error) {
 	options, err := options.withDefaults()
 	if err != nil {
@@ -88,7 +88,7 @@ func solve(ctx context.Context, mapped *mapping.Result, options Options, part Ho
 				return nil, err
 			}
 		}
-		if gpus != nil && mapped.Spec.BindTo.Object == mapping.GPU {
+		if gpus != nil && part.OwnCores {
 			shape = withOwnCores(shape, gpus)
 		}
 		if hosts[i] = newHostProblem(hg, shape, gpus, options); !hg.speeds.known {
