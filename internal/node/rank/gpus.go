@@ -22,7 +22,7 @@ type gpuList struct {
 // readGPUs returns false if it cannot tell which GPUs the process has. Slurm and NVIDIA's containers name them by
 // the host's numbers, whereas the runtimes count only those that a cgroup leaves: GPUs 4 to 7 are then 0 to 3.
 // permitted is what permittedGPUs returned, on a host of so many GPUs.
-func readGPUs(getenv func(string) string, permitted []string, gpus int) (list gpuList, clear bool) {
+func readGPUs(getenv func(string) string, permitted []string, gpus int) (list gpuList, located bool) {
 	// Slurm sets all the runtimes' lists alike, and a user then shortens the one that matters.
 	var visible []string
 	for _, name := range []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"} {
@@ -96,8 +96,8 @@ func gpuNumbers(items []string) (numbers []int) {
 
 // GivenGPUs returns the GPUs of this host that the variables leave to a job that starts from here. The zero value means that they name none.
 func GivenGPUs(getenv func(string) string) mapping.GivenGPUs {
-	list, clear := readGPUs(getenv, nil, 0)
-	if !clear || list.shown == nil {
+	list, located := readGPUs(getenv, nil, 0)
+	if !located || list.shown == nil {
 		return mapping.GivenGPUs{}
 	}
 	if slices.Equal(list.onHost, list.shown) {
@@ -141,10 +141,10 @@ func (r *Request) findGPUs() rankGPUs {
 	if len(r.Node.GPUs) == 0 {
 		return rankGPUs{}
 	}
-	list, clear := readGPUs(r.Configured, permittedGPUs(r.Root, r.Node), len(r.Node.ComputeGPUs()))
+	list, located := readGPUs(r.Configured, permittedGPUs(r.Root, r.Node), len(r.Node.ComputeGPUs()))
 	seen, each, limited := list.positions(r.Node), r.Options.GPUsPerRank, list.onHost != nil
 	switch {
-	case !clear || seen == nil || limited && hasMIG(r.Root):
+	case !located || seen == nil || limited && hasMIG(r.Root):
 		r.Options.GPUsPerRank = 0
 		return rankGPUs{unsettled: true}
 	case r.Launcher == Torchrun:

@@ -110,7 +110,7 @@ func TestThreads(t *testing.T) {
 func FuzzGivenGPUs(f *testing.F) {
 	f.Add(inCgroup)
 	f.Fuzz(func(t *testing.T, variables string) {
-		if list, clear := readGPUs(environment(variables), nil, 0); clear && list.shown != nil && GivenGPUs(environment(variables)).Numbers.Len() < len(list.shown) {
+		if list, located := readGPUs(environment(variables), nil, 0); located && list.shown != nil && GivenGPUs(environment(variables)).Numbers.Len() < len(list.shown) {
 			t.Errorf("%v shows more GPUs than were given", list)
 		}
 	})
