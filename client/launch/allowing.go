@@ -11,7 +11,7 @@ import (
 // ports. Each library goes on choosing among these as it would, whatever their networks.
 //
 // A library that takes no list, such as libfabric's verbs provider, is left alone if there
-// is no active port to keep it off. Otherwise it gets the first of the ports that it can drive.
+// is no active port to keep it off. Otherwise it gets the first fast port that it can drive.
 func Allowing(settings Settings, node *topology.Node, ports []topology.PortRef) []Variable {
 	var variables []Variable
 	for _, row := range networkStacks() {
@@ -20,12 +20,18 @@ func Allowing(settings Settings, node *topology.Node, ports []topology.PortRef) 
 			continue
 		}
 		barred := lists.Where(node.Ports(), func(port topology.PortRef) bool { return row.drives(port) && port.Alive() && !among(ports, port) })
-		switch d := keptTo(settings, node, driven, barred); {
+		d := keptTo(settings, node, driven, barred)
+		// As in a plan, a far slower port is no home and is not for NCCL.
+		d.homes = lists.Where(driven, func(port topology.PortRef) bool {
+			return !slices.ContainsFunc(driven, func(other topology.PortRef) bool { return port.Rate.FarSlowerThan(other.Rate) })
+		})
+		d.nodePorts = d.homes
+		switch {
 		case !row.applies(d):
 		case row.allow != nil:
 			variables = append(variables, row.mark(row.allow(d))...)
 		case len(driven) == 1 || len(barred) > 0:
-			d.ports = driven[:1]
+			d.ports = d.homes[:1]
 			variables = append(variables, row.mark(row.variables(d))...)
 		}
 	}

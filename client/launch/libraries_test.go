@@ -127,6 +127,8 @@ func TestAllowing(t *testing.T) {
 	four := func() *topology.Node { return node(topology.InfiniBand, "mlx5_%d", 2) }
 	unfit := four()
 	unfit.Ports()[0].Unfit = topology.ManagementOnly
+	slowFirst := drained(withGPUs(four(), topology.AMD), 3)
+	slowFirst.Ports()[0].Rate, slowFirst.Ports()[1].Rate, slowFirst.Ports()[2].Rate = 25, 400, 400
 	const all, three = "mlx5_0:1,mlx5_1:1,mlx5_2:1,mlx5_3:1", "mlx5_1:1,mlx5_2:1,mlx5_3:1"
 	for name, c := range map[string]struct {
 		node      *topology.Node
@@ -140,6 +142,7 @@ func TestAllowing(t *testing.T) {
 			drained(withGPUs(four(), topology.NVIDIA), 0), "openmpi", "btl_openib_if_include=" + three + " UCX_NET_DEVICES=" + three +
 				" UCC_TL_MLX5_NET_DEVICES=mlx5_1:1 UCC_TL_SHARP_DEVICES=mlx5_1:1 NCCL_IB_HCA==" + three + " NVSHMEM_HCA_LIST=" + three,
 		},
+		"a far slower port": {slowFirst, "mpich", "UCX_NET_DEVICES=mlx5_0:1,mlx5_1:1,mlx5_2:1 FI_VERBS_DEVICE_NAME=mlx5_1 NCCL_IB_HCA==mlx5_1:1,mlx5_2:1"},
 		"whole Omni-Path":   {node(topology.OmniPath, "hfi1_%d", 2), "openmpi", ""},
 		"drained Omni-Path": {drained(node(topology.OmniPath, "hfi1_%d", 2), 0), "openmpi", "FI_OPX_HFI_SELECT=1 HFI_UNIT=1 HFI_PORT=1"},
 		"EFA":               {drained(node(topology.EFA, "efa_%d", 2), 1), "openmpi", "FI_EFA_IFACE=efa_0,efa_2,efa_3"},
