@@ -14,6 +14,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
@@ -23,7 +24,7 @@ import (
 // allocationTimeout is how long a job, whose time is paid for, waits for a server that it can do without.
 const allocationTimeout = 10 * time.Second
 
-// planInAllocation takes from Slurm what the flags leave open. With no source
+// planInAllocation takes from the scheduler what the flags leave open. With no source
 // named it uses the hooks' settings, and goes on without a server that fails it.
 func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allocation *slurm.Allocation) (*placement.Plan, error) {
 	source := &p.source
@@ -77,6 +78,7 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 		job.Hosts = allocation.Hosts
 	}
 	job.Hosts = slices.Clone(job.Hosts)
+	p.job.limitSlots(job)
 	planner, err := p.source.open(cmd)
 	if err != nil {
 		return nil, err
@@ -108,7 +110,8 @@ func withUnknownCPUs(cmd *cobra.Command, spec mapping.Spec, why error) (mapping.
 	switch {
 	case !spec.CPUSet.IsEmpty() || spec.Rankfile != nil || spec.BindTo.Object == mapping.None:
 	case spec.BindTo.Object != mapping.Default || spec.MapBy.CoresPerRank > 0:
-		return spec, fault.Unsatisfiable.Errorf("cannot bind ranks, as it is unknown which CPUs the job has (%v); name them with --cpu-set, or use --bind-to none", why)
+		return spec, dialect.Conflict{Err: fault.Unsatisfiable.Errorf(
+			"cannot bind ranks, as it is unknown which CPUs the job has (%v); name them with --cpu-set, or use --bind-to none", why)}
 	default:
 		spec.BindTo.Object = mapping.None
 		cmdline.Tell(cmd, "warning: the ranks are left unbound, as it is unknown which CPUs the job has (%v)", why)

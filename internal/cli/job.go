@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,6 +26,8 @@ type jobFlags struct {
 	spec          mapping.Spec
 	oversubscribe bool
 	rankfile      string
+	// npernode is Open MPI's count of ranks on each host, and ppn is hydra's.
+	npernode, ppn int
 }
 
 // optionFlags steer the choice of ports, for ranks however they were placed.
@@ -37,6 +40,8 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	flags.StringArrayVarP(&j.hosts, "hosts", "H", nil, "the `HOSTS`, with optional slots, such as n[1-4],m7:16 (default this host)")
 	flags.Var(parsed(&j.hostfile, "FILE", notEmpty), "hostfile", "read the hosts from this file")
 	flags.VarP(parsed(&j.spec.Ranks, "N", parseRanks), "np", "n", "number of ranks (default as many as the mapping holds)")
+	flags.VarP(parsed(&j.npernode, "N", atLeast(1)), "npernode", "N", "ranks on each host, bound as by Open MPI")
+	flags.Var(parsed(&j.ppn, "N", atLeast(1)), "ppn", "ranks on each host, unbound unless a mapping or binding is given, as under hydra")
 	flags.Var(parsed(&j.spec.MapBy, "OBJECT", j.parseMapBy), "map-by",
 		"as for mpirun: slot, node, socket, numa, l3cache, core, hwthread, ppr:N:OBJECT, with :PE=n; also rail, gpu and rankfile:file=FILE")
 	flags.Var(parsed(&j.spec.BindTo, "OBJECT", mapping.ParseBindTo), "bind-to", "as for mpirun: socket, numa, l3cache, core, hwthread or none")
@@ -45,6 +50,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 	flags.Var(parsed(&j.spec.CPUSet, "CPUS", parseCPUSet), "cpu-set", "use only these CPUs on each host, such as 0-11,24-35")
 	cmdline.EitherOr(cmd, "hosts", "hostfile")
 	cmdline.EitherOr(cmd, "map-by", "from-rankfile")
+	cmdline.EitherOr(cmd, "npernode", "ppn")
 	j.optionFlags.add(cmd)
 }
 
@@ -136,10 +142,28 @@ func parsePortsPerRank(text string) (int, error) {
 	return n, nil
 }
 
+// limitSlots applies --ppn, and --npernode beside a mapping of another kind, once the hosts are known.
+func (j *jobFlags) limitSlots(job placement.Job) {
+	slots := j.ppn
+	if j.spec.MapBy.Object != mapping.Default || job.UsesGPUs() {
+		slots = max(slots, j.npernode)
+	}
+	for i := range job.Hosts {
+		job.Hosts[i].Slots = cmp.Or(slots, job.Hosts[i].Slots)
+	}
+}
+
 // read returns the job that the flags describe. Its Hosts are empty when the flags name none.
 func (j *jobFlags) read() (job placement.Job, err error) {
 	job = placement.Job{Mapping: j.spec, Options: j.options}
 	job.Mapping.MapBy.Oversubscribe = job.Mapping.MapBy.Oversubscribe || j.oversubscribe
+	switch by := &job.Mapping.MapBy; {
+	case by.Object != mapping.Default || job.UsesGPUs():
+	case j.npernode > 0:
+		by.Object, by.PerObject = mapping.Node, j.npernode
+	case j.ppn > 0 && by.CoresPerRank == 0 && job.Mapping.BindTo.Object == mapping.Default:
+		job.Mapping.BindTo.Object = mapping.None
+	}
 	switch {
 	case slices.Contains(j.hosts, ""):
 		err = fault.Invalid.Errorf("--hosts is empty; name the hosts, such as n[1-4]")

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
+	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -37,7 +39,7 @@ func (l *launchFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.Var(repeated(&l.programs, "'N PROGRAM ARGS'", parseProgram), "program",
 		"give the next N ranks to this program; repeat it for each, and one after -- takes the rest")
-	flags.Var(repeated(&l.options, "'OPTIONS'", launch.Split), "launcher-args", "pass these to the launcher, such as '--mca coll ^hcoll -x PATH'")
+	flags.Var(repeated(&l.options, "'OPTIONS'", launch.Split), "launcher-args", "pass these to the launcher; mpirun's own, such as -x and --mca, need no such flag")
 	flags.Var(parsed(&l.rankfile, "FILE", notEmpty), "rankfile", "write a rankfile here, and bind through it in place of taskset")
 }
 
@@ -73,25 +75,58 @@ func (l *launchFlags) job(cmd *cobra.Command, p *planFlags, args []string) (laun
 		programs = append(programs, launch.Program{Args: args})
 	}
 	for _, program := range programs {
-		program.Args[0] = findProgram(program.Args[0])
+		program.Args[0] = l.locate(program.Args[0])
 	}
 	p.toStart = true
 	plan, err := p.plan(cmd)
 	return launch.Job{Plan: plan, Settings: l.settings, Programs: programs, Options: l.options, Rankfile: l.rankfile}, err
 }
 
+// locate is findProgram under mpirun's --path and -wdir.
+func (l *launchFlags) locate(name string) string {
+	for _, folder := range filepath.SplitList(l.valueOf("path gpath")) {
+		if path, err := filepath.Abs(filepath.Join(folder, name)); err == nil && holdsBare(folder, name) {
+			return path
+		}
+	}
+	return findProgramIn(l.valueOf("wdir wd gwdir"), name)
+}
+
 // findProgram looks for a bare name in the working directory when PATH lacks it, as mpirun does and env does not.
-func findProgram(name string) string {
+func findProgram(name string) string { return findProgramIn("", name) }
+
+func findProgramIn(workingDirectory, name string) string {
+	if holdsBare(workingDirectory, name) {
+		if _, err := exec.LookPath(name); err != nil {
+			return "./" + name
+		}
+	}
+	return name
+}
+
+func holdsBare(folder, name string) bool {
 	if strings.Contains(name, "/") {
-		return name
+		return false
 	}
-	if info, err := os.Stat(name); err != nil || info.IsDir() {
-		return name
+	info, err := os.Stat(filepath.Join(folder, name))
+	return err == nil && !info.IsDir()
+}
+
+// valueOf returns the value of the launcher's last option of those names.
+func (l *launchFlags) valueOf(names string) (value string) {
+	for _, option := range l.dialect().Split(l.options) {
+		if l.dialect().Is(option, names) {
+			_, value, _ = strings.Cut(strings.Join(option, "="), "=")
+		}
 	}
-	if _, err := exec.LookPath(name); err == nil {
-		return name
+	return value
+}
+
+func (l *launchFlags) dialect() *dialect.Dialect {
+	if l.settings.Library.UsesHydra() {
+		return dialect.Hydra
 	}
-	return "./" + name
+	return dialect.OpenMPI
 }
 
 // print is railyard plan with a launch format.
@@ -114,6 +149,9 @@ func (l *launchFlags) print(cmd *cobra.Command, p *planFlags, output launch.Form
 		return err
 	}
 	tellLaunchNotes(cmd, job, output)
+	if slices.ContainsFunc(job.Options, isReportBindings) && job.Rankfile == "" {
+		cmdline.Tell(cmd, "note: the launcher will report no bindings, as taskset makes them; 'railyard run --report-bindings' reports them")
+	}
 	return nil
 }
 
@@ -139,8 +177,8 @@ func writeRankfile(job launch.Job) error {
 	const mark = "# Written by railyard.\n"
 	if info, err := os.Stat(job.Rankfile); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		if old, _ := os.ReadFile(job.Rankfile); !bytes.HasPrefix(old, []byte(mark)) {
-			return fault.Invalid.Errorf("--rankfile would overwrite %s, which railyard did not write; "+
-				"to place the ranks by it use --from-rankfile, or name another file", job.Rankfile)
+			return dialect.Conflict{Err: fault.Invalid.Errorf("--rankfile would overwrite %s, which railyard did not write; "+
+				"to place the ranks by it use --from-rankfile, or name another file", job.Rankfile)}
 		}
 	}
 	text := bytes.NewBufferString(mark)
@@ -148,6 +186,10 @@ func writeRankfile(job launch.Job) error {
 		return err
 	}
 	return os.WriteFile(job.Rankfile, text.Bytes(), 0o666)
+}
+
+func isReportBindings(word string) bool {
+	return word == "--report-bindings" || word == "-report-bindings"
 }
 
 func tellLaunchNotes(cmd *cobra.Command, job launch.Job, output launch.Format) {

@@ -10,7 +10,6 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
-	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -23,7 +22,7 @@ type planFlags struct {
 	job    jobFlags
 	source sourceFlags
 	id     string
-	// partial is set by plan when Slurm has given the job only a part of some host.
+	// partial is set by plan when a scheduler has given the job only a part of some host.
 	partial bool
 	// toStart is set when a job will start from the plan, so that a stored one must suit the ports as they are now.
 	toStart bool
@@ -48,14 +47,32 @@ func (p *planFlags) plan(cmd *cobra.Command) (*placement.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	allocation, err := slurm.ReadAllocation(os.Getenv)
+	allocation, given, err := readAllocation(cmd.Context())
 	switch {
 	case allocation != nil:
 		return p.planInAllocation(cmd, job, allocation)
-	case err != nil && len(job.Hosts) == 0:
+	case given != nil:
+		return p.planOnGiven(cmd, job, given)
+	case len(job.Hosts) > 0:
+	case err != nil:
+		return nil, err
+	default:
+		host, err := p.source.defaultHost("name the job's hosts with --hosts")
+		if err != nil {
+			return nil, err
+		}
+		job.Hosts = []mapping.Host{{Name: host}}
+		if p.source.isLive() {
+			job.Hosts[0].GPUs = rank.GivenGPUs(os.Getenv)
+		}
+	}
+	p.job.limitSlots(job)
+	planner, err := p.source.open(cmd)
+	if err != nil {
 		return nil, err
 	}
-	return p.source.plan(cmd, job)
+	defer planner.Close()
+	return p.source.planWith(cmd, planner, job)
 }
 
 func (p *planFlags) stored(cmd *cobra.Command) (*placement.Plan, error) {
@@ -80,26 +97,6 @@ func (p *planFlags) stored(cmd *cobra.Command) (*placement.Plan, error) {
 		cmdline.Tell(cmd, "note: a port has been drained, excluded, lost or renamed since plan %s was made, so the ranks keep their CPUs and get their ports afresh", p.id)
 	}
 	return plan, err
-}
-
-// plan plans a job on the source's hosts. A job without hosts runs on this one.
-func (s *sourceFlags) plan(cmd *cobra.Command, job placement.Job) (*placement.Plan, error) {
-	if len(job.Hosts) == 0 {
-		host, err := s.defaultHost("name the job's hosts with --hosts")
-		if err != nil {
-			return nil, err
-		}
-		job.Hosts = []mapping.Host{{Name: host}}
-		if s.isLive() {
-			job.Hosts[0].GPUs = rank.GivenGPUs(os.Getenv)
-		}
-	}
-	planner, err := s.open(cmd)
-	if err != nil {
-		return nil, err
-	}
-	defer planner.Close()
-	return s.planWith(cmd, planner, job)
 }
 
 func (s *sourceFlags) planWith(cmd *cobra.Command, planner client.Client, job placement.Job) (*placement.Plan, error) {

@@ -70,7 +70,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	return cmdline.Execute(ctx, root, withDoubleDashes(root, args))
+	return cmdline.Execute(ctx, root, withOwnFlags(root, args))
 }
 
 // Command returns the whole command tree.

@@ -70,7 +70,7 @@ func TestSingleDashesAreOnlyRewrittenInOurOwnFlags(t *testing.T) {
 		"--topology node.xml plan -np 2 --":  "--topology node.xml plan --np 2 --",
 		"explain -rank 1 -unknown-flag -n 1": "explain --rank 1 -unknown-flag -n 1",
 	} {
-		if got := strings.Join(withDoubleDashes(newRootCommand(), strings.Fields(given)), " "); got != want {
+		if got := strings.Join(withOwnFlags(newRootCommand(), strings.Fields(given)), " "); got != want {
 			t.Errorf("%q became %q, want %q", given, got, want)
 		}
 	}

@@ -44,7 +44,7 @@ func newRunCommand() *cobra.Command {
 		Use:   "run [flags] -- PROGRAM [ARGS]",
 		Short: "Plan a job and start it",
 		Example: `  railyard run -np 4 --map-by socket --bind-to core -- ./a.out
-  railyard run --hosts 'n[1-8]' --launcher-args '-x LD_LIBRARY_PATH' -- ./a.out input.dat
+  railyard run --hosts 'n[1-8]' -N 4 -x LD_LIBRARY_PATH --mca pml ucx -- ./a.out input.dat
   railyard run --hosts 'n[1-8]' --program '16 ./ocean' -- ./atmosphere`,
 		Args: programAfterDashes,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -104,14 +104,23 @@ func (r *runFlags) command(cmd *cobra.Command, job launch.Job) (*exec.Cmd, error
 	if err != nil {
 		return nil, err
 	}
-	command, err := launch.NewCommand(job, launch.Start{
-		Srun: r.usesSrun(), Railyard: self, ThroughExec: r.throughExec, NoRankfile: r.partial || !alike, Save: saveNameless,
-	})
+	start := launch.Start{Srun: r.usesSrun(), Railyard: self, ThroughExec: r.throughExec, NoRankfile: r.partial || !alike, Save: saveNameless}
+	// A launcher that does not bind the ranks would report them as unbound.
+	report := slices.ContainsFunc(job.Options, isReportBindings) && (start.Srun || job.Library.UsesHydra() || start.NoRankfile && job.Rankfile == "")
+	if report {
+		job.Options = slices.DeleteFunc(slices.Clone(job.Options), isReportBindings)
+	}
+	command, err := launch.NewCommand(job, start)
 	if err == nil && job.Rankfile != "" {
 		err = writeRankfile(job)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if report {
+		for rank := range job.Plan.Ranks() {
+			cmdline.Tell(cmd, "rank %d on %s may run on CPUs %s", rank.Number, rank.Host, rank.CPUs)
+		}
 	}
 
 	// Open MPI takes a full path for a wish to use the same one on every host.

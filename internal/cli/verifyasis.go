@@ -22,7 +22,7 @@ func (c *verifyCommand) unchanged(cmd *cobra.Command, args, reader []string) (*w
 		return nil, fault.Invalid.Errorf("no command given; write it after --, as in '%s --as-is -- mpirun -np 4 ./a.out'", cmd.CommandPath())
 	}
 	placing := []string{
-		"hosts", "hostfile", "np", "map-by", "bind-to", "from-rankfile", "oversubscribe", "cpu-set",
+		"hosts", "hostfile", "np", "npernode", "ppn", "map-by", "bind-to", "from-rankfile", "oversubscribe", "cpu-set",
 		"plan", "launcher", "launcher-args", "program", "rankfile", "exec",
 	}
 	if i := slices.IndexFunc(placing, cmd.Flags().Changed); i >= 0 {
