@@ -13,7 +13,8 @@ type railSet = uint64
 
 func eachRail(rails railSet) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for ; rails != 0 && yield(bits.TrailingZeros64(rails)); rails &= rails - 1 {
+		for rails != 0 && yield(bits.TrailingZeros64(rails)) {
+			rails &= rails - 1
 		}
 	}
 }
