@@ -73,7 +73,7 @@ func TestLinesOfUserGuides(t *testing.T) {
 				"-np 4 -ppn 2 -hosts left,right -genv GREETING hello",
 				"-f nodes -n 4 -bind-to core -genvall -prepend-rank",
 				"-launcher ssh -machinefile nodes -ppn 1 -env GREETING=hello",
-			}, []string{"-n 2 -hosts left,right -order-nodes ascending"}
+			}, []string{"-n 2 -hosts left,right -order-nodes ascending", "-n 2 -bind-to user:1,0"}
 		}
 		for _, options := range works {
 			b.expectAsMpirun("", options, "./probe", false)

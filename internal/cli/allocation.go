@@ -96,7 +96,12 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 		}
 	}
 	if job.UsesGPUs() {
-		if err := allocation.ConfineGPUs(ctx, job.Hosts, nodes, rank.GivenGPUs(os.Getenv)); err != nil {
+		here := rank.GivenGPUs(os.Getenv)
+		if err := allocation.ConfineGPUs(ctx, job.Hosts, nodes, here); err != nil {
+			if allocation.Job == 0 { // there is no Slurm to ask
+				err = dialect.Conflict{Err: fault.Unsatisfiable.Errorf(
+					"the job has only GPUs %s of this host, and nothing says which of the others; ask for whole hosts", here.Numbers)}
+			}
 			return nil, err
 		}
 	} else if own {

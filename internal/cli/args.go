@@ -28,7 +28,7 @@ var ownSpelling = map[string]string{
 
 // nearestSpelling tells what comes closest to those that have no flag of railyard's.
 var nearestSpelling = map[string]string{
-	"use-hwthread-cpus": "write --bind-to hwthread, which counts hardware threads as slots",
+	"use-hwthread-cpus": "write --bind-to hwthread in its place, which counts hardware threads as slots",
 	"cpus-per-proc":     "write --map-by slot:PE=N", "cpus-per-rank": "write --map-by slot:PE=N",
 	"cpu-list": "write --cpu-set, with the operating system's CPU numbers", "gpus-per-proc": "write --gpus-per-rank",
 	"app": "write --program 'N COMMAND' for each line", "configfile": "write --program 'N COMMAND' for each line",
@@ -97,6 +97,10 @@ func dialectOf(words []string) *dialect.Dialect {
 // meantForMpirun matches the two flags that both have, with a value that only mpirun's can take.
 var meantForMpirun = regexp.MustCompile(`^--?(timeout[ =]\d+|launcher[ =](ssh|rsh|fork|slurm|ll|lsf|sge|pbs|pbsdsh|manual))$`)
 
+// unplannedValue matches the values of --map-by and --bind-to that only a launcher has, such as dist and hydra's core:4.
+var unplannedValue = regexp.MustCompile(`(?i)^--?(map-by|bind-to)[ =]((core|socket|numa|hwthread):\d+$|(\S*[:,])?` +
+	`(l1cache|l2cache|board|dist|seq|hwtcpus|corecpus|nolocal|pe-list|cpu-list|user|rr)([:,=]|$))`)
+
 // take adds the next flag to the line, and returns its words.
 func (l *mpirunLine) take() dialect.Option {
 	flags, word := l.cmd.Flags(), l.rest[0]
@@ -105,7 +109,12 @@ func (l *mpirunLine) take() dialect.Option {
 	if flag != nil && flag.NoOptDefVal == "" && !joined && len(l.rest) > 1 {
 		option = l.rest[:2]
 	}
-	isOwn := flag != nil && (flags.Lookup("launcher") == nil || !meantForMpirun.MatchString(strings.Join(option, " ")))
+	text := strings.Join(option, " ")
+	if flag != nil && unplannedValue.MatchString(text) {
+		l.refusal = dialect.Conflict{Err: fault.Invalid.Errorf("a plan cannot follow %.60s; use a value that '%s --help' lists", text, l.cmd.CommandPath())}
+		return option
+	}
+	isOwn := flag != nil && (flags.Lookup("launcher") == nil || !meantForMpirun.MatchString(text))
 	if isOwn || d == nil || flags.Lookup("map-by") == nil {
 		if flag != nil && len(name) > 1 && !strings.HasPrefix(word, "--") {
 			word = "-" + word

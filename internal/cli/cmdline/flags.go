@@ -15,7 +15,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("--%s %.60q: %w", bad.GetFlag().Name, bad.GetValue(), bad.Unwrap())
 	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok || unknown.GetSpecifiedShortnames() != "" {
+	if !ok {
 		return err
 	}
 	// Cobra's matcher works on commands only.
@@ -23,8 +23,11 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		names.AddCommand(&cobra.Command{Use: flag.Name, Hidden: flag.Hidden, Run: func(*cobra.Command, []string) {}})
 	})
-	if near := names.SuggestionsFor(unknown.GetSpecifiedName()); len(near) > 0 {
+	if near := names.SuggestionsFor(unknown.GetSpecifiedName()); len(near) > 0 && unknown.GetSpecifiedShortnames() == "" {
 		return fmt.Errorf("%w (did you mean --%s?)", err, strings.Join(near, " or --"))
+	}
+	if cmd.Flags().Lookup("launcher-args") != nil {
+		return fmt.Errorf("%w; if it is your launcher's, put it in --launcher-args", err)
 	}
 	return err
 }

@@ -55,7 +55,7 @@ var (
 		placing: "n np f host hosts hostlist hostfile machinefile machine ppn perhost rr grr rankmap order-nodes nolocal skip-launch-node " +
 			"bind-to map-by binding gpus-per-proc configfile",
 		local:  "env envlist envexcl envnone envall wdir path",
-		output: "outfile outfile-pattern errfile errfile-pattern prepend-pattern prepend-rank l",
+		output: "outfile outfile-pattern errfile errfile-pattern prepend-pattern prepend-rank l report-bindings",
 	}
 	Srun = &Dialect{
 		byValues: [3]string{
@@ -67,7 +67,7 @@ var (
 		},
 		placing: "n ntasks N nodes w nodelist F nodefile x exclude m distribution r relative multi-prog cpu-bind cpu_bind " +
 			"hint ntasks-per-node ntasks-per-socket ntasks-per-core ntasks-per-gpu",
-		output:  "o output e error i input l label open-mode pty prolog epilog task-prolog task-epilog",
+		output:  "o output e error i input l label open-mode pty prolog epilog task-prolog task-epilog report-bindings",
 		letters: true,
 	}
 )
