@@ -111,7 +111,7 @@ func TestTheStatedRuleIsTheOneThatDecided(t *testing.T) {
 
 func TestNearerCoresAreThoseOfCardsInUse(t *testing.T) {
 	plan := planned(t, placement.Options{}, func(n *topology.Node) { n.Cards[0].Link /= 8 })
-	wantWords(t, fmt.Sprint(explain.Notes(plan, time.Now())), "(2 of 3 on a host)", "nearer cores at CPUs 5-7")
+	wantWords(t, explain.Hint(plan), "(2 of 3 on a host)", "nearer cores at CPUs 5-7")
 }
 
 func TestUnknownRankOrDevice(t *testing.T) {
@@ -137,16 +137,22 @@ func TestBottleneck(t *testing.T) {
 func TestNotes(t *testing.T) {
 	now := time.Now()
 	plan := planned(t, placement.Options{}, nil)
-	plan.Oldest, plan.Stale = placement.Observation{Host: "n1", At: now.Add(-3 * time.Hour)}, []string{"n1"}
-	wantWords(t, fmt.Sprint(explain.Notes(plan, now)), "{true The data of n1 is stale", "3 hours old", "nearer cores at CPUs 1-3,5-7", "reach each other")
+	plan.Oldest = placement.Observation{Host: "n1", At: now.Add(-3 * time.Hour)}
+	if notes := explain.Notes(plan, now); len(notes) > 0 {
+		t.Errorf("a healthy plan has the notes %v", notes)
+	}
+	wantWords(t, explain.Basis(plan)+explain.Hint(plan), "reach each other", "nearer cores at CPUs 1-3,5-7")
+	wantWords(t, fmt.Sprint(explain.Notes(plan, now.Add(48*time.Hour))), "of n1 are 2 days old")
+	plan.Stale = []string{"n1"}
+	wantWords(t, fmt.Sprint(explain.Notes(plan, now)), "{true The data of n1 is stale")
 
 	declared := planned(t, placement.Options{}, func(node *topology.Node) {
 		for _, port := range node.Ports() {
 			port.Fabric.Name = "compute"
 		}
 	})
-	if notes := fmt.Sprint(explain.Notes(declared, now)); strings.Contains(notes, "reach each other") || strings.Contains(notes, "{true") {
-		t.Errorf("a declared fabric is no assumption, and nothing is wrong: %s", notes)
+	if basis := explain.Basis(declared); basis != "" {
+		t.Errorf("a declared fabric is no assumption: %s", basis)
 	}
 
 	fallen := planned(t, placement.Options{}, func(node *topology.Node) {

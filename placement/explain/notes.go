@@ -8,7 +8,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -21,7 +20,7 @@ type Note struct {
 	Text    string `json:"text"`
 }
 
-// Notes says what a plan assumes, how old its facts are, and what would improve it.
+// Notes says what is amiss with a plan or its hosts. A healthy plan has none, so that users read them.
 func Notes(plan *placement.Plan, now time.Time) []Note {
 	notes := []Note{}
 	add := func(warning bool, text string) {
@@ -44,14 +43,10 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 		return notes
 	}
 	add(false, evenedNote(plan))
-	add(false, onHosts(plan, nearerCoresNote))
 	add(false, onHosts(plan, unknownLocalityNote))
 	add(false, onHosts(plan, unknownStateNote))
 	add(false, onHosts(plan, estimatedNote))
 	add(false, onHosts(plan, bondNote))
-	add(false, onHosts(plan, measuredNote))
-	add(false, planesNote(plan))
-	add(false, reachNote(plan))
 	add(false, ageNote(plan, now))
 	return notes
 }
@@ -102,15 +97,13 @@ func staleNote(plan *placement.Plan) string {
 	return fmt.Sprintf("The data of %s is stale: the agent there has stopped reporting, so a port may have died since.", hostlist.Compress(plan.Stale))
 }
 
+// ageNote speaks of a host that was registered long ago, and has no agent.
 func ageNote(plan *placement.Plan, now time.Time) string {
-	if plan.Oldest.At.IsZero() {
-		return "The age of the port states is unknown."
+	age := now.Sub(plan.Oldest.At)
+	if plan.Oldest.At.IsZero() || age < 24*time.Hour || slices.Contains(plan.Stale, plan.Oldest.Host) {
+		return ""
 	}
-	age := phrase.Duration(max(now.Sub(plan.Oldest.At), time.Second))
-	if len(plan.Hosts) == 1 {
-		return fmt.Sprintf("The port states are %s old.", age)
-	}
-	return fmt.Sprintf("The port states are up to %s old (%s).", age, plan.Oldest.Host)
+	return fmt.Sprintf("The port states of %s are %s old; 'railyard agent' there would keep them true.", plan.Oldest.Host, phrase.Duration(age))
 }
 
 // slowerNetworkNote warns of a job that fell back to Ethernet for want of InfiniBand ports in service.
@@ -194,26 +187,6 @@ func bondNote(_ *placement.Plan, layout *placement.Layout) string {
 }
 
 // measuredNote cites the site rules that put figures in place of the planner's assumptions.
-func measuredNote(plan *placement.Plan, layout *placement.Layout) string {
-	var figures []string
-	if node := layout.Node; plan.Options.RemoteFactor == 0 && node.RemoteFactor != 0 {
-		figures = append(figures, fmt.Sprintf("the remote factor %v from %s", node.RemoteFactor, node.RemoteFactorSetBy))
-	}
-	var ratedBy lists.Groups[string, string]
-	for p, port := range layout.Node.Ports() {
-		if port.RateSetBy != "" && layout.Unusable[p] == "" {
-			ratedBy.Add(port.RateSetBy, port.Name())
-		}
-	}
-	for rule, ports := range ratedBy.All() {
-		figures = append(figures, fmt.Sprintf("the rate of %s from %s", phrase.List(ports), rule))
-	}
-	if figures == nil {
-		return ""
-	}
-	return fmt.Sprintf("The plan rests on %s.", phrase.List(figures))
-}
-
 func fewerPortsNote(plan *placement.Plan, layout *placement.Layout) string {
 	asked := plan.Options.PortsPerRank
 	if plan.Network == "" || !slices.ContainsFunc(layout.Seats, func(s placement.Seat) bool { return len(s.Ports) < asked }) {
@@ -243,41 +216,6 @@ func refusingNote(plan *placement.Plan, layout *placement.Layout) string {
 	return fmt.Sprintf("The host's other ports cannot reach %s, %s. As root, run '%s'.", phrase.List(topology.PortNames(refusing)), outcome, topology.AcceptLocal)
 }
 
-// nearerCoresNote names the idle CPUs beside the cards when ranks are bound away from all of them.
-// Ranks with GPUs belong beside those instead.
-func nearerCoresNote(plan *placement.Plan, layout *placement.Layout) string {
-	if plan.Options.GPUsPerRank > 0 {
-		return ""
-	}
-	var beside, taken cpuset.Set
-	for p, port := range layout.Node.Ports() {
-		if layout.Unusable[p] != "" {
-			continue
-		}
-		if !port.Card.LocalityKnown() {
-			return ""
-		}
-		beside = cpuset.Union(beside, layout.Node.LocalCPUs(port.Card.Attachment))
-	}
-	far, sharing := 0, 0
-	for _, seat := range layout.Seats {
-		switch {
-		case !seat.CPUs.Intersects(beside):
-			far++
-		case layout.Node.CoresIn(seat.CPUs) > 1:
-			// A rank bound to a whole socket or NUMA node still needs only a core of it.
-			sharing++
-		default:
-			taken = cpuset.Union(taken, seat.CPUs)
-		}
-	}
-	idle := beside.Intersect(layout.CPUs).Without(taken)
-	if far == 0 || layout.Node.CoresIn(idle) <= sharing {
-		return ""
-	}
-	return fmt.Sprintf("Ranks are bound away from every card (%d of %d on a host). There are nearer cores at %s, and --map-by rail moves ranks there.", far, len(layout.Seats), cpuWords(idle))
-}
-
 func unknownLocalityNote(_ *placement.Plan, layout *placement.Layout) string {
 	names := portsWhere(layout, func(port topology.PortRef, load int) bool { return load > 0 && !port.Card.LocalityKnown() })
 	if names == nil {
@@ -299,28 +237,4 @@ func estimatedNote(_ *placement.Plan, layout *placement.Layout) string {
 		return ""
 	}
 	return "Distances are estimated from the tree, as the firmware gives no latency matrix."
-}
-
-func planesNote(plan *placement.Plan) string {
-	if len(plan.Fabrics) < 2 {
-		return ""
-	}
-	return fmt.Sprintf("The hosts are on %d isolated planes, so each rank has a port on each: %s.", len(plan.Fabrics), fabricWords(plan))
-}
-
-// reachNote owns up when ranks on different ports must reach each other and only the fabric's looks say that they can.
-func reachNote(plan *placement.Plan) string {
-	spread := false
-	for i := range plan.Layouts {
-		inUse := portsWhere(&plan.Layouts[i], func(_ topology.PortRef, load int) bool { return load > 0 })
-		spread = spread || len(inUse) > len(plan.Fabrics)
-	}
-	if !spread || !plan.Assumes() {
-		return ""
-	}
-	where := "on " + fabricWords(plan)
-	if len(plan.Fabrics) > 1 {
-		where = "within each plane"
-	}
-	return fmt.Sprintf("The plan assumes that all ports %s reach each other; naming the fabrics in the site file settles it, as does --fabric on InfiniBand.", where)
 }

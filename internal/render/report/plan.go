@@ -41,6 +41,11 @@ func Plan(page *Page, plan *placement.Plan) error {
 			page.Paragraph(Plain, "Bottleneck: ", explain.Bottleneck(layout))
 		}
 	}
+	for _, line := range [][2]string{{"Basis:      ", explain.Basis(plan)}, {"Hint:       ", explain.Hint(plan)}} {
+		if line[1] != "" {
+			page.Paragraph(Faint, line[0], line[1])
+		}
+	}
 	return page.Flush()
 }
 
@@ -180,10 +185,11 @@ func loadTable(layout *placement.Layout) Table {
 func Idle(layout *placement.Layout, p int) string {
 	switch cause := layout.Unusable[p]; cause {
 	case "":
-		if len(layout.Seats) > 0 && layout.Seats[0].Verdicts[p].Cause == placement.CauseSlow {
-			return "too slow"
-		}
 		return "unused"
+	case placement.CauseSlow:
+		return "too slow"
+	case placement.CauseUnfit:
+		return strings.ReplaceAll(string(layout.Node.WhyUnfit(layout.Node.Ports()[p])), "-", " ")
 	case placement.CauseSiteExcluded, placement.CauseJobExcluded:
 		return "excluded"
 	default:

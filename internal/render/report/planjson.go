@@ -24,6 +24,8 @@ type planHead struct {
 	// Prediction is the whole job's, and Slowest names the hosts that it comes from, such as n[3,7].
 	Prediction predictionJSON `json:"prediction"`
 	Slowest    string         `json:"slowest_hosts"`
+	Basis      string         `json:"basis"`
+	Hint       string         `json:"hint"`
 	Layouts    []layoutJSON   `json:"layouts"`
 	// Compare is empty unless it was asked for.
 	Compare []libraryrules.Result `json:"compare"`
@@ -117,7 +119,7 @@ func PlanJSON(w io.Writer, plan *placement.Plan, notes []explain.Note, compare [
 func headOf(plan *placement.Plan, notes []explain.Note, compare []libraryrules.Result) planHead {
 	head := planHead{
 		ID: plan.ID, Size: plan.Size(), Policy: plan.Options.Policy, Network: plan.Network,
-		PortsPerRank: plan.PortsPerRank, Notes: orEmpty(notes), Compare: orEmpty(compare),
+		PortsPerRank: plan.PortsPerRank, Notes: orEmpty(notes), Basis: explain.Basis(plan), Hint: explain.Hint(plan), Compare: orEmpty(compare),
 	}
 	slowest, hosts := slowestHosts(plan)
 	head.Prediction, head.Slowest = predictionOf(slowest), hostlist.Compress(hosts)
