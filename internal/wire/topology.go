@@ -247,8 +247,10 @@ func encodeFabric(fabric topology.Fabric) *pb.Fabric {
 		Dump:         unlessZero(fabric.Dump),
 		Partitions:   unlessZero(fabric.Partitions),
 		Name:         fabric.Name,
-		Routed:       fabric.Routed,
 		SameLidAs:    fabric.SameLIDAs,
+	}
+	if fabric.Routed || fabric.Network == topology.RoCE {
+		m.Routed = new(fabric.Routed)
 	}
 	if fabric.IPSubnet.IsValid() {
 		m.IpSubnet = new(fabric.IPSubnet.String())
@@ -270,6 +272,10 @@ func (d *decoder) fabric(m *pb.Fabric) topology.Fabric {
 	}
 	if fabric.IPSubnet.UnmarshalText([]byte(m.GetIpSubnet())) != nil {
 		d.failf("ip_subnet %.64q is no subnet; write one such as 10.1.0.0/16", m.GetIpSubnet())
+	}
+	// The first release stored a routed port and one without an address alike.
+	if m != nil && m.Routed == nil {
+		fabric.Routed = fabric.Network == topology.RoCE && !fabric.IPSubnet.IsValid()
 	}
 	return fabric
 }

@@ -1136,8 +1136,9 @@ type Fabric struct {
 	IpSubnet *string `protobuf:"bytes,4,opt,name=ip_subnet,json=ipSubnet,proto3,oneof" json:"ip_subnet,omitempty"`
 	// From the site file: the ports of this name reach each other.
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
-	// Set for a RoCE or iWARP port that has an IP address and may reach beyond its subnet.
-	Routed bool `protobuf:"varint,6,opt,name=routed,proto3" json:"routed,omitempty"`
+	// True for a RoCE or iWARP port that has an IP address and may reach beyond its subnet.
+	// A RoCE port that states neither this nor ip_subnet is taken to be routed.
+	Routed *bool `protobuf:"varint,6,opt,name=routed,proto3,oneof" json:"routed,omitempty"`
 	// Bit r is set if this port's rail and rail r were seen with the same LID, and so are on separate fabrics.
 	// Rails count a node's ports of one network in PCI order, from 0.
 	SameLidAs uint64 `protobuf:"varint,7,opt,name=same_lid_as,json=sameLidAs,proto3" json:"same_lid_as,omitempty"`
@@ -1217,8 +1218,8 @@ func (x *Fabric) GetName() string {
 }
 
 func (x *Fabric) GetRouted() bool {
-	if x != nil {
-		return x.Routed
+	if x != nil && x.Routed != nil {
+		return *x.Routed
 	}
 	return false
 }
@@ -1404,26 +1405,27 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x05Drain\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12*\n" +
-	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xb5\x03\n" +
+	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xc5\x03\n" +
 	"\x06Fabric\x12.\n" +
 	"\anetwork\x18\x01 \x01(\x0e2\x14.railyard.v1.NetworkR\anetwork\x12(\n" +
 	"\rsubnet_prefix\x18\x02 \x01(\tH\x00R\fsubnetPrefix\x88\x01\x01\x12$\n" +
 	"\vmanager_lid\x18\x03 \x01(\rH\x01R\n" +
 	"managerLid\x88\x01\x01\x12 \n" +
 	"\tip_subnet\x18\x04 \x01(\tH\x02R\bipSubnet\x88\x01\x01\x12\x12\n" +
-	"\x04name\x18\x05 \x01(\tR\x04name\x12\x16\n" +
-	"\x06routed\x18\x06 \x01(\bR\x06routed\x12\x1e\n" +
+	"\x04name\x18\x05 \x01(\tR\x04name\x12\x1b\n" +
+	"\x06routed\x18\x06 \x01(\bH\x03R\x06routed\x88\x01\x01\x12\x1e\n" +
 	"\vsame_lid_as\x18\a \x01(\x04R\tsameLidAs\x12&\n" +
-	"\fmanager_guid\x18\b \x01(\tH\x03R\vmanagerGuid\x88\x01\x01\x12\x17\n" +
-	"\x04dump\x18\t \x01(\tH\x04R\x04dump\x88\x01\x01\x12#\n" +
+	"\fmanager_guid\x18\b \x01(\tH\x04R\vmanagerGuid\x88\x01\x01\x12\x17\n" +
+	"\x04dump\x18\t \x01(\tH\x05R\x04dump\x88\x01\x01\x12#\n" +
 	"\n" +
 	"partitions\x18\n" +
-	" \x01(\tH\x05R\n" +
+	" \x01(\tH\x06R\n" +
 	"partitions\x88\x01\x01B\x10\n" +
 	"\x0e_subnet_prefixB\x0e\n" +
 	"\f_manager_lidB\f\n" +
 	"\n" +
-	"_ip_subnetB\x0f\n" +
+	"_ip_subnetB\t\n" +
+	"\a_routedB\x0f\n" +
 	"\r_manager_guidB\a\n" +
 	"\x05_dumpB\r\n" +
 	"\v_partitions\"\x84\x01\n" +
