@@ -3,6 +3,7 @@ package nodediff_test
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -153,4 +154,17 @@ func TestEveryOddKindHasADifference(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAPortThatLostItsAddressIsOdd(t *testing.T) {
+	routed := func(n *topology.Node) {
+		for _, port := range n.Ports() {
+			port.Fabric = topology.Fabric{Network: topology.RoCE, Routed: true}
+		}
+	}
+	lost := func(n *topology.Node) { n.Ports()[1].Fabric.Routed = false }
+	got := fmt.Sprint(nodediff.Oddities(nodediff.Kinds(hosts(node(routed), node(routed), node(routed, lost)))))
+	if want := "mlx5_0:2 is on RoCE without an IP address, not RoCE"; !strings.Contains(got, want) {
+		t.Errorf("the odd hosts are %s; want %q", got, want)
+	}
 }

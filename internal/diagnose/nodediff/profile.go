@@ -70,6 +70,9 @@ func profileOf(node *topology.Node, miscabled []fabric.Miscabled) profile {
 // describeFabric leaves out the subnet manager, which may have moved between two hosts' readings.
 func describeFabric(f topology.Fabric) string {
 	text := topology.Fabric{Network: f.Network, SubnetPrefix: f.SubnetPrefix}.String()
+	if f.Network == topology.RoCE && !f.HasAddress() {
+		text += " without an IP address"
+	}
 	if f.Name != "" {
 		text += fmt.Sprintf(" (%q)", f.Name)
 	}
