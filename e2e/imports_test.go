@@ -26,7 +26,7 @@ func TestImportsFlowOneWay(t *testing.T) {
 		"./placement/...":      readers + service + "railyard/client internal/render/report os/exec",
 		"./client/launch":      readers + service + "internal/render/report os/exec",
 		"./internal/discover/hwloc ./internal/discover/sysfs": "railyard/server railyard/client railyard/proto placement/mapping",
-		"./internal/render/report ./internal/render/picture ./internal/diagnose/doctor ./internal/diagnose/ompilog ./internal/diagnose/verify ./internal/node/rank": service + "internal/node/slurm",
+		"./internal/render/report ./internal/render/picture ./internal/diagnose/doctor ./internal/diagnose/ompilog ./internal/diagnose/verify ./internal/diagnose/probe ./internal/node/rank": service + "internal/node/slurm",
 		"./internal/registry": "railyard/server railyard/client railyard/proto internal/wire",
 		"./server":            "railyard/client internal/cli internal/cli/daemon",
 	} {

@@ -14,7 +14,7 @@ func onEachHost(launcher string, job launch.Job) ([]string, error) {
 	if hosts := job.Plan.Hosts; len(hosts) == 1 && isThisHost(hosts[0].Host) && !srun {
 		return hostscript.Here(), nil
 	}
-	job.Options = verify.ProbeOptions(launcher, job.Library.UsesHydra(), job.Options)
+	job.Options = verify.ScriptOptions(launcher, job.Library.UsesHydra(), job.Options)
 	words, err := launch.OnEachHost(job, launch.Start{Srun: srun, Save: saveNameless}, nil)
 	return append([]string{launcher}, words...), err
 }

@@ -27,6 +27,7 @@ var subcommands = []subcommand{
 	{"run", newRunCommand},
 	{"exec", newExecCommand},
 	{"verify", newVerifyCommand},
+	{"probe", newProbeCommand},
 	{"explain", newExplainCommand},
 	{"node", newNodeCommand},
 	{"doctor", newDoctorCommand},

@@ -61,7 +61,7 @@ func (c *Command) addParts(words []string) {
 	}
 }
 
-// expandFile puts the lines of an appfile in its place, since a file could not carry the probe.
+// expandFile puts the lines of an appfile in its place, since a file could not carry the reader.
 func (c *Command) expandFile() error {
 	options := c.parts[0].options
 	at := slices.IndexFunc(options, func(o dialect.Option) bool { return c.dialect.Is(o, "app configfile") })
@@ -95,8 +95,8 @@ func (c *Command) LeavesHostsToSlurm() bool {
 	return c.dialect == dialect.Srun && !slices.ContainsFunc(c.parts[0].options, func(o dialect.Option) bool { return c.dialect.Is(o, "w nodelist F nodefile jobid") })
 }
 
-// Running returns the command with the probe in place of each program, so that it lands where the ranks do.
-func (c *Command) Running(probe []string) []string {
+// Running returns the command with the reader in place of each program, so that it lands where the ranks do.
+func (c *Command) Running(reader []string) []string {
 	words := []string{"env"}
 	for _, word := range c.prefix {
 		if isAssignment(word) {
@@ -105,7 +105,7 @@ func (c *Command) Running(probe []string) []string {
 	}
 	words = append(words, c.launcher)
 	for _, own := range c.parts {
-		words = append(append(append(words, forProbe(c.dialect, own.options)...), probe...), ":")
+		words = append(append(append(words, forScript(c.dialect, own.options)...), reader...), ":")
 	}
 	return words[:len(words)-1]
 }

@@ -17,22 +17,22 @@ func parse(t *testing.T, line string) *Command {
 	return c
 }
 
-func TestTheProbeTakesThePlaceOfEachProgram(t *testing.T) {
+func TestTheReaderTakesThePlaceOfEachProgram(t *testing.T) {
 	appfile := filepath.Join(t.TempDir(), "app")
 	testenv.Must(t, os.WriteFile(appfile, []byte("# sea\r\n-np 1 -H a ./sea -v\r\n\r\n-np 2 -H b ./air"), 0o644))
 	for line, want := range map[string]string{
-		"mpirun -np 4 -H a,b --mca pml ucx --oversubscribe ./a.out -np 9": "env mpirun -np 4 -H a,b --mca pml ucx --oversubscribe PROBE",
-		"/opt/mpirun.openmpi -np 1 -x A=b ./sea : -np 2 env C=d ./air":    "env /opt/mpirun.openmpi -np 1 -x A=b PROBE : -np 2 PROBE",
-		"mpirun --output-filename logs --tag-output --map-by=node -- a":   "env mpirun --map-by=node PROBE",
-		"env A=b timeout 60 mpirun ./a.out":                               "env A=b mpirun PROBE",
-		"mpirun --mca a b --app " + appfile:                               "env mpirun --mca a b -np 1 -H a PROBE : -np 2 -H b PROBE",
-		"mpiexec.hydra -l -genv A b -genv C=d -ppn 2 ./a.out":             "env mpiexec.hydra -genv A b -genv C=d -ppn 2 PROBE",
-		"srun -N2 -n 4 -oout --error err --mpi=pmix -l ./a.out -o x":      "env srun -N2 -n 4 --mpi=pmix PROBE",
-		"srun -n 4 --multi-prog programs":                                 "env srun -n 4 PROBE",
-		"env -u A timeout -s INT 1h nice -n 5 mpiexec-mpich-mp ./a.out":   "env mpiexec-mpich-mp PROBE",
-		"mpirun -np": "env mpirun -np PROBE",
+		"mpirun -np 4 -H a,b --mca pml ucx --oversubscribe ./a.out -np 9": "env mpirun -np 4 -H a,b --mca pml ucx --oversubscribe READER",
+		"/opt/mpirun.openmpi -np 1 -x A=b ./sea : -np 2 env C=d ./air":    "env /opt/mpirun.openmpi -np 1 -x A=b READER : -np 2 READER",
+		"mpirun --output-filename logs --tag-output --map-by=node -- a":   "env mpirun --map-by=node READER",
+		"env A=b timeout 60 mpirun ./a.out":                               "env A=b mpirun READER",
+		"mpirun --mca a b --app " + appfile:                               "env mpirun --mca a b -np 1 -H a READER : -np 2 -H b READER",
+		"mpiexec.hydra -l -genv A b -genv C=d -ppn 2 ./a.out":             "env mpiexec.hydra -genv A b -genv C=d -ppn 2 READER",
+		"srun -N2 -n 4 -oout --error err --mpi=pmix -l ./a.out -o x":      "env srun -N2 -n 4 --mpi=pmix READER",
+		"srun -n 4 --multi-prog programs":                                 "env srun -n 4 READER",
+		"env -u A timeout -s INT 1h nice -n 5 mpiexec-mpich-mp ./a.out":   "env mpiexec-mpich-mp READER",
+		"mpirun -np": "env mpirun -np READER",
 	} {
-		if got := strings.Join(parse(t, line).Running([]string{"PROBE"}), " "); got != want {
+		if got := strings.Join(parse(t, line).Running([]string{"READER"}), " "); got != want {
 			t.Errorf("%s\n got %s\nwant %s", line, got, want)
 		}
 	}
@@ -46,8 +46,8 @@ func TestTheProbeTakesThePlaceOfEachProgram(t *testing.T) {
 	}
 }
 
-func TestProbeOptionsSpareTheJobsFiles(t *testing.T) {
-	got := ProbeOptions("srun", false, strings.Fields("--comment hello -o out --mpi=pmix"))
+func TestScriptOptionsSpareTheJobsFiles(t *testing.T) {
+	got := ScriptOptions("srun", false, strings.Fields("--comment hello -o out --mpi=pmix"))
 	if want := "--comment hello --mpi=pmix"; strings.Join(got, " ") != want {
 		t.Errorf("got %q, want %s", got, want)
 	}

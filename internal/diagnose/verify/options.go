@@ -12,7 +12,7 @@ import (
 // dialectOf returns nil for a program that is no launcher. isHydra is asked only of names that both families use.
 func dialectOf(program string, isHydra func(string) bool) *dialect.Dialect {
 	// Debian and others add the library, as in mpirun.openmpi and mpiexec-mpich-mp. Any other
-	// suffix may be a job script's, which would run the job each time that it was given the probe.
+	// suffix may be a job script's, which would run the job each time that it was given the reader.
 	name, suffix, _ := strings.Cut(strings.ReplaceAll(filepath.Base(program), "-", "."), ".")
 	namesLibrary := slices.ContainsFunc([]string{"openmpi", "mpich", "mvapich", "hydra"}, func(library string) bool { return strings.HasPrefix(suffix, library) })
 	switch {
@@ -47,15 +47,15 @@ func leadingOptions(d *dialect.Dialect, words []string) (options []dialect.Optio
 	return options, words
 }
 
-// forProbe returns the words of the options that the probe is to be started with. Others
+// forScript returns the words of the options that a hostscript is to be started with. Others
 // would redirect or mark its output, or let it overwrite the job's files.
-func forProbe(d *dialect.Dialect, options []dialect.Option) []string {
+func forScript(d *dialect.Dialect, options []dialect.Option) []string {
 	return slices.Concat(slices.DeleteFunc(slices.Clone(options), func(o dialect.Option) bool { return d.ShapesOutput(o) || d.Is(o, "multi-prog") })...)
 }
 
-// ProbeOptions returns those of a launcher's options that the probe is to be started with too.
-func ProbeOptions(launcher string, isHydra bool, words []string) []string {
+// ScriptOptions returns those of a launcher's options that a hostscript is to be started with too.
+func ScriptOptions(launcher string, isHydra bool, words []string) []string {
 	family := func(string) bool { return isHydra }
 	d := cmp.Or(dialectOf(launcher, family), dialectOf("mpirun", family))
-	return forProbe(d, d.Split(words))
+	return forScript(d, d.Split(words))
 }
