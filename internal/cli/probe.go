@@ -32,7 +32,7 @@ func newProbeCommand() *cobra.Command {
 	c := probeCommand{request: probe.Request{Deadline: 30 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "probe [flags]",
-		Short: "Measure which ports reach each other, their speed, and the cost of crossing sockets",
+		Short: "Measure reach, bandwidth and the cost of crossing sockets",
 		Example: `  railyard probe
   railyard probe --hosts 'n[1-64]'
   railyard probe --hosts n1,n2 --format toml >measured.toml`,
