@@ -131,11 +131,13 @@ func TestOneFabricNeedsNoSiteFile(t *testing.T) {
 	if said, _ := s.ask("plan" + job); !strings.Contains(said, "mlx4_1:1") || strings.Contains(said, "assumes") {
 		t.Errorf("the fabric is known: %s", said)
 	}
-	if said, _ := s.ask("explain --rank 3" + job); !strings.Contains(said, "port 4 of the leaf b") || !strings.Contains(said, "both have the subnet manager 0002:c903:0000:0011") {
-		t.Errorf("it does not name the leaf and the proof: %s", said)
-	}
 
+	// On a busy machine the prolog may have had no time left for the leaves.
 	s.startAgents()
+	s.await("explain to name the leaf and the proof", func() bool {
+		said, _ := s.ask("explain --rank 3" + job)
+		return strings.Contains(said, "port 4 of the leaf b") && strings.Contains(said, "both have the subnet manager 0002:c903:0000:0011")
+	})
 	s.must(first.Process.Kill())
 	_ = first.Wait() // it was killed
 	s.startManager("b")

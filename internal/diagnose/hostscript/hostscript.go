@@ -29,7 +29,9 @@ func Command(name, script string, args ...string) []string {
 }
 
 // Here returns the words that go before a Command to run it on this host as rank 0, also inside a job.
-func Here() []string { return []string{"env", "OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_LOCAL_RANK=0"} }
+func Here() []string {
+	return []string{"env", "OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_LOCAL_RANK=0"}
+}
 
 // Records holds the words of each say, by rank. It has only the ranks whose output came whole.
 type Records map[int][][]string

@@ -35,9 +35,10 @@ type answers struct {
 	// LinkDowns counts how often each link had gone down, as it does when its cable is moved.
 	LinkDowns string            `json:"link_downs"`
 	ByPort    map[string]answer `json:"answers"`
-	// What failed is asked again at RetryAt.
-	AskedAt time.Time `json:"asked_at"`
-	RetryAt time.Time `json:"retry_at"`
+	// What failed is asked again at RetryAt, or at once by who can wait longer than Limit, as the agent can after a prolog.
+	Limit   time.Duration `json:"limit"`
+	AskedAt time.Time     `json:"asked_at"`
+	RetryAt time.Time     `json:"retry_at"`
 }
 
 type answer struct {
@@ -68,7 +69,7 @@ func (a *Asker) Learn(ctx context.Context, machine *topology.Machine, limit time
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	fresh, retry := make([]answer, len(ports)), !now.Before(a.kept.RetryAt)
+	fresh, retry := make([]answer, len(ports)), !now.Before(a.kept.RetryAt) || limit > a.kept.Limit
 	var asking sync.WaitGroup
 	for p, port := range ports {
 		asking.Go(func() {
@@ -87,7 +88,7 @@ func (a *Asker) Learn(ctx context.Context, machine *topology.Machine, limit time
 		byPort[port.Name()], changed = fresh[p], changed || fresh[p] != a.kept.ByPort[port.Name()] || fresh[p].Trouble != "" && retry
 	}
 	if a.kept.ByPort = byPort; changed {
-		a.kept.RetryAt = now.Add(min(max(now.Sub(a.kept.AskedAt), time.Minute), time.Hour))
+		a.kept.Limit, a.kept.RetryAt = limit, now.Add(min(max(now.Sub(a.kept.AskedAt), time.Minute), time.Hour))
 		if data, err := json.Marshal(a.kept); err == nil && a.File != "" {
 			// Without the file, the next process only has to ask again.
 			_ = renameio.WriteFile(a.File, data, 0o644, renameio.WithTempDir(filepath.Dir(a.File)))

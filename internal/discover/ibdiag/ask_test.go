@@ -94,6 +94,15 @@ func TestWithoutAnAnswerTheFabricStaysUnknown(t *testing.T) {
 	}
 }
 
+func TestWhoCanWaitLongerAsksAgainAtOnce(t *testing.T) {
+	n := newNode(t, "sleep 0.1; "+master)
+	for _, limit := range []time.Duration{time.Millisecond, time.Minute} {
+		if _, _, err := n.learn(limit); (err == nil) != (limit == time.Minute) {
+			t.Errorf("within %s: got %v", limit, err)
+		}
+	}
+}
+
 func TestPartitionKeys(t *testing.T) {
 	n := newNode(t, master)
 	for table, want := range map[string]string{"0xffff 0x0000 0x0000": "ffff", "0x7fff 0x0000 0x8012": "8012", "0x8001 0x8000 0xffff": "8001,ffff", "0x7fff 0x0000 0x0000": ""} {

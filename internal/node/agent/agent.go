@@ -28,7 +28,7 @@ const (
 )
 
 // fabricTimeout is how long the report of a port's change may wait for the fabric's answers.
-const fabricTimeout = time.Second
+const fabricTimeout = 2 * time.Second
 
 // Agent reports one node. Every field but Fabric and StartDelay is needed.
 type Agent struct {
