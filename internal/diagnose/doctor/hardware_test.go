@@ -185,7 +185,7 @@ func TestSubnetPrefix(t *testing.T) {
 		{"two managers, two prefixes", func(s *Subject) {
 			s.port(2).Fabric.ManagerLID, s.port(2).Fabric.SubnetPrefix = 7, "fe80:0000:0000:0001"
 		}, OK, ""},
-		{"two managers on one of two hosts", func(s *Subject) { s.cluster(2); s.port(0).Fabric.ManagerLID = 7 }, Warn, "at LID 7, and one host sees both at once (mlx5_0:1 of n2)"},
+		{"one wrong cable", func(s *Subject) { s.cluster(3); s.port(0).Fabric.ManagerLID = 7 }, OK, ""},
 		{"a manager that has moved", func(s *Subject) {
 			s.cluster(2)
 			for p := range 4 {

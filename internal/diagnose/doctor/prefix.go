@@ -40,7 +40,9 @@ func subnetPrefix(s *Subject) Finding {
 	var portsOf lists.Groups[string, surveyedPort]
 	for _, hosts := range fabrics.groups {
 		for _, port := range portsInUse(hosts) {
-			if port.Fabric.Network == topology.InfiniBand && !port.Virtual {
+			// A wrong cable is for rail-cabling to name, and no prefix would mend it.
+			miscabled := slices.ContainsFunc(fabrics.Miscabled, func(odd fabric.Miscabled) bool { return odd.Port == port.at })
+			if port.Fabric.Network == topology.InfiniBand && !port.Virtual && !miscabled {
 				portsOf.Add(port.Fabric.SubnetPrefix, port)
 			}
 		}

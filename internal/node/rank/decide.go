@@ -136,19 +136,36 @@ func Decide(ctx context.Context, r Request) (Decision, error) {
 	if err != nil {
 		return Decline(r, Failed), err
 	}
-	if r.Unasked && d.spareLooksLikeOwn(r.Node) {
-		return Decline(r, LookAlike), nil
+	if d.keepsLookAlikePlanes() {
+		if r.Unasked {
+			return Decline(r, LookAlike), nil
+		}
+		// The rank keeps its GPUs, and each library its own choice of ports.
+		variables = replace(variables, r.usablePortVariables(LookAlike), choosesPorts)
 	}
 	return r.export(d, variables), nil
 }
 
-// spareLooksLikeOwn reports whether the rank would keep a port of another subnet manager with the prefix
-// of its own. In so short a list UCX is sure to use it, and may pair it with another host's own port.
-func (d *Decision) spareLooksLikeOwn(node *topology.Node) bool {
-	home := node.Ports()[d.Plan.Layouts[0].Seats[d.Seat].Ports[0]].Fabric
-	return slices.ContainsFunc(node.Ports(), func(port topology.PortRef) bool {
-		return slices.Contains(d.Spare, port.Name()) && port.Fabric.ManagerGUID != home.ManagerGUID && fabric.LookAlike(port.Fabric, home)
-	})
+// keepsLookAlikePlanes reports whether the rank would keep ports of two fabrics that have the same prefix.
+// In so short a list UCX is sure to use both, and may pair ports that do not meet.
+func (d *Decision) keepsLookAlikePlanes() bool {
+	if len(d.Plan.Fabrics) < 2 && d.Spare == nil {
+		return false
+	}
+	layout, fabrics := &d.Plan.Layouts[0], d.Plan.FabricMap()
+	ports, own := layout.Node.Ports(), layout.Seats[d.Seat].Ports
+	for p, port := range ports {
+		if !slices.Contains(own, p) && !slices.Contains(d.Spare, port.Name()) {
+			continue
+		}
+		for _, q := range own {
+			relation, _ := fabrics.Between(fabric.Port{Node: layout.Node, Index: p}, fabric.Port{Node: layout.Node, Index: q})
+			if relation == fabric.Apart && fabric.LookAlike(port.Fabric, ports[q].Fabric) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Decline is the decision for a rank that gets no ports of its own: it only loses the unusable ones.

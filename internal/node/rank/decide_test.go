@@ -207,6 +207,16 @@ func TestNoRankGivesUpAPlane(t *testing.T) {
 	}
 }
 
+func TestPlanesThatShareAPrefixAreLeftToTheLibrary(t *testing.T) {
+	node := oneSocket(4)
+	for i := range node.Cards {
+		node.Cards[i].Ports[0].Fabric.ManagerLID = uint32(1 + i%2)
+	}
+	if d := decide(t, request(node, t.TempDir(), onCores(0, 1), 0)); len(d.Variables) > 0 {
+		t.Errorf("the rank got %v", d.Variables)
+	}
+}
+
 func TestUCXKeepsTCPIfItNeedsIt(t *testing.T) {
 	r := request(twoSockets(), t.TempDir(), onCores(0, 8), 0)
 	r.Configured = environment("UCX_TLS=tcp,sm,self")

@@ -65,7 +65,7 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 	if spare != nil || len(d.Plan.Fabrics) > 1 && r.hasOtherHosts() {
 		// Another host may have its home ports on another plane, so a library that drives one device keeps its own choice.
 		variables = replace(variables, launch.Allowing(r.Settings, r.Node, append(inPlan, spare...)), func(stack launch.Stack) bool {
-			return slices.Contains(launch.Stacks(), stack) && !stripes(stack) && stack != launch.NCCL && stack != launch.OpenMP
+			return choosesPorts(stack) && !stripes(stack) && stack != launch.NCCL
 		})
 	}
 	if r.Unasked {
@@ -79,6 +79,10 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 		})
 	}
 	return r.fitThreads(d, variables), nil
+}
+
+func choosesPorts(stack launch.Stack) bool {
+	return stack != launch.OpenMP && slices.Contains(launch.Stacks(), stack)
 }
 
 // fitThreads corrects OpenMP's variables for what the plan cannot know.
