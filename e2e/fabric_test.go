@@ -60,6 +60,7 @@ func newSimulated(t *testing.T, trunks bool, leaves ...string) *simulated {
 			s.must(os.Symlink(s.trees[host].Root, s.path("root-"+host)))
 			s.must(os.Symlink("socket", s.path(host+".socket")))
 		}
+		s.trees[host].Write("dev/infiniband/umad0", "")
 		for card, leaf := range strings.Fields(leaves[h]) {
 			s.trees[host].Remove(fmt.Sprintf("sys/class/infiniband/mlx4_%d/ports/2", card))
 			adapter := fmt.Sprint(host, " mlx4_", card)

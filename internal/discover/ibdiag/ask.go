@@ -75,7 +75,7 @@ func (a *Asker) Learn(ctx context.Context, machine *topology.Machine, limit time
 		asking.Go(func() {
 			known, asked := a.kept.ByPort[port.Name()]
 			if fresh[p] = known; !asked || known.Trouble != "" && retry {
-				fresh[p] = ask(ctx, port)
+				fresh[p] = a.ask(ctx, port)
 				fresh[p].ManagerGUID = cmp.Or(fresh[p].ManagerGUID, known.ManagerGUID)
 			}
 			// A manager may change these at any time.
@@ -167,7 +167,11 @@ func (a *Asker) read(path ...string) string {
 }
 
 // ask asks a port's subnet manager who it is, and the node at the end of its cable too.
-func ask(ctx context.Context, port topology.PortRef) (found answer) {
+func (a *Asker) ask(ctx context.Context, port topology.PortRef) (found answer) {
+	// The programs use this machine's ports, which a capture only shares names with. A container's view of its host has the device files.
+	if _, err := os.Stat(filepath.Join(a.Root, "dev/infiniband")); err != nil && filepath.Clean(a.Root) != "/" {
+		return answer{Trouble: a.Root + " has no dev/infiniband, so it is taken for a capture, whose fabric cannot be asked"}
+	}
 	// A directed route of one hop, out of the port.
 	route := "0," + strconv.Itoa(port.Number)
 	query := func(pattern, name string, args ...string) (match []string) {

@@ -27,6 +27,7 @@ type node struct {
 func newNode(t *testing.T, sminfo string) node {
 	n := node{t, sysfstest.Bare(t, 2, 1), t.TempDir()}
 	n.AddGPURails(0, sysfstest.NIC{Name: "mlx5_0"}, sysfstest.NIC{Name: "mlx5_1"})
+	n.Write("dev/infiniband/umad0", "")
 	t.Setenv("PATH", n.dir+":"+os.Getenv("PATH"))
 	for name, script := range map[string]string{
 		"sminfo":   "echo >>" + n.dir + "/calls; " + sminfo,
@@ -53,6 +54,14 @@ func (n node) learn(limit time.Duration) (fabric topology.Fabric, calls int, err
 	err = n.asker().Learn(n.Context(), machine, limit)
 	lines, _ := os.ReadFile(filepath.Join(n.dir, "calls"))
 	return machine.Node.Ports()[1].Fabric, len(lines), err
+}
+
+func TestACaptureGetsNoAnswersFromThisMachinesFabric(t *testing.T) {
+	n := newNode(t, master)
+	n.Remove("dev/infiniband")
+	if fabric, calls, err := n.learn(time.Minute); calls != 0 || fabric.ManagerGUID != "" || err == nil || !strings.Contains(err.Error(), "capture") {
+		t.Errorf("got %v, %v and %d calls", fabric, err, calls)
+	}
 }
 
 func TestTheFabricIsAskedOnceForEachChange(t *testing.T) {
