@@ -38,6 +38,11 @@ func TestAStoredPlanKeepsOffThePortsThatWereLostSince(t *testing.T) {
 
 	b.run(words("railyard node drain", host, "01:00.0:1")...)
 	expectOff("mlx4_0:1")
+	b.write("packed", b.run(words("railyard plan --format exec -np 1")...))
+	const preset = "UCX_NET_DEVICES=mlx4_0:1,mlx4_1:2 railyard exec --plan packed --topology node.xml -- printenv UCX_NET_DEVICES"
+	if got, said, _ := b.try(words(preset)...); got != "mlx4_1:2\n" || !strings.Contains(said, "took mlx4_0:1 out of UCX_NET_DEVICES") {
+		t.Errorf("exec --plan left the user's list as %q, and said %q", got, said)
+	}
 
 	b.write("node.xml", strings.NewReplacer("mlx4_0", "mlx4_1", "mlx4_1", "mlx4_0").Replace(b.read(b.path("node.xml"))))
 	b.run(words("railyard node register --topology node.xml --name", host)...)

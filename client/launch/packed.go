@@ -10,8 +10,10 @@ import (
 	"io"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // PackedPrefix starts every packed plan, and tells one from a file's name.
@@ -37,15 +39,18 @@ type Task struct {
 	// CPUs is empty for a rank that may stay where it was started.
 	CPUs      cpuset.Set
 	Variables []Variable
+	// Barred names the ports of its host that were drained or excluded by the site.
+	Barred []string `json:",omitempty"`
 }
 
 func (l *launch) pack(overrides bool) (string, error) {
 	packed := Packed{Size: l.Plan.Size(), Overrides: overrides, Layouts: make([][]Task, len(l.Plan.Layouts))}
 	for i := range l.Plan.Layouts {
 		layout := &l.Plan.Layouts[i]
+		barred := topology.PortNames(lists.Where(layout.Node.Ports(), func(port topology.PortRef) bool { return !port.InService() }))
 		for s := range layout.Seats {
 			seat := &layout.Seats[s]
-			task := Task{Variables: l.variables(layout, seat)}
+			task := Task{Variables: l.variables(layout, seat), Barred: barred}
 			if confined(layout, seat) {
 				task.CPUs = seat.CPUs
 			}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -119,7 +121,41 @@ func (c *execCommand) lookUp(cmd *cobra.Command, id rank.Identity) ([]launch.Var
 	if plan.Overrides {
 		return mine.Variables, nil
 	}
-	return launch.YieldTo(c.configured(), mine.Variables), nil
+	configured := c.configured()
+	variables := launch.YieldTo(configured, mine.Variables)
+	node, barred, err := c.barredPorts(cmd, mine.Barred, len(variables) < len(mine.Variables))
+	if len(barred) == 0 {
+		return variables, err
+	}
+	// A list of the user's may hold such a port, and so may the plan's own if the drain came later.
+	mended, what := launch.WithoutPorts(func(name string) string {
+		if at := slices.IndexFunc(variables, func(v launch.Variable) bool { return v.Name == name }); at >= 0 {
+			return variables[at].Value
+		}
+		return configured(name)
+	}, node, barred)
+	if mended != nil && id.Local == 0 {
+		cmdline.Tell(cmd, "%s: A port is drained or excluded, so railyard %s.", slurmHost(), what)
+	}
+	return append(variables, mended...), nil
+}
+
+// barredPorts returns the ports that the plan or the Slurm prolog knows to be drained or excluded.
+// Without a prolog it reads the machine, but only if the user has chosen devices that may be among them.
+func (c *execCommand) barredPorts(cmd *cobra.Command, inPlan []string, userChose bool) (node *topology.Node, barred []topology.PortRef, err error) {
+	if os.Getenv("SLURM_JOB_ID") != "" {
+		if spool, err := new(spoolFlags).node(slurmHost()); err == nil {
+			node, _ = spool.Node(spool.Root) // the site may have no hooks
+		}
+	}
+	if node == nil && userChose && len(inPlan) > 0 {
+		node, err = c.readNode(cmd, slurmHost(), nil)
+	}
+	if node == nil {
+		return nil, nil, err
+	}
+	names := append(topology.PortNames(rank.Barred(node)), inPlan...)
+	return node, lists.Where(node.Ports(), func(port topology.PortRef) bool { return slices.Contains(names, port.Name()) }), nil
 }
 
 // bindRank does nothing for an empty set.
