@@ -36,6 +36,8 @@ func (t Task) libraryFiles(job jobDir, variables []launch.Variable) (exports []l
 			continue
 		case v.Stack == launch.UCX:
 			file, pointer = ucxFile, launch.Variable{Name: "UCX_CONFIG_DIR", Value: job.dir}
+			// UCX reads that variable, and yet has every rank warn that it is unused.
+			text += "\nUCX_WARN_UNUSED_ENV_VARS=n"
 		case v.Stack == launch.NCCL:
 			file, pointer = ncclFile, launch.Variable{Name: "NCCL_CONF_FILE", Value: job.path(ncclFile)}
 		case v.Stack == launch.OpenIB:
