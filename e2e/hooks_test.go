@@ -133,8 +133,9 @@ func TestObservingAndSummingUp(t *testing.T) {
 	}
 }
 
-// offered prints the devices that UCX and Open MPI's openib would really take, from their variables and files together.
+// offered prints the devices that UCX and Open MPI's openib would really take, from their variables and files together, and UCX's warnings of unused variables.
 const offered = `#!/bin/sh
+ucx_info -w -u t | grep unused
 ucx=$(ucx_info -c | sed -n 's/^UCX_NET_DEVICES=//p')
 openib=$(ompi_info --parsable --param btl openib --level 9 | sed -n 's/.*:btl_openib_if_include:value://p' | tr -d '"')
 echo "offered $(hostname) $ucx ${openib:-all}"
@@ -152,7 +153,7 @@ func TestNoRankIsOfferedADrainedPort(t *testing.T) {
 	const leftAll, rightAll = "mlx4_0:2,mlx4_1:1,mlx4_1:2", "mlx4_0:1,mlx4_0:2,mlx4_1:1"
 	expect := func(how, output string, ranks int, left, right string) {
 		t.Helper()
-		if strings.Count(output, "offered left "+left)+strings.Count(output, "offered right "+right) != ranks || strings.Contains(output, "-----") {
+		if strings.Count(output, "offered left "+left)+strings.Count(output, "offered right "+right) != ranks || strings.Contains(output, "-----") || strings.Contains(output, "unused") {
 			t.Errorf("%s: want %d ranks with %q on left and %q on right in\n%s", how, ranks, left, right, output)
 		}
 	}
@@ -178,6 +179,36 @@ func TestNoRankIsOfferedADrainedPort(t *testing.T) {
 		t.Errorf("beside an unregistered host:\n%s", plan)
 	}
 	c.expectNoDrainedNode()
+}
+
+func TestAPlanThatIsOlderThanADrain(t *testing.T) {
+	c := newCluster(t, openMPI4)
+	c.run(words("srun -w left true")...) // as above
+	c.expectPorts(twoEach, spread)
+	plan := "railyard plan --server unix://" + c.path("socket") + " --hosts left,right -np 4 --map-by socket --bind-to core --ports-per-rank 1 --format "
+	var stored struct{ ID string }
+	c.must(json.Unmarshal([]byte(c.run(words(plan+"json")...)), &stored))
+	c.write("saved", c.run(words(plan+"exec")...))
+	c.drain("left", "mlx4_0:1")
+	c.drain("right", "mlx4_1:1")
+	run := "railyard run --plan " + stored.ID
+	for script, want := range map[string]string{
+		run:                               "mlx4_0:2 mlx4_1:1 mlx4_0:1 mlx4_1:2",
+		run + " --launcher srun":          "mlx4_0:2 mlx4_1:1 mlx4_0:1 mlx4_1:2",
+		"srun railyard exec --plan saved": "mlx4_0:2,mlx4_1:1,mlx4_1:2 mlx4_1:1 mlx4_0:1 mlx4_0:1,mlx4_0:2,mlx4_1:2",
+		"UCX_NET_DEVICES=mlx4_0:1,mlx4_1:1 srun railyard exec --plan saved": "mlx4_1:1 mlx4_1:1 mlx4_0:1 mlx4_0:1",
+	} {
+		output := c.read(c.path(c.batch("-N2 -n4", script+" -- ./report") + ".out"))
+		var ucx []string
+		for _, r := range c.reports("true") {
+			if ucx = append(ucx, r.UCX); r.OpenIB == "" || strings.Contains(r.OpenIB, map[string]string{"left": "mlx4_0:1", "right": "mlx4_1:1"}[r.Host]) {
+				t.Errorf("%s: a rank got %+v\n%s", script, r, output)
+			}
+		}
+		if strings.Join(ucx, " ") != want {
+			t.Errorf("%s: got %q, want %s\n%s", script, ucx, want, output)
+		}
+	}
 }
 
 func TestMpirunInsideAnAllocation(t *testing.T) {

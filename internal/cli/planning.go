@@ -79,6 +79,12 @@ func (p *planFlags) stored(cmd *cobra.Command) (*placement.Plan, error) {
 	if given := jobFlagsGiven(cmd); len(given) > 0 {
 		return nil, fault.Invalid.Errorf("a stored plan cannot be changed; drop --plan, or drop %s", strings.Join(given, " and "))
 	}
+	if os.Getenv("SLURM_JOB_ID") != "" && p.source.address() == "" {
+		// As for a new plan, the hooks' settings name the server.
+		if _, err := new(spoolFlags).node(slurmHost()); err != nil {
+			return nil, err
+		}
+	}
 	if !p.source.remote() {
 		return nil, fault.Invalid.Errorf("only a server stores plans; use --plan with --server or RAILYARD_SERVER, and without --topology or --root")
 	}
