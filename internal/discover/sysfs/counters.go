@@ -12,16 +12,6 @@ import (
 // interface's statistics/tx_bytes. What the driver does not count is absent, not 0.
 type Counters map[string]uint64
 
-// ReadCounters returns the counters of each of the node's ports, by device:number.
-func ReadCounters(root string, node *topology.Node) (map[string]Counters, error) {
-	t, err := openTree(root)
-	if err != nil {
-		return nil, err
-	}
-	defer t.close()
-	return t.counters(node), nil
-}
-
 func (t *tree) counters(node *topology.Node) map[string]Counters {
 	all := map[string]Counters{}
 	for _, port := range node.Ports() {

@@ -2,7 +2,6 @@ package sysfs
 
 import (
 	"io"
-	"io/fs"
 	"iter"
 	"os"
 	"path"
@@ -78,52 +77,20 @@ func (t *tree) open(name string) (*os.File, error) {
 }
 
 func (t *tree) read(name string) ([]byte, bool) {
-	read := t.readSaved
-	if t.live() {
-		read = readLive
+	file, err := t.open(name)
+	if err != nil {
+		return nil, false
 	}
-	data, err := read(name)
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
 	if err != nil {
 		return nil, false
 	}
 	t.found(name)
 	return data, true
-}
-
-func (t *tree) readSaved(name string) ([]byte, error) {
-	file, err := t.open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, fs.ErrInvalid
-	}
-	return io.ReadAll(io.LimitReader(file, maxFileBytes))
-}
-
-// readLive goes round os.File, which would offer each of hundreds of tiny
-// files to the poller, and so double the system calls.
-func readLive(name string) ([]byte, error) {
-	fd, err := syscall.Open("/"+name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer syscall.Close(fd)
-	var data []byte
-	var page [4096]byte
-	for len(data) < maxFileBytes {
-		n, err := syscall.Read(fd, page[:])
-		if err != nil {
-			return nil, err
-		}
-		data = append(data, page[:n]...)
-		// An attribute comes whole, whereas proc's tables come some lines at a time.
-		if n == 0 || n < len(page) && strings.HasPrefix(name, "sys/") {
-			break
-		}
-	}
-	return data, nil
 }
 
 // text returns a file without the space around it, or "" if it is absent.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/text/charset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -40,32 +39,24 @@ func ReadDecoded(path string) ([]byte, error) {
 
 // ReadAll is Read for an open file, such as standard input.
 func ReadAll(r io.Reader) ([]byte, error) {
-	// Parts are joined only at the end, so endless input costs no more memory than the limit.
-	var parts [][]byte
-	total, next := 0, 4<<10
+	// A buffer that had to grow would cost a large stream several times its size. Unused room costs nothing.
+	size := int64(MaxBytes)
 	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Size() > MaxBytes {
-			return nil, tooLarge()
-		} else if err == nil {
-			next += int(info.Size())
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			size = info.Size()
 		}
 	}
-	for ; total <= MaxBytes; next = total {
-		room := min(next, MaxBytes+1-total)
-		part := bytes.NewBuffer(make([]byte, 0, room+bytes.MinRead))
-		if _, err := part.ReadFrom(io.LimitReader(r, int64(room))); err != nil {
-			return nil, fault.BadInput.Errorf("%w", err)
-		}
-		parts, total = append(parts, part.Bytes()), total+part.Len()
-		switch {
-		case part.Len() == room:
-		case len(parts) == 1:
-			return parts[0], nil
-		default:
-			return slices.Concat(parts...), nil
-		}
+	if size > MaxBytes {
+		return nil, tooLarge()
 	}
-	return nil, tooLarge()
+	text := bytes.NewBuffer(make([]byte, 0, size+1+bytes.MinRead))
+	if _, err := text.ReadFrom(io.LimitReader(r, MaxBytes+1)); err != nil {
+		return nil, fault.BadInput.Errorf("%w", err)
+	}
+	if text.Len() > MaxBytes {
+		return nil, tooLarge()
+	}
+	return text.Bytes(), nil
 }
 
 func tooLarge() error {
