@@ -46,7 +46,7 @@ func (l *launch) writeMultiProg(out *bufio.Writer) error {
 		}
 		const ranksPerLine = maxMultiProgLine / 2 / len("1234567,")
 		for some := range slices.Chunk(ranks, ranksPerLine) {
-			text.WriteString(cpuset.FormatList(slices.Values(some)) + rest + "\n")
+			text.WriteString(cpuset.FormatList(some) + rest + "\n")
 			if text.Len() > maxMultiProg {
 				return tooLarge
 			}

@@ -1,7 +1,6 @@
 package cpuset
 
 import (
-	"iter"
 	"strconv"
 	"strings"
 
@@ -33,13 +32,7 @@ func Parse(list string) (Set, error) {
 }
 
 // String returns the set in the kernel's list form.
-func (s Set) String() string {
-	var l list
-	for cpu := range s.All() {
-		l.add(cpu)
-	}
-	return l.String()
-}
+func (s Set) String() string { return FormatList(s.Slice()) }
 
 // MarshalText writes the kernel's list form.
 func (s Set) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
@@ -51,37 +44,17 @@ func (s *Set) UnmarshalText(text []byte) (err error) {
 }
 
 // FormatList writes any rising numbers, such as ranks or NUMA nodes, in the kernel's list form.
-func FormatList(numbers iter.Seq[int]) string {
-	var l list
-	for n := range numbers {
-		l.add(n)
+func FormatList(numbers []int) string {
+	var ranges []string
+	for len(numbers) > 0 {
+		text, length := strconv.Itoa(numbers[0]), 1
+		for length < len(numbers) && numbers[length] == numbers[0]+length {
+			length++
+		}
+		if length > 1 {
+			text += "-" + strconv.Itoa(numbers[length-1])
+		}
+		ranges, numbers = append(ranges, text), numbers[length:]
 	}
-	return l.String()
+	return strings.Join(ranges, ",")
 }
-
-// list is text in the kernel's form, but for its last range, which may still grow.
-type list struct {
-	text         []byte
-	first, count int
-}
-
-func (l *list) add(n int) {
-	if l.count > 0 && n != l.first+l.count {
-		l.text, l.count = append(l.appendRange(l.text), ','), 0
-	}
-	if l.count++; l.count == 1 {
-		l.first = n
-	}
-}
-
-func (l *list) appendRange(text []byte) []byte {
-	if l.count > 0 {
-		text = strconv.AppendInt(text, int64(l.first), 10)
-	}
-	if l.count > 1 {
-		text = strconv.AppendInt(append(text, '-'), int64(l.first+l.count-1), 10)
-	}
-	return text
-}
-
-func (l *list) String() string { return string(l.appendRange(l.text)) }

@@ -11,28 +11,22 @@ const digits = "0123456789"
 // order. It joins neighbours that differ in their final number, so sort names
 // with Compare first where their order does not matter.
 func Compress(names []string) string {
-	var text []byte
+	var items []string
 	for len(names) > 0 {
-		if len(text) > 0 {
-			text = append(text, ',')
-		}
 		prefix, ranges, count := leadingFamily(names)
 		if count < 2 {
-			text, names = append(text, names[0]...), names[1:]
+			items, names = append(items, names[0]), names[1:]
 			continue
 		}
-		text, names = append(text, prefix...), names[count:]
-		separator := byte('[')
-		for _, r := range ranges {
-			text = appendPadded(append(text, separator), r.first, r.width)
-			if r.last > r.first {
-				text = appendPadded(append(text, '-'), r.last, r.width)
+		texts := make([]string, len(ranges))
+		for i, r := range ranges {
+			if texts[i] = r.padded(r.first); r.last > r.first {
+				texts[i] += "-" + r.padded(r.last)
 			}
-			separator = ','
 		}
-		text = append(text, ']')
+		items, names = append(items, prefix+"["+strings.Join(texts, ",")+"]"), names[count:]
 	}
-	return string(text)
+	return strings.Join(items, ",")
 }
 
 // leadingFamily gathers the first names that are one prefix and a number.
@@ -45,7 +39,7 @@ func leadingFamily(names []string) (prefix string, ranges []numberRange, count i
 			break
 		}
 		count++
-		if last := len(ranges) - 1; last >= 0 && n == ranges[last].last+1 && ranges[last].spells(n, number) {
+		if last := len(ranges) - 1; last >= 0 && n == ranges[last].last+1 && ranges[last].padded(n) == number {
 			ranges[last].last = n
 		} else {
 			ranges = append(ranges, numberRange{first: n, last: n, width: len(number)})
@@ -53,9 +47,6 @@ func leadingFamily(names []string) (prefix string, ranges []numberRange, count i
 	}
 	return prefix, ranges, count
 }
-
-// spells reports whether the range would pad n as it is in text.
-func (r numberRange) spells(n int, text string) bool { return len(text) == max(r.width, digitsOf(n)) }
 
 // Compare orders names as people do, with n9 before n10. Only equal names compare as 0.
 func Compare(a, b string) int {
@@ -78,10 +69,4 @@ func Compare(a, b string) int {
 	return cmp.Or(cmp.Compare(len(restA), len(restB)), strings.Compare(a, b))
 }
 
-func leadingDigits(text string) string {
-	end := 0
-	for end < len(text) && '0' <= text[end] && text[end] <= '9' {
-		end++
-	}
-	return text[:end]
-}
+func leadingDigits(text string) string { return text[:len(text)-len(strings.TrimLeft(text, digits))] }

@@ -2,8 +2,8 @@
 package hostlist
 
 import (
+	"fmt"
 	"iter"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -40,7 +40,7 @@ func Expand(list string) ([]string, error) {
 	names := make([]string, 0, total)
 	for _, it := range items {
 		first := len(names)
-		names = it.appendNames(names, nil)
+		names = it.appendNames(names, "")
 		for _, name := range names[first:] {
 			if err := topology.ValidateHostName(name); err != nil {
 				return nil, err
@@ -82,6 +82,8 @@ type segment struct {
 
 // numberRange is the numbers from first to last, padded with zeros to width.
 type numberRange struct{ first, last, width int }
+
+func (r numberRange) padded(n int) string { return fmt.Sprintf("%0*d", r.width, n) }
 
 func parseItem(text string) (item, error) {
 	var it item
@@ -147,31 +149,15 @@ func (it item) count() int {
 	return product
 }
 
-func (it item) appendNames(names []string, prefix []byte) []string {
-	prefix = append(prefix, it[0].text...)
+func (it item) appendNames(names []string, prefix string) []string {
+	prefix += it[0].text
 	if len(it) == 1 {
-		return append(names, string(prefix))
+		return append(names, prefix)
 	}
-	prefix = slices.Grow(prefix, maxDigits+len(it[1].text))
 	for _, r := range it[0].ranges {
 		for n := r.first; n <= r.last; n++ {
-			names = it[1:].appendNames(names, appendPadded(prefix, n, r.width))
+			names = it[1:].appendNames(names, prefix+r.padded(n))
 		}
 	}
 	return names
-}
-
-func appendPadded(text []byte, n, width int) []byte {
-	for range width - digitsOf(n) {
-		text = append(text, '0')
-	}
-	return strconv.AppendInt(text, int64(n), 10)
-}
-
-func digitsOf(n int) int {
-	digits := 1
-	for ; n >= 10; n /= 10 {
-		digits++
-	}
-	return digits
 }

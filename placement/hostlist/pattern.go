@@ -122,7 +122,7 @@ func passNumber(reached []bool, name string, ranges []numberRange) {
 		number := leadingDigits(name[start:])
 		for length := 1; length <= min(len(number), maxDigits); length++ {
 			n, _ := parseNumber(number[:length])
-			if slices.ContainsFunc(ranges, func(r numberRange) bool { return r.first <= n && n <= r.last && r.spells(n, number[:length]) }) {
+			if slices.ContainsFunc(ranges, func(r numberRange) bool { return r.first <= n && n <= r.last && r.padded(n) == number[:length] }) {
 				reached[start+length] = true
 			}
 		}

@@ -50,7 +50,7 @@ func (n *Numbering) NeedsThreads(cpus cpuset.Set) bool {
 
 // Slots returns the text that names the cores, or the hardware threads, of cpus.
 func (n *Numbering) Slots(cpus cpuset.Set, threads bool) string {
-	return cpuset.FormatList(slices.Values(n.counting(threads).owner.touching(cpus)))
+	return cpuset.FormatList(n.counting(threads).owner.touching(cpus))
 }
 
 // CPUs is the inverse of Slots. It also reads *, and SOCKET:CORES, which always counts cores.

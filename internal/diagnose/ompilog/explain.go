@@ -105,15 +105,14 @@ func bindingsSentence(source Source) string {
 }
 
 func byPIDSentence(places []rankPlace) string {
-	list := cpuset.FormatList(func(yield func(int) bool) {
-		for number, s := range places {
-			if s.byPID && !yield(number) {
-				return
-			}
+	var ranks []int
+	for number, s := range places {
+		if s.byPID {
+			ranks = append(ranks, number)
 		}
-	})
-	if list == "" {
+	}
+	if ranks == nil {
 		return ""
 	}
-	return fmt.Sprintf(" Lines without a rank were given to ranks %.200s in order of process ID; --tag-output would make that certain.", list)
+	return fmt.Sprintf(" Lines without a rank were given to ranks %.200s in order of process ID; --tag-output would make that certain.", phrase.Ranges(ranks))
 }

@@ -39,17 +39,6 @@ func forms() []form {
 type parser struct {
 	ranks     map[int]*rank
 	processes map[origin]*process
-	texts     map[string]string
-}
-
-// keep returns the one copy of a text, so that no rank holds on to a whole line.
-func (p *parser) keep(text string) string {
-	kept, known := p.texts[text]
-	if !known {
-		kept = strings.Clone(text)
-		p.texts[kept] = kept
-	}
-	return kept
 }
 
 // Parse reads the output of one run of mpirun. It passes over all that is not
@@ -60,7 +49,7 @@ func Parse(data []byte) (*Log, error) {
 			return nil, fault.BadInput.Errorf("the log is compressed; pipe it in, as in '%s FILE | railyard explain --log -'", program)
 		}
 	}
-	p := parser{ranks: map[int]*rank{}, processes: map[origin]*process{}, texts: map[string]string{}}
+	p := parser{ranks: map[int]*rank{}, processes: map[origin]*process{}}
 	known, lines := forms(), bufio.NewScanner(charset.NewReader(data))
 	// A progress bar can make one line of the whole log, and UTF-16 grows as it is decoded.
 	lines.Buffer(nil, 2*textfile.MaxBytes)
@@ -113,9 +102,7 @@ func (p *parser) line(line string, known []form) error {
 			end = messages[i+1].at
 		}
 		rest := strings.TrimPrefix(line[m.at:end], m.opening)
-		from := originOf(line[previous:m.at])
-		from.host = p.keep(from.host)
-		if err := m.read(p, from, strings.TrimSpace(rest)); err != nil {
+		if err := m.read(p, originOf(line[previous:m.at]), strings.TrimSpace(rest)); err != nil {
 			return err
 		}
 		previous = m.at
@@ -168,7 +155,7 @@ func (p *parser) using(from origin, rest string) error {
 		if port, ok := strings.CutPrefix(rest[len(name):], ":"); ok && leading(port, decimalDigits) != "" {
 			name += ":" + leading(port, decimalDigits)
 		}
-		proc.used = appendNew(proc.used, p.keep(name))
+		proc.used = appendNew(proc.used, name)
 	})
 }
 
@@ -191,7 +178,7 @@ func (p *parser) withDevice(from origin, rest string, record func(*process, stri
 	}
 	proc, err := p.processOf(from)
 	if err == nil {
-		record(proc, p.keep(name))
+		record(proc, name)
 	}
 	return err
 }
@@ -223,7 +210,7 @@ func (p *parser) unbound(from origin, rest string) error {
 // binding reads a line of --report-bindings. Its process ID is the launcher's, not the rank's.
 func (p *parser) binding(from origin, rest string) error {
 	digits := leading(rest, decimalDigits)
-	number, found := numberOr(digits, noRank), parseBinding(p.keep(strings.TrimSpace(rest[len(digits):])))
+	number, found := numberOr(digits, noRank), parseBinding(strings.TrimSpace(rest[len(digits):]))
 	if number == noRank || found == nil {
 		return nil
 	}

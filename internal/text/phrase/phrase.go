@@ -24,7 +24,7 @@ func Count(n int, noun string) string { return strconv.Itoa(n) + " " + plural(no
 
 // Ranges folds numbers in any order, such as ranks or NUMA nodes, into "0-3,8".
 func Ranges(numbers []int) string {
-	return cpuset.FormatList(slices.Values(slices.Compact(slices.Sorted(slices.Values(numbers)))))
+	return cpuset.FormatList(slices.Compact(slices.Sorted(slices.Values(numbers))))
 }
 
 // Numbered writes "socket 1" or "sockets 0-1".
