@@ -50,8 +50,8 @@ type Options struct {
 	Exclude []string
 }
 
-// MaxPortsPerRank is the most ports that a job may ask for each rank.
-const MaxPortsPerRank = 64
+// mostPortsPerRank is the most ports that a job may ask for each rank.
+const mostPortsPerRank = 64
 
 // ParsePolicy reads the name of a policy.
 func ParsePolicy(name string) (Policy, error) {
@@ -85,8 +85,8 @@ func (o Options) withDefaults() (Options, error) {
 	o.Policy = cmp.Or(o.Policy, Auto)
 	_, err := ParsePolicy(string(o.Policy))
 	switch {
-	case o.PortsPerRank < 0 || o.PortsPerRank > MaxPortsPerRank || o.MaxPortsPerRank < 0:
-		err = fault.Invalid.Errorf("a rank cannot have %d ports; ask for 1 to %d, or auto", cmp.Or(o.PortsPerRank, o.MaxPortsPerRank), MaxPortsPerRank)
+	case o.PortsPerRank < 0 || o.PortsPerRank > mostPortsPerRank || o.MaxPortsPerRank < 0:
+		err = fault.Invalid.Errorf("a rank cannot have %d ports; ask for 1 to %d, or auto", cmp.Or(o.PortsPerRank, o.MaxPortsPerRank), mostPortsPerRank)
 	case o.RemoteFactor != 0 && !topology.ValidRemoteFactor(o.RemoteFactor):
 		err = fault.Invalid.Errorf("the remote factor is %v; give one from %v to 1, such as %v", o.RemoteFactor, topology.MinRemoteFactor, DefaultRemoteFactor)
 	case len(o.Include)+len(o.Exclude) > topology.MaxPorts:

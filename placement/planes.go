@@ -102,7 +102,7 @@ func (p *Plan) libraryLimit() int {
 		// Their libraries open one device for a process.
 		return 1
 	default:
-		return cmp.Or(p.Options.MaxPortsPerRank, MaxPortsPerRank)
+		return cmp.Or(p.Options.MaxPortsPerRank, mostPortsPerRank)
 	}
 }
 

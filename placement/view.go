@@ -1,8 +1,6 @@
 package placement
 
 import (
-	"encoding/binary"
-	"math"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -60,20 +58,14 @@ func surveyDevices(node *topology.Node, devices []topology.Attachment) *Surveyor
 	return s
 }
 
-// From returns the view of each device from those CPUs.
-func (s *Surveyor) From(cpus cpuset.Set) []View {
-	views := make([]View, len(s.devices))
-	s.fill(views, cpus)
-	return views
-}
-
 // OnSocket is From(cpus)[device].OnSocket(), without the cost of the other views.
 func (s *Surveyor) OnSocket(cpus cpuset.Set, device int) bool {
 	return s.devices[device].socketCPUs.Intersects(cpus)
 }
 
-func (s *Surveyor) fill(views []View, cpus cpuset.Set) {
-	clear(views)
+// From returns the view of each device from those CPUs.
+func (s *Surveyor) From(cpus cpuset.Set) []View {
+	views := make([]View, len(s.devices))
 	housed := 0
 	for from, home := range s.homes {
 		if count := home.Overlap(cpus); count > 0 {
@@ -92,6 +84,7 @@ func (s *Surveyor) fill(views []View, cpus cpuset.Set) {
 			views[d].Planned = views[d].Distance
 		}
 	}
+	return views
 }
 
 // class is the ranks of a host that see every card alike, and so can trade places.
@@ -108,40 +101,21 @@ type class struct {
 func classify(hg *hostGroup, bindings []mapping.Binding, gpus [][]int) []class {
 	surveyor := SurveyCards(hg.node)
 	var classes []class
-	byKey := map[string]int{}
-	views := make([]View, len(hg.node.Cards))
-	var key []byte
 	for local, binding := range bindings {
-		surveyor.fill(views, binding.CPUs)
-		c := class{views: views, reach: hg.planes}
+		c := class{views: surveyor.From(binding.CPUs), reach: hg.planes}
 		if gpus != nil {
 			c.reach = nil
 			for _, plane := range hg.planes {
 				c.reach = append(c.reach, hg.nearestToGPUs(gpus[local], plane))
 			}
 		}
-		key = c.appendKey(key[:0])
-		position, seen := byKey[string(key)]
-		if !seen {
-			position, byKey[string(key)] = len(classes), len(classes)
-			c.views = slices.Clone(views)
-			classes = append(classes, c)
+		position := slices.IndexFunc(classes, func(other class) bool {
+			return slices.Equal(c.views, other.views) && slices.EqualFunc(c.reach, other.reach, slices.Equal)
+		})
+		if position < 0 {
+			position, classes = len(classes), append(classes, c)
 		}
 		classes[position].ranks = append(classes[position].ranks, local)
 	}
 	return classes
-}
-
-func (c *class) appendKey(key []byte) []byte {
-	for _, view := range c.views {
-		key = binary.LittleEndian.AppendUint64(key, math.Float64bits(float64(view.Distance)))
-		key = binary.LittleEndian.AppendUint64(key, math.Float64bits(view.OffSocket))
-	}
-	for _, ports := range c.reach {
-		key = binary.AppendUvarint(key, uint64(len(ports)))
-		for _, port := range ports {
-			key = binary.AppendUvarint(key, uint64(port))
-		}
-	}
-	return key
 }

@@ -154,17 +154,9 @@ func (v *view) bindToParts(ctx context.Context, spec Spec, ranks int) ([]Binding
 				return bindings, v.overload(spec, ranks, local)
 			}
 		}
-		bindings = append(bindings, Binding{CPUs: joined(o.objects[first:end]), Bound: true})
+		bindings = append(bindings, Binding{CPUs: cpuset.Union(o.objects[first:end]...), Bound: true})
 	}
 	return bindings, nil
-}
-
-// joined is Union that shares a lone set rather than copying it.
-func joined(sets []cpuset.Set) cpuset.Set {
-	if len(sets) == 1 {
-		return sets[0]
-	}
-	return cpuset.Union(sets...)
 }
 
 func (v *view) overload(spec Spec, ranks, fitting int) error {

@@ -118,7 +118,7 @@ func reserve(units []cpuset.Set, wishes [][]choice, widths []int) []cpuset.Set {
 	}
 	reserved := make([]cpuset.Set, len(got))
 	for rank := range got {
-		reserved[rank] = joined(got[rank])
+		reserved[rank] = cpuset.Union(got[rank]...)
 	}
 	return reserved
 }

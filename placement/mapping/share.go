@@ -44,12 +44,9 @@ func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology
 			return nil, fault.Invalid.Errorf("host %s is listed twice; list it once, with all of its slots", host.Name)
 		}
 		names.Add(host.Name, i)
-		var v *view
-		if i > 0 && nodes[i] == nodes[i-1] && host.CPUs.Equal(hosts[i-1].CPUs) {
-			v = shares[i-1].view
-		} else if key := (viewKey{nodes[i], host.CPUs.String()}); views[key] != nil {
-			v = views[key]
-		} else {
+		key := viewKey{nodes[i], host.CPUs.String()}
+		v := views[key]
+		if v == nil {
 			if unlikeCores += len(nodes[i].Cores); unlikeCores > maxUnlikeCores {
 				return nil, tooManyUnlike("cores", maxUnlikeCores)
 			}

@@ -85,13 +85,8 @@ func (v *view) all(kind Object) []cpuset.Set {
 	if known {
 		return parts
 	}
-	whole := v.wholeParts(kind)
-	parts = slices.Grow(parts, len(whole))
-	for _, cpus := range whole {
-		if !v.cpus.Covers(cpus) {
-			cpus = cpus.Intersect(v.cpus)
-		}
-		if !cpus.IsEmpty() {
+	for _, cpus := range v.wholeParts(kind) {
+		if cpus = cpus.Intersect(v.cpus); !cpus.IsEmpty() {
 			parts = append(parts, cpus)
 		}
 	}
@@ -166,10 +161,9 @@ func ownersOf(objects []cpuset.Set) owners {
 // touching returns the objects that have any of the CPUs, in order.
 func (o owners) touching(cpus cpuset.Set) []int {
 	var objects []int
-	room := cpus.Len()
 	for cpu := range cpus.All() {
 		if cpu < len(o) && o[cpu] >= 0 {
-			objects = append(slices.Grow(objects, room-len(objects)), int(o[cpu]))
+			objects = append(objects, int(o[cpu]))
 		}
 	}
 	slices.Sort(objects)

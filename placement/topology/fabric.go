@@ -51,8 +51,8 @@ func (n Network) Title() string {
 // DefaultSubnetPrefix is the prefix of every InfiniBand fabric whose admin set none.
 const DefaultSubnetPrefix = "fe80:0000:0000:0000"
 
-// DefaultPartition is the key that every port has on a fabric whose admin set no partitions.
-const DefaultPartition = "ffff"
+// defaultPartition is the key that every port has on a fabric whose admin set no partitions.
+const defaultPartition = "ffff"
 
 // Fabric holds what is known about which ports a port can reach.
 type Fabric struct {
@@ -121,7 +121,7 @@ func (f Fabric) String() string {
 	case f.ManagerLID != 0:
 		text += fmt.Sprintf(" under the subnet manager at LID %d", f.ManagerLID)
 	}
-	if f.Partitions != "" && f.Partitions != DefaultPartition {
+	if f.Partitions != "" && f.Partitions != defaultPartition {
 		text += " with the partition keys " + f.Partitions
 	}
 	if f.SameLIDAs != 0 {
