@@ -10,10 +10,10 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/emptypb"
 
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
@@ -128,11 +128,7 @@ func (s *server) attempt(ctx context.Context, try attempt, watched bool, servers
 	return err
 }
 
-// notServing is the health check's answer from a server that is cut off from its
-// store: field 1 is 2. Linking the check's own types would slow every start.
-const notServing = "\x08\x02"
-
-// alive waits, then asks whether the server is there and can reach its store. A refusal will do for an answer.
+// alive waits, then asks whether the server is there and can reach its store. One that refuses the check is there too.
 func (s *server) alive(ctx context.Context, patience time.Duration) bool {
 	select {
 	case <-ctx.Done():
@@ -141,9 +137,8 @@ func (s *server) alive(ctx context.Context, patience time.Duration) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var answer emptypb.Empty
-	err := s.conn.Invoke(ctx, "/grpc.health.v1.Health/Check", &emptypb.Empty{}, &answer)
-	return status.Code(err) != codes.DeadlineExceeded && string(answer.ProtoReflect().GetUnknown()) != notServing
+	answer, err := healthpb.NewHealthClient(s.conn).Check(ctx, &healthpb.HealthCheckRequest{})
+	return status.Code(err) != codes.DeadlineExceeded && answer.GetStatus() != healthpb.HealthCheckResponse_NOT_SERVING
 }
 
 // wholeStream receives all of an answer before it hands out any, so that one

@@ -17,14 +17,14 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// MaxReasonBytes bounds the reason for a drain, which every plan on that host carries.
-const MaxReasonBytes = 1024
+// maxReasonBytes bounds the reason for a drain, which every plan on that host carries.
+const maxReasonBytes = 1024
 
 // Drain keeps ports out of new plans until Resume. ports is a list as in the site file, and
 // by names the caller, if known.
 func (reg *Registry) Drain(ctx context.Context, host, ports, reason, by string) error {
-	if len(reason) > MaxReasonBytes {
-		return fault.TooLarge.Errorf("the reason is longer than the limit of %d bytes; shorten it", MaxReasonBytes)
+	if len(reason) > maxReasonBytes {
+		return fault.TooLarge.Errorf("the reason is longer than the limit of %d bytes; shorten it", maxReasonBytes)
 	}
 	reason = strings.Join(strings.Fields(reason), " ")
 	if !utf8.ValidString(reason) || strings.ContainsFunc(reason, unicode.IsControl) {

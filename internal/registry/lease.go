@@ -17,7 +17,7 @@ const DefaultRetention = 7 * 24 * time.Hour
 
 // The limits on one report.
 const (
-	MaxLeasesPerReport = 4096
+	maxLeasesPerReport = 4096
 	MaxClaimBytes      = 16 << 10
 	MaxJournalBytes    = 1 << 20
 	MaxNoteBytes       = 1024
@@ -106,8 +106,8 @@ func (reg *Registry) keptSince() time.Time {
 }
 
 func checkLeases(host string, leases []Lease) error {
-	if len(leases) > MaxLeasesPerReport {
-		return fault.TooLarge.Errorf("%d leases are past the limit of %d in one report; send the ended ones later", len(leases), MaxLeasesPerReport)
+	if len(leases) > maxLeasesPerReport {
+		return fault.TooLarge.Errorf("%d leases are past the limit of %d in one report; send the ended ones later", len(leases), maxLeasesPerReport)
 	}
 	for _, l := range leases {
 		switch {

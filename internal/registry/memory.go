@@ -8,8 +8,8 @@ import (
 	"github.com/railyard-hpc/railyard/placement"
 )
 
-// MemoryPlans is how many of the latest plans a Memory keeps.
-const MemoryPlans = 256
+// memoryPlans is how many of the latest plans a Memory keeps.
+const memoryPlans = 256
 
 // Memory is a Store that ends with the process. The zero value is empty.
 type Memory struct {
@@ -39,7 +39,7 @@ func (m *Memory) Update(ctx context.Context, name string, change Change) (*Recor
 func (m *Memory) PutPlan(_ context.Context, plan *placement.Plan) error {
 	m.plansMu.Lock()
 	defer m.plansMu.Unlock()
-	if len(m.plans) == MemoryPlans {
+	if len(m.plans) == memoryPlans {
 		m.plans = slices.Delete(m.plans, 0, 1)
 	}
 	m.plans = append(m.plans, plan)

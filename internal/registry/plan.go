@@ -81,7 +81,6 @@ func setFreshness(plan *placement.Plan, records []*Record, now time.Time) {
 // newPlanID starts with the time, so that IDs sort by age, and is random after
 // that, so that servers that share a store need not agree on a counter.
 func newPlanID(now time.Time) string {
-	// This is ChaCha8 with the kernel's seed. The first call of crypto/rand would wake two threads.
 	id := binary.BigEndian.AppendUint32(nil, uint32(now.Unix()))
 	return hex.EncodeToString(binary.BigEndian.AppendUint64(id, rand.Uint64())[:10])
 }

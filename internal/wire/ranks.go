@@ -15,12 +15,6 @@ const partBytes = 128 << 10
 // EncodeRanks spells out a plan's ranks, a message at a time.
 func EncodeRanks(plan *placement.Plan, notes []*pb.Note) iter.Seq[*pb.ListRanksResponse] {
 	return func(yield func(*pb.ListRanksResponse) bool) {
-		// All that depends on the seat is worked out once, for the like hosts that share it.
-		type spelled struct {
-			*pb.Rank
-			size int
-		}
-		seats := map[*placement.Seat]spelled{}
 		part, size := &pb.ListRanksResponse{PlanId: plan.ID, Notes: notes}, 0
 		for rank := range plan.Ranks() {
 			if size >= partBytes {
@@ -29,24 +23,17 @@ func EncodeRanks(plan *placement.Plan, notes []*pb.Note) iter.Seq[*pb.ListRanksR
 				}
 				part, size = &pb.ListRanksResponse{}, 0
 			}
-			seat, seen := seats[rank.Seat]
-			if !seen {
-				m := encodeSeat(rank)
-				seat = spelled{m, proto.Size(m)}
-				seats[rank.Seat] = seat
-			}
-			part.Ranks = append(part.Ranks, &pb.Rank{
-				Rank: new(narrow(rank.Number)), Host: rank.Host,
-				LocalRank: seat.LocalRank, Cpus: seat.Cpus, Bound: seat.Bound, Ports: seat.Ports, Home: seat.Home, Distance: seat.Distance, Gpus: seat.Gpus,
-			})
-			size += seat.size + len(rank.Host)
+			m := encodeRank(rank)
+			part.Ranks, size = append(part.Ranks, m), size+proto.Size(m)
 		}
 		yield(part)
 	}
 }
 
-func encodeSeat(rank placement.Rank) *pb.Rank {
+func encodeRank(rank placement.Rank) *pb.Rank {
 	return &pb.Rank{
+		Rank:      new(narrow(rank.Number)),
+		Host:      rank.Host,
 		LocalRank: new(narrow(rank.Local)),
 		Cpus:      rank.CPUs.String(),
 		Bound:     rank.Bound,

@@ -16,7 +16,7 @@ func AskBuild(ctx context.Context, mpirun string) *Build {
 		if err != nil {
 			return nil
 		}
-		return ParseBuild(out.Stdout)
+		return parseBuild(out.Stdout)
 	})
 }
 

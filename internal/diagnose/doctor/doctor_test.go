@@ -76,7 +76,7 @@ func openMPI(version, build string) MPI {
 			fmt.Fprintf(&info, "mca:%s:version:mca:2.1.0\n", strings.Replace(word, "/", ":", 1))
 		}
 	}
-	return MPI{Library: library, Build: ParseBuild(info.String())}
+	return MPI{Library: library, Build: parseBuild(info.String())}
 }
 
 // port returns a port of the last host, so that a test of several changes just one.

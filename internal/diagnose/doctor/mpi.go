@@ -27,8 +27,8 @@ type Build struct {
 	choices map[string][]string
 }
 
-// ParseBuild reads the output of ompi_info --parsable --all. It returns nil if that lists no component.
-func ParseBuild(output string) *Build {
+// parseBuild reads the output of ompi_info --parsable --all. It returns nil if that lists no component.
+func parseBuild(output string) *Build {
 	b := &Build{parameters: map[string]string{}, choices: map[string][]string{}}
 	for line := range strings.Lines(output) {
 		// mca:FRAMEWORK:COMPONENT:version:... or mca:FRAMEWORK:COMPONENT:param:NAME:KEY:VALUE

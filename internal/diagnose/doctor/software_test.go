@@ -158,7 +158,7 @@ func FuzzParseBuild(f *testing.F) {
 		"mca:btl:openib:version:x\nmca:btl:openib:param:btl_openib_receive_queues:value:\"P,128,256:S,65536,4\"")
 	f.Fuzz(func(t *testing.T, output string) {
 		s := healthy()
-		s.MPI.Build = ParseBuild(output)
+		s.MPI.Build = parseBuild(output)
 		for _, result := range Examine(s).Checks {
 			if result.Detail == "" || result.Status == Fail {
 				t.Errorf("%+v", result)

@@ -23,10 +23,10 @@ type Retention struct {
 	TotalBytes int64
 }
 
-// Overhead is counted with each plan for its keys and header, so that their number is bounded too.
-const Overhead = 1 << 10
+// overhead is counted with each plan for its keys and header, so that their number is bounded too.
+const overhead = 1 << 10
 
-func cost(plan stored.Header) int64 { return plan.Size + Overhead }
+func cost(plan stored.Header) int64 { return plan.Size + overhead }
 
 func over(bytes, bound int64) bool { return bound > 0 && bytes > bound }
 

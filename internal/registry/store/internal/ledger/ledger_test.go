@@ -61,7 +61,7 @@ func TestSurplusRestoresEveryBoundOldestFirst(t *testing.T) {
 
 func TestManyPlansLoadInAnyOrder(t *testing.T) {
 	const plans = 5000
-	l := Ledger{Retention: Retention{OwnerBytes: (plans - 3) * Overhead}}
+	l := Ledger{Retention: Retention{OwnerBytes: (plans - 3) * overhead}}
 	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(plans) {
 		l.Add(stored.Header{ID: strconv.Itoa(i), KeptAt: time.Unix(int64(i), 0)})
 	}
