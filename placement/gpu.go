@@ -160,7 +160,7 @@ func (hg *hostGroup) nearestToGPUs(gpus, ports []int) []int {
 		gpu := hg.node.GPUs[g].Attachment
 		onSocket := prefer(ports, func(p int) bool { return hg.onSocketOf(g, p) })
 		onTree := least(onSocket, func(p int) float64 {
-			return float64(len(gpu.Bridges) - sharedBridges(gpu, hg.ports[p].Card.Attachment))
+			return float64(len(gpu.Bridges) - gpu.SharedBridges(hg.ports[p].Card.Attachment))
 		})
 		nearest = append(nearest, least(onTree, func(p int) float64 {
 			distance := topology.UnknownDistance
@@ -177,12 +177,4 @@ func (hg *hostGroup) nearestToGPUs(gpus, ports []int) []int {
 func (hg *hostGroup) onSocketOf(gpu, port int) bool {
 	sockets := hg.node.SocketsOf(hg.node.GPUs[gpu].Attachment)
 	return slices.ContainsFunc(hg.node.SocketsOf(hg.ports[port].Card.Attachment), func(s int) bool { return slices.Contains(sockets, s) })
-}
-
-func sharedBridges(a, b topology.Attachment) int {
-	shared := 0
-	for shared < min(len(a.Bridges), len(b.Bridges)) && a.Bridges[shared] == b.Bridges[shared] {
-		shared++
-	}
-	return shared
 }

@@ -147,7 +147,7 @@ func (j *jobPlanner) servesGPUs(fabrics []sharedFabric) bool {
 		ports := hg.portsOn(fabrics...)
 		lacksPort := func(gpu topology.GPU) bool {
 			return !slices.ContainsFunc(ports, func(p int) bool {
-				return sharedBridges(gpu.Attachment, hg.ports[p].Card.Attachment) >= hostBridgeAndRootPort
+				return gpu.SharedBridges(hg.ports[p].Card.Attachment) >= hostBridgeAndRootPort
 			})
 		}
 		if len(hg.node.GPUs) == 0 || slices.ContainsFunc(hg.node.GPUs, lacksPort) {

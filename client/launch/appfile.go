@@ -35,9 +35,8 @@ func (l *launch) writeAppfile(out *bufio.Writer) error {
 		}
 		programs[i] = strings.Join(program.Args, " ") + "\n"
 	}
-	appendStart := func(line []byte, rank placement.Rank) []byte {
-		line = append(append(line, "-np 1 "...), when(rank.Number == 0, first)...)
-		return l.appendHostSlots(append(line, "-H "...), rank)
+	start := func(rank placement.Rank) string {
+		return "-np 1 " + when(rank.Number == 0, first) + "-H " + l.hostSlots(rank)
 	}
 
 	limit := 1023
@@ -48,20 +47,12 @@ func (l *launch) writeAppfile(out *bufio.Writer) error {
 	longestProgram := slices.MaxFunc(programs, func(a, b string) int { return len(a) - len(b) })
 	for rank := range l.eachSeat {
 		rank.Host = longestHost
-		if size := len(appendStart(nil, rank)) + len(wrapper(rank)) + len(longestProgram); size > limit {
+		if size := len(start(rank)) + len(wrapper(rank)) + len(longestProgram); size > limit {
 			return fault.TooLarge.Errorf("the appfile needs lines of up to %d bytes, and %s reads %d; %s", size, l.Library, limit, useALine)
 		}
 	}
-	// All lines of a host start alike, except the job's first line, which may have an extra option.
-	var host string
-	var start []byte
 	for rank, program := range l.ranks() {
-		if rank.Host != host || rank.Number == 1 {
-			host, start = rank.Host, appendStart(start[:0], rank)
-		}
-		out.Write(start)
-		out.WriteString(wrapper(rank))
-		out.WriteString(programs[program])
+		out.WriteString(start(rank) + wrapper(rank) + programs[program])
 	}
 	return nil
 }

@@ -2,7 +2,7 @@ package launch
 
 import (
 	"bufio"
-	"strconv"
+	"fmt"
 
 	"github.com/railyard-hpc/railyard/placement"
 )
@@ -16,14 +16,7 @@ func (l *launch) writeEnv(out *bufio.Writer) {
 		}
 		return text + "\n"
 	})
-	var host, quotedHost string
-	var line []byte
 	for rank := range l.Plan.Ranks() {
-		if rank.Host != host {
-			host, quotedHost = rank.Host, Quote(rank.Host)
-		}
-		line = strconv.AppendInt(append(line[:0], "RAILYARD_RANK="...), int64(rank.Number), 10)
-		line = append(append(append(line, " RAILYARD_HOST="...), quotedHost...), seat(rank)...)
-		out.Write(line)
+		fmt.Fprintf(out, "RAILYARD_RANK=%d RAILYARD_HOST=%s%s", rank.Number, Quote(rank.Host), seat(rank))
 	}
 }

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"bufio"
-	"iter"
 	"strconv"
 	"strings"
 
@@ -19,33 +18,21 @@ func (l *launch) hydraLine() (line, error) {
 			return append([]string{"-n", "1", "-host", rank.Host}, local...)
 		}}, err
 	}
-	var hosts strings.Builder
-	for run := range l.hostRuns() {
-		// A longer list would be refused, so there is no need to build it.
-		if hosts.WriteString(when(hosts.Len() > 0, ",") + run); hosts.Len() > maxLine {
-			break
-		}
-	}
 	opening := append([]string{"-n", "1"}, local...)
-	return line{options: append(global, "-hosts", hosts.String()), opening: func(placement.Rank) []string { return opening }}, err
+	return line{options: append(global, "-hosts", strings.Join(l.hostRuns(), ",")), opening: func(placement.Rank) []string { return opening }}, err
 }
 
-// hostRuns yields host:count for each run of ranks on one host. Hydra fills them in order.
-func (l *launch) hostRuns() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		host, count := "", 0
-		for rank := range l.Plan.Ranks() {
-			if rank.Host != host && count > 0 {
-				if !yield(host + ":" + strconv.Itoa(count)) {
-					return
-				}
-				count = 0
-			}
-			host = rank.Host
-			count++
+// hostRuns returns host:count for each run of ranks on one host. Hydra fills them in order.
+func (l *launch) hostRuns() (runs []string) {
+	host, count := "", 0
+	for rank := range l.Plan.Ranks() {
+		if rank.Host != host && count > 0 {
+			runs, count = append(runs, host+":"+strconv.Itoa(count)), 0
 		}
-		yield(host + ":" + strconv.Itoa(count))
+		host = rank.Host
+		count++
 	}
+	return append(runs, host+":"+strconv.Itoa(count))
 }
 
 // hydraPlacing is openMPIPlacing for hydra. It places only; railyard exec binds.
@@ -54,9 +41,7 @@ func (l *launch) hydraPlacing(save Saver) (global, local []string, err error) {
 		return nil, nil, err
 	}
 	hosts, err := saveText(save, func(out *bufio.Writer) error {
-		for run := range l.hostRuns() {
-			out.WriteString(run + "\n")
-		}
+		out.WriteString(strings.Join(l.hostRuns(), "\n") + "\n")
 		return nil
 	})
 	return append(global, "-machinefile", hosts), local, err

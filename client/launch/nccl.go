@@ -33,10 +33,8 @@ func nearestToGPUs(gpus []topology.GPU, ports []topology.PortRef) []topology.Por
 }
 
 // closeness counts the PCI bridges that two devices share, and one more if they share a NUMA node.
-func closeness(a, b topology.Attachment) (shared int) {
-	for shared < min(len(a.Bridges), len(b.Bridges)) && a.Bridges[shared] == b.Bridges[shared] {
-		shared++
-	}
+func closeness(a, b topology.Attachment) int {
+	shared := a.SharedBridges(b)
 	if slices.ContainsFunc(a.NUMA, func(id int) bool { return slices.Contains(b.NUMA, id) }) {
 		shared++
 	}

@@ -30,20 +30,20 @@ func (l *launch) openMPILine() (line, error) {
 	return line{
 		options: append(global, binding...),
 		opening: func(rank placement.Rank) []string {
-			return append([]string{"-np", "1", "-H", string(l.appendHostSlots(nil, rank))}, local...)
+			return append([]string{"-np", "1", "-H", l.hostSlots(rank)}, local...)
 		},
 		launcherBinds: l.Rankfile != "",
 	}, nil
 }
 
-// appendHostSlots appends the value of -H. Every context must give its host all the slots that the job needs there.
-func (l *launch) appendHostSlots(text []byte, rank placement.Rank) []byte {
-	text, slots := append(text, rank.Host...), len(rank.Layout.Seats)
+// hostSlots returns the value of -H. Every context must give its host all the slots that the job needs there.
+func (l *launch) hostSlots(rank placement.Rank) string {
+	slots := len(rank.Layout.Seats)
 	if l.Library.Before(2, 1) {
 		// These versions lack host:N, and count a slot each time a host is named.
-		return append(text, strings.Repeat(","+rank.Host, slots-1)...)
+		return rank.Host + strings.Repeat(","+rank.Host, slots-1)
 	}
-	return strconv.AppendInt(append(text, ':'), int64(slots), 10)
+	return rank.Host + ":" + strconv.Itoa(slots)
 }
 
 // rankfileOptions returns the options that make mpirun bind by l.Rankfile.
@@ -128,8 +128,7 @@ func (l *launch) unboundPlacing(save Saver) ([]string, error) {
 
 func (l *launch) writeHostPerRank(out *bufio.Writer) error {
 	for rank := range l.Plan.Ranks() {
-		out.WriteString(rank.Host)
-		out.WriteByte('\n')
+		out.WriteString(rank.Host + "\n")
 	}
 	return nil
 }

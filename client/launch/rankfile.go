@@ -2,7 +2,7 @@ package launch
 
 import (
 	"bufio"
-	"strconv"
+	"fmt"
 
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"
@@ -22,11 +22,8 @@ func (l *launch) writeRankfile(out *bufio.Writer) error {
 
 // writeRanks writes a rankfile's lines, each of which ends as slots says.
 func (l *launch) writeRanks(out *bufio.Writer, slots func(placement.Rank) string) {
-	var line []byte
 	for rank := range l.Plan.Ranks() {
-		line = strconv.AppendInt(append(line[:0], "rank "...), int64(rank.Number), 10)
-		line = append(append(append(line, '='), rank.Host...), slots(rank)...)
-		out.Write(line)
+		fmt.Fprintf(out, "rank %d=%s%s", rank.Number, rank.Host, slots(rank))
 	}
 }
 

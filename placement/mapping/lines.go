@@ -1,8 +1,6 @@
 package mapping
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"strings"
 
@@ -16,13 +14,16 @@ const maxLineBytes = 1 << 20
 // eachLine calls parse for each line that is more than blanks and a comment,
 // with single spaces between its words and none round =, a colon or a comma.
 func eachLine(data []byte, parse func(line string) error) error {
-	lines := bufio.NewScanner(charset.NewReader(data))
-	lines.Buffer(nil, maxLineBytes+len("\r\n"))
-	lines.Split(scanLine)
+	data, err := charset.Decode(data)
+	if err != nil {
+		return err
+	}
 	number := 0
-	for lines.Scan() {
-		number++
-		line, _, _ := strings.Cut(lines.Text(), "#")
+	for line := range strings.SplitSeq(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
+		if number++; len(line) > maxLineBytes {
+			return fault.TooLarge.Errorf("line %d is longer than the limit of %d MiB; check that it is the right file", number, maxLineBytes>>20)
+		}
+		line, _, _ = strings.Cut(line, "#")
 		line, _, _ = strings.Cut(line, "//")
 		if line = tighten(line); line == "" {
 			continue
@@ -36,19 +37,7 @@ func eachLine(data []byte, parse func(line string) error) error {
 			return kind.Errorf("line %d: %s", number, err.Error())
 		}
 	}
-	// Decoding replaces what it cannot read, so only a line's length can end the scan early.
-	if lines.Err() != nil {
-		return fault.TooLarge.Errorf("line %d is longer than the limit of %d MiB; check that it is the right file", number+1, maxLineBytes>>20)
-	}
 	return nil
-}
-
-// scanLine is bufio.ScanLines that also ends a line at a lone carriage return.
-func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if end := bytes.IndexAny(data, "\r\n"); end >= 0 && end+1 < len(data) && data[end] == '\r' && data[end+1] != '\n' {
-		return end + 1, data[:end], nil
-	}
-	return bufio.ScanLines(data, atEOF)
 }
 
 func tighten(line string) string {

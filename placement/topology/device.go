@@ -21,6 +21,14 @@ type Attachment struct {
 // LocalityKnown reports whether anything says where the device is.
 func (a Attachment) LocalityKnown() bool { return len(a.NUMA) > 0 }
 
+// SharedBridges counts the PCI bridges above both devices. The more there are, the nearer the two.
+func (a Attachment) SharedBridges(b Attachment) (shared int) {
+	for shared < min(len(a.Bridges), len(b.Bridges)) && a.Bridges[shared] == b.Bridges[shared] {
+		shared++
+	}
+	return shared
+}
+
 // GPUVendor tells which runtime drives a GPU.
 type GPUVendor string
 
