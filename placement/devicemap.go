@@ -42,7 +42,7 @@ func mapJob(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Resu
 }
 
 // fitSlotsToGPUs gives each host a slot for each rank that it has GPUs for, or keeps the fewer that it has.
-// Where ranks may share GPUs, only --map-by gpu does so, and slots given along with the job's size stand.
+// Where ranks may share GPUs it leaves the slots alone, except under --map-by gpu without both slots and --np given.
 func fitSlotsToGPUs(job *Job, nodes []*topology.Node) error {
 	spec, share := job.Mapping, sharesGPUs(job.Mapping)
 	job.Hosts = slices.Clone(job.Hosts)

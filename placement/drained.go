@@ -7,8 +7,8 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// LastPortsDrained returns the drained ports of a node that has no usable port left to stand in for
-// them. A far slower one, as for management, is none. A dead Ethernet port may be spare, and is not missed.
+// LastPortsDrained returns a node's drained ports if no usable port is left to replace them, and otherwise nil.
+// A far slower port, as for management, is no replacement. A drained Ethernet port that is down may be a spare, and does not count.
 func LastPortsDrained(node *topology.Node) []topology.PortRef {
 	drained := lists.Where(node.Ports(), func(port topology.PortRef) bool {
 		return port.Drain != nil && port.ExcludedBy == "" && node.WhyUnfit(port) == "" && (port.Alive() || !port.Fabric.Network.IsEthernet())

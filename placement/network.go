@@ -25,8 +25,8 @@ type sharedFabric struct {
 	bandwidth, fastestPort float64
 	// rated is set when the rates of all its ports are known.
 	rated bool
-	// built is its bandwidth with the drained ports too, and mayBeBuilt with any down ports that may be on it.
-	built, mayBeBuilt float64
+	// withDrained is its bandwidth counting the drained ports too. withDown also counts the down ports that may be on it.
+	withDrained, withDown float64
 }
 
 // survey tells each port of the groups its fabric.
@@ -78,19 +78,19 @@ func sharedFabrics(hostGroups []*hostGroup) []sharedFabric {
 }
 
 func (f *sharedFabric) measureOn(hg *hostGroup) {
-	var built, down []int
+	var wired, down []int
 	for p, port := range hg.ports {
 		switch {
 		case hg.fabrics[p] == f.Fabric && (hg.unusable[p] == "" || hg.unusable[p] == CauseDrained):
-			built = append(built, p)
+			wired = append(wired, p)
 		case hg.unusable[p] == CauseDown && port.Fabric.Network == f.Network && port.Unfit == "":
 			down = append(down, p)
 		}
 	}
 	fast := hg.speeds.withoutFarSlower(hg.portsOn(*f))
-	fastest, whenBuilt := hg.speeds.fastestOf(fast), hg.speeds.bandwidth(hg.speeds.withoutFarSlower(built))
+	fastest, undrained := hg.speeds.fastestOf(fast), hg.speeds.bandwidth(hg.speeds.withoutFarSlower(wired))
 	f.bandwidth, f.fastestPort = min(f.bandwidth, hg.speeds.bandwidth(fast)), min(f.fastestPort, fastest)
-	f.built, f.mayBeBuilt = min(f.built, whenBuilt), min(f.mayBeBuilt, whenBuilt+float64(len(down))*fastest)
+	f.withDrained, f.withDown = min(f.withDrained, undrained), min(f.withDown, undrained+float64(len(down))*fastest)
 	f.rated = f.rated && !slices.ContainsFunc(fast, func(p int) bool { return !hg.ports[p].Rate.Known() })
 }
 
@@ -100,12 +100,12 @@ func (j *jobPlanner) mainFabrics(fabrics []sharedFabric) []sharedFabric {
 	fastest := slices.MaxFunc(fabrics, func(a, b sharedFabric) int { return cmp.Compare(a.fastestPort, b.fastestPort) }).fastestPort
 	fabrics = lists.Where(fabrics, func(f sharedFabric) bool { return !farSlower(f.fastestPort, fastest) })
 	return lists.Where(fabrics, func(f sharedFabric) bool {
-		size := f.built
+		size := f.withDrained
 		if j.hostsChooseAlone {
 			// This may be a plane that has lost ports, and the only one that another host has.
-			size = f.mayBeBuilt
+			size = f.withDown
 		}
-		return assign.Exceeds(2*size, fabrics[0].built) || len(j.Options.Include) > 0
+		return assign.Exceeds(2*size, fabrics[0].withDrained) || len(j.Options.Include) > 0
 	})
 }
 

@@ -31,7 +31,7 @@ const (
 
 func (h *hostProblem) prediction(groups []assign.Group) Prediction {
 	problem := *h.atFactor(h.options.predictedFactor())
-	// A shared cable of unknown rate is promised no more than one of its ports.
+	// For a shared cable of unknown rate, predict only what one of its ports carries.
 	problem.Ports = slices.Clone(problem.Ports)
 	for p, port := range h.ports {
 		if !port.Rate.Known() {

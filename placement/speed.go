@@ -13,7 +13,7 @@ const (
 	// pcieEfficiency is what packet headers and flow control leave of a PCIe link, as UCX reckons it.
 	pcieEfficiency = 0.895
 	// unratedCable is how much of its cards' links a shared cable of unknown rate is taken to fill.
-	// Such a card is split because one link is too slow for its cable, and two are a little too fast.
+	// A card gets two PCIe links because its cable is faster than one, and a little slower than both together.
 	unratedCable = 0.9
 )
 

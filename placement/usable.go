@@ -43,7 +43,7 @@ func newHostGroup(node *topology.Node, options Options) *hostGroup {
 	hg := &hostGroup{node: node, ports: node.Ports()}
 	var inPlay []int
 	for p, port := range hg.ports {
-		// A drained port still says how its fabric was built.
+		// Drained ports are measured too, as they count towards the size of their fabric.
 		if hg.unusable = append(hg.unusable, whyUnusable(node, port, options)); hg.unusable[p] == "" || hg.unusable[p] == CauseDrained {
 			inPlay = append(inPlay, p)
 		}

@@ -30,7 +30,7 @@ func (reg *Registry) Drain(ctx context.Context, host, ports, reason, by string) 
 	if !utf8.ValidString(reason) || strings.ContainsFunc(reason, unicode.IsControl) {
 		return fault.Invalid.Errorf("the reason %q is not plain text; write it in UTF-8 without control characters", reason)
 	}
-	// With a finer time, a list of hosts that were drained together would hold a topology for each.
+	// Whole seconds, so that hosts drained by one command get equal drains and still share one topology in node lists.
 	drain := topology.Drain{Reason: reason, By: by, At: reg.now().Truncate(time.Second)}
 	return reg.changeDrains(ctx, host, ports, func(record *Record, picked []topology.PortID) {
 		// An earlier drain of the same port may be under another name.

@@ -60,7 +60,7 @@ func fitSlots(spec Spec, shares []hostShare) {
 		}
 		return s.slots
 	}
-	// A job that would not fit then keeps its slots, so that its error names the binding and not slots that nobody gave.
+	// If the job would no longer fit, the slots stay. It then fails on its binding, which is what the user must change.
 	if sum(shares, fitted) >= spec.Ranks {
 		for i := range shares {
 			shares[i].slots = fitted(&shares[i])

@@ -11,22 +11,22 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// reach says how far from its device a rank's CPUs may be.
-type reach int
+// proximity says how far from its device a rank's CPUs may be.
+type proximity int
 
 const (
-	besideDevice reach = iota
+	besideDevice proximity = iota
 	onItsSocket
 	anywhere
-	// unplaced is the reach of a device of unknown locality, whose ranks choose last.
+	// unplaced is the proximity of a device of unknown locality, whose ranks choose last.
 	unplaced
 )
 
 // choice is a unit of CPUs, such as a core or a cache, with how well it suits one device.
 type choice struct {
-	unit     int
-	reach    reach
-	distance topology.Distance
+	unit      int
+	proximity proximity
+	distance  topology.Distance
 	// claimed is 1 when the unit is beside some device, so that spare ones go first.
 	claimed int
 }
@@ -76,14 +76,14 @@ func (v *view) choicesFor(target cpuset.Set, units []cpuset.Set) []choice {
 	homeOf := ownersOf(homes)
 	choices := make([]choice, len(units))
 	for i, cpus := range units {
-		c := choice{unit: i, reach: anywhere, distance: math.MaxInt32}
+		c := choice{unit: i, proximity: anywhere, distance: math.MaxInt32}
 		switch {
 		case target.IsEmpty():
-			c.reach = unplaced
+			c.proximity = unplaced
 		case target.Intersects(cpus):
-			c.reach = besideDevice
+			c.proximity = besideDevice
 		case sockets.Intersects(cpus):
-			c.reach = onItsSocket
+			c.proximity = onItsSocket
 		}
 		if home := homeOf.first(cpus); home >= 0 && device.LocalityKnown() {
 			c.distance = v.node.DistanceTo(home, device)
@@ -94,7 +94,7 @@ func (v *view) choicesFor(target cpuset.Set, units []cpuset.Set) []choice {
 		choices[i] = c
 	}
 	slices.SortStableFunc(choices, func(a, b choice) int {
-		return cmp.Or(cmp.Compare(a.reach, b.reach), cmp.Compare(a.distance, b.distance), cmp.Compare(a.claimed, b.claimed))
+		return cmp.Or(cmp.Compare(a.proximity, b.proximity), cmp.Compare(a.distance, b.distance), cmp.Compare(a.claimed, b.claimed))
 	})
 	return choices
 }
@@ -107,7 +107,7 @@ func reserve(units []cpuset.Set, wishes [][]choice, widths []int) []cpuset.Set {
 	got := make([][]cpuset.Set, len(wishes))
 	for limit := besideDevice; limit <= unplaced; limit++ {
 		for rank := range wishes {
-			for len(got[rank]) < widths[rank] && wishes[rank][0].reach <= limit {
+			for len(got[rank]) < widths[rank] && wishes[rank][0].proximity <= limit {
 				if unit := wishes[rank][0].unit; !taken[unit] {
 					taken[unit] = true
 					got[rank] = append(got[rank], units[unit])

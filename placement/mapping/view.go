@@ -79,7 +79,7 @@ func (v *view) shape(bindings []Binding) Shape {
 }
 
 // all returns the usable CPUs of each object of a kind that has any, in hwloc's
-// logical order. What is no piece of a host gives the whole host.
+// logical order. For a kind such as Slot or Node, it returns the whole host as one object.
 func (v *view) all(kind Object) []cpuset.Set {
 	parts, known := v.parts[kind]
 	if known {

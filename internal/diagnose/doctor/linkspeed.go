@@ -8,17 +8,17 @@ import (
 // linkSpeed finds PCIe links and ports that trained slower than they can.
 func linkSpeed(s *Subject) Finding {
 	const fix = "Reseat or replace the cable, and check the speed and width that the switch port allows (ibportstate, mlxlink, ethtool)."
-	peers := linkhealth.PeersAmong(s.Hosts)
+	onLikeHosts := linkhealth.UsualSpeedsOf(s.Hosts)
 	return s.eachNode(func(node *topology.Node) Finding {
 		ports := linkhealth.Physical(node)
 		var findings []Finding
 		for _, card := range byCard(ports) {
-			findings = append(findings, pcieLink(card[0], peers.SlowPCIe(node, card[0])))
+			findings = append(findings, pcieLink(card[0], onLikeHosts.SlowPCIe(node, card[0])))
 		}
 		for _, port := range ports {
 			if s.System != nil && s.System.SingleLane[port.Name()] && port.Fabric.Network == topology.InfiniBand && port.RateSetBy == "" {
 				findings = append(findings, Warn.because("%s runs on one lane (1X), at %s.", port.Name(), port.Rate).fixedBy(fix))
-			} else if how := peers.SlowRate(node, port); how != "" {
+			} else if how := onLikeHosts.SlowRate(node, port); how != "" {
 				findings = append(findings, Warn.because("%s %s.", port.Name(), how).fixedBy(fix))
 			}
 		}

@@ -21,13 +21,13 @@ type Result struct {
 	Modelled bool `json:"modelled"`
 }
 
-// Compare returns the plan's outcome and then each peer's. It is empty for a plan without ports.
+// Compare returns the plan's outcome and then each library's. It is empty for a plan without ports.
 func Compare(plan *placement.Plan) []Result {
 	results := []Result{}
 	if plan.Network == "" {
 		return results
 	}
-	peers := []struct {
+	libraries := []struct {
 		name, rule string
 		choose     func(*host, int) []int
 	}{
@@ -38,13 +38,13 @@ func Compare(plan *placement.Plan) []Result {
 		{"ucx", "the same best two ports for like ranks", (*host).ucx},
 	}
 	var planned float64
-	for i, peer := range peers {
+	for i, library := range libraries {
 		predictions := make([]placement.Prediction, len(plan.Layouts))
 		for l := range plan.Layouts {
 			h := newHost(&plan.Layouts[l])
 			ports := make([][]int, len(h.Seats))
 			for seat := range ports {
-				ports[seat] = peer.choose(h, seat)
+				ports[seat] = library.choose(h, seat)
 			}
 			predictions[l] = plan.Predict(h.Layout, ports)
 		}
@@ -52,7 +52,7 @@ func Compare(plan *placement.Plan) []Result {
 		if i == 0 {
 			planned = measure
 		}
-		results = append(results, Result{Name: peer.name, Rule: peer.rule, WorstShare: share, OfPlan: measure / planned, Modelled: true})
+		results = append(results, Result{Name: library.name, Rule: library.rule, WorstShare: share, OfPlan: measure / planned, Modelled: true})
 	}
 	return results
 }

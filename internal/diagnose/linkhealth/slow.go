@@ -24,12 +24,12 @@ const fallbackRate topology.Speed = 10
 // slower allows for the rounding in exports.
 func slower(a, b topology.Speed) bool { return a.Known() && a < 0.95*b }
 
-// Peers holds the speeds of a cluster's ports. The kernel does not say what a
+// UsualSpeeds holds the speeds of a cluster's ports. The kernel does not say what a
 // port is capable of, so the same port of like hosts stands in for that.
-type Peers map[peerKey]peerSpeeds
+type UsualSpeeds map[railKey]railSpeeds
 
-// peerKey keeps other models of host or card apart, which may have other speeds in the same slot.
-type peerKey struct {
+// railKey keeps other models of host or card apart, which may have other speeds in the same slot.
+type railKey struct {
 	slot        topology.PortID
 	network     topology.Network
 	capableLink topology.Speed
@@ -37,45 +37,45 @@ type peerKey struct {
 	hasGPUs     bool
 }
 
-// peerSpeeds has an entry for each host, in order of speed.
-type peerSpeeds struct{ links, rates []topology.Speed }
+// railSpeeds has an entry for each host, in order of speed.
+type railSpeeds struct{ links, rates []topology.Speed }
 
-func keyOf(node *topology.Node, port topology.PortRef) peerKey {
-	return peerKey{SlotOf(port.ID()), port.Fabric.Network, port.Card.CapableLink, len(node.Cores), len(node.GPUs) > 0}
+func keyOf(node *topology.Node, port topology.PortRef) railKey {
+	return railKey{SlotOf(port.ID()), port.Fabric.Network, port.Card.CapableLink, len(node.Cores), len(node.GPUs) > 0}
 }
 
-// PeersAmong surveys hosts.
-func PeersAmong(hosts []topology.Host) Peers {
+// UsualSpeedsOf surveys hosts.
+func UsualSpeedsOf(hosts []topology.Host) UsualSpeeds {
 	counts := map[*topology.Node]int{}
 	for _, host := range hosts {
 		counts[host.Topology]++
 	}
-	peers := Peers{}
+	onLikeHosts := UsualSpeeds{}
 	for node, count := range counts {
 		for _, port := range InUse(node) {
 			// A card whose source does not say what it is capable of is compared with all.
 			own, anyCard := keyOf(node, port), keyOf(node, port)
 			anyCard.capableLink = 0
-			for _, key := range slices.Compact([]peerKey{own, anyCard}) {
-				peers[key] = peerSpeeds{
-					append(peers[key].links, slices.Repeat([]topology.Speed{port.Card.Link}, count)...),
-					append(peers[key].rates, slices.Repeat([]topology.Speed{port.Rate}, count)...),
+			for _, key := range slices.Compact([]railKey{own, anyCard}) {
+				onLikeHosts[key] = railSpeeds{
+					append(onLikeHosts[key].links, slices.Repeat([]topology.Speed{port.Card.Link}, count)...),
+					append(onLikeHosts[key].rates, slices.Repeat([]topology.Speed{port.Rate}, count)...),
 				}
 			}
 		}
 	}
-	for _, speeds := range peers {
+	for _, speeds := range onLikeHosts {
 		slices.Sort(speeds.links)
 		slices.Sort(speeds.rates)
 	}
-	return peers
+	return onLikeHosts
 }
 
 // usual is the highest speed that at least half of the hosts reach, so that a few newer ones do not make the rest look slow.
 func usual(speeds []topology.Speed) topology.Speed { return speeds[len(speeds)/2] }
 
 // SlowPCIe says how the PCIe link of a port in use falls short, as in "runs at 32 Gb/s, but ...", or returns "".
-func (p Peers) SlowPCIe(node *topology.Node, port topology.PortRef) string {
+func (p UsualSpeeds) SlowPCIe(node *topology.Node, port topology.PortRef) string {
 	switch card, elsewhere := port.Card, usual(p[keyOf(node, port)].links); {
 	case slower(card.Link, card.CapableLink):
 		return fmt.Sprintf("runs at %s, but the card is capable of %s", card.Link, card.CapableLink)
@@ -86,7 +86,7 @@ func (p Peers) SlowPCIe(node *topology.Node, port topology.PortRef) string {
 }
 
 // SlowRate is SlowPCIe for the port's own link.
-func (p Peers) SlowRate(node *topology.Node, port topology.PortRef) string {
+func (p UsualSpeeds) SlowRate(node *topology.Node, port topology.PortRef) string {
 	if port.RateSetBy != "" {
 		return ""
 	}
@@ -107,12 +107,12 @@ func (p Peers) SlowRate(node *topology.Node, port topology.PortRef) string {
 
 // AddSlowLinks adds to the hosts' problems the links that were slow from the start.
 func AddSlowLinks(hosts []topology.Host) {
-	peers, slowOf := PeersAmong(hosts), map[*topology.Node][]topology.LinkProblem{}
+	onLikeHosts, slowOf := UsualSpeedsOf(hosts), map[*topology.Node][]topology.LinkProblem{}
 	for i := range hosts {
 		host := &hosts[i]
 		slow, judged := slowOf[host.Topology]
 		if !judged {
-			slow = peers.slowLinks(host.Topology)
+			slow = onLikeHosts.slowLinks(host.Topology)
 			slowOf[host.Topology] = slow
 		}
 		for _, problem := range slow {
@@ -124,15 +124,15 @@ func AddSlowLinks(hosts []topology.Host) {
 }
 
 // slowLinks passes over a speed that most of several hosts share: they were built so, and no drain would help.
-func (p Peers) slowLinks(node *topology.Node) (slow []topology.LinkProblem) {
+func (p UsualSpeeds) slowLinks(node *topology.Node) (slow []topology.LinkProblem) {
 	isOdd := func(speed topology.Speed, all []topology.Speed) bool {
 		return len(all) == 1 || slower(speed, usual(all))
 	}
 	for _, port := range Physical(node) {
-		peers := p[keyOf(node, port)]
-		if how := p.SlowRate(node, port); how != "" && isOdd(port.Rate, peers.rates) {
+		onLikeHosts := p[keyOf(node, port)]
+		if how := p.SlowRate(node, port); how != "" && isOdd(port.Rate, onLikeHosts.rates) {
 			slow = append(slow, topology.LinkProblem{Port: port.ID(), Kind: topology.LinkSlow, Detail: how})
-		} else if how := p.SlowPCIe(node, port); how != "" && isOdd(port.Card.Link, peers.links) {
+		} else if how := p.SlowPCIe(node, port); how != "" && isOdd(port.Card.Link, onLikeHosts.links) {
 			slow = append(slow, topology.LinkProblem{Port: port.ID(), Kind: topology.LinkSlow, Detail: behindPCIe + how})
 		}
 	}

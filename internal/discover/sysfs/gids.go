@@ -19,7 +19,7 @@ type gidTable struct {
 }
 
 // A table has 255 entries or more, and the kernel fills the lowest free one. So the search ends after
-// this many empty entries, which is sooner once it has an address. Only an empty table is read whole.
+// gapAfterGID empty entries in a row, or gapAfterAddress once an IPv4 address is found. Only an empty table is read whole.
 const gapAfterGID, gapAfterAddress = 16, 4
 
 func (t *tree) gidTable(portDir string) gidTable {

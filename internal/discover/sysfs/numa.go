@@ -39,7 +39,7 @@ func (t *tree) readNUMA(inventory *topology.Inventory, online cpuset.Set) error 
 	} else {
 		matrix.Values = nil
 	}
-	t.lendCPUs(inventory.NUMA, matrix)
+	t.addCPUsToMemoryNodes(inventory.NUMA, matrix)
 	return nil
 }
 
@@ -60,14 +60,14 @@ func (t *tree) nodeCPUs(online cpuset.Set) (map[int]cpuset.Set, error) {
 			unlisted = append(unlisted, id)
 		}
 	}
-	homeless := func() cpuset.Set { return online.Without(cpuset.Union(slices.Collect(maps.Values(members))...)) }
-	for cpu := range homeless().All() {
+	unassigned := func() cpuset.Set { return online.Without(cpuset.Union(slices.Collect(maps.Values(members))...)) }
+	for cpu := range unassigned().All() {
 		if homes := t.numbered(cpuPath(cpu), "node"); len(homes) == 1 {
 			members[homes[0]] = cpuset.Union(members[homes[0]], cpuset.Of(cpu))
 		}
 	}
 	unlisted = slices.DeleteFunc(unlisted, func(id int) bool { return !members[id].IsEmpty() })
-	switch rest := homeless(); {
+	switch rest := unassigned(); {
 	case rest.IsEmpty() || len(unlisted) == 0:
 	case len(unlisted) == 1:
 		members[unlisted[0]] = rest
@@ -78,8 +78,8 @@ func (t *tree) nodeCPUs(online cpuset.Set) (map[int]cpuset.Set, error) {
 	return members, topology.CheckCount("NUMA nodes", len(members), topology.MaxNUMANodes)
 }
 
-// lendCPUs gives a node of memory alone, such as HBM, the CPUs that it serves, as hwloc does.
-func (t *tree) lendCPUs(nodes []topology.NUMANode, matrix topology.Matrix) {
+// addCPUsToMemoryNodes gives a node of memory alone, such as HBM, the CPUs that it serves, as hwloc does.
+func (t *tree) addCPUsToMemoryNodes(nodes []topology.NUMANode, matrix topology.Matrix) {
 	own := slices.Clone(nodes)
 	for i, numa := range own {
 		if !numa.CPUs.IsEmpty() {

@@ -126,7 +126,7 @@ func (l gpuList) positions(node *topology.Node) []int {
 	return positions
 }
 
-// rankGPUs says how a rank comes by its GPUs. In the zero value it has none, or the planner chooses among all the node's.
+// rankGPUs says which GPUs a rank has. In the zero value it has none, or the planner chooses among all the node's.
 type rankGPUs struct {
 	// own holds positions in Node.GPUs: the rank's own, or all that it may take one of.
 	own []int

@@ -88,7 +88,7 @@ func choosesPorts(stack launch.Stack) bool {
 // fitThreads corrects OpenMP's variables for what the plan cannot know.
 func (r *Request) fitThreads(d *Decision, variables []launch.Variable) []launch.Variable {
 	if d.Incomplete && slices.Contains(r.Settings.Also, launch.OpenMP) {
-		// If all ranks are bound as widely as this one, so many of them share each core.
+		// Assume that all ranks are bound as widely as this one: 8 ranks of 12 cores each, on 48 cores, put 2 on each core.
 		cores := len(r.Node.Cores)
 		sharers := (r.LocalSize*r.Node.CoresIn(r.CPUs) + cores - 1) / cores
 		variables = replace(variables, launch.OpenMPVariables(r.Node, r.CPUs, sharers, false), func(stack launch.Stack) bool { return stack == launch.OpenMP })

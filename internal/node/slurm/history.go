@@ -35,8 +35,8 @@ type JobHost struct {
 	Note      string     `json:"note"`
 }
 
-// telling ranks outcomes by how much they say about a whole job: one that ran a script and then a step is listed by the step.
-func telling(outcome rank.Outcome) int {
+// importance says which outcome a job with several is listed under: a spread step counts for more than the batch script.
+func importance(outcome rank.Outcome) int {
 	switch outcome {
 	case "":
 		return 0
@@ -81,7 +81,7 @@ func Summarize(leases []registry.Lease) []Job {
 		}
 		job := &jobs[len(jobs)-1]
 		job.Hosts = append(job.Hosts, host)
-		if telling(c.Outcome) > telling(job.Outcome) {
+		if importance(c.Outcome) > importance(job.Outcome) {
 			job.Outcome, job.Observed = c.Outcome, c.Observed
 		}
 		if c.Gain > 0 && (job.Gain == nil || c.Gain < *job.Gain) {

@@ -43,14 +43,14 @@ type entry struct {
 	// Note adds sentences to the outcome's. Printed holds those that the task wrote to the job's output.
 	Note    string   `json:"note,omitempty"`
 	Printed []string `json:"printed,omitempty"`
-	// Plan has the reasons for a task that was spread. Tasks that made the same plan leave it to the one in seat 0.
+	// Plan has the reasons for a task that was spread. Where all tasks made the same plan, only the first records it.
 	Plan []byte `json:"plan,omitempty"`
-	// Scene stands in for it when the task was not spread. A node's first task writes it for all.
-	Scene *scene `json:"scene,omitempty"`
+	// Host takes the place of Plan when the task was not spread. A node's first task writes it for all.
+	Host *nodeRecord `json:"scene,omitempty"`
 }
 
-// scene holds the node, and so why a port was unusable.
-type scene struct {
+// nodeRecord holds the encoded topology, from which explain tells why a port was unusable.
+type nodeRecord struct {
 	Node []byte `json:"node"`
 }
 
@@ -67,11 +67,11 @@ func newEntry(step string, r rank.Request, d rank.Decision, notes ...string) ent
 	if d.Plan != nil && d.Seat == 0 {
 		e.Plan, _ = proto.Marshal(wire.EncodePlan(d.Plan))
 	}
-	// Most steps of a cluster may be on one host, so those save the node only if it has something to tell.
+	// One-host steps and batch scripts are common, so they save the node only if it has a drained or excluded port.
 	needsNoPort := d.Outcome == rank.OneHost || d.Outcome == rank.BatchScript
 	if d.Plan == nil && r.Node != nil && r.Local == 0 && (!needsNoPort || len(rank.Barred(r.Node)) > 0) {
-		e.Scene = &scene{}
-		e.Scene.Node, _ = wire.MarshalTopology(r.Node)
+		e.Host = &nodeRecord{}
+		e.Host.Node, _ = wire.MarshalTopology(r.Node)
 	}
 	return e
 }

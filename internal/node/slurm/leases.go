@@ -51,7 +51,7 @@ func (n *Node) sweep(steps *processes) error {
 			idle = append(idle, job)
 			failed = os.WriteFile(job.path(idleFile), []byte("\n"), 0o644)
 		default:
-			failed = cmp.Or(os.RemoveAll(job.path(idleFile)), os.RemoveAll(job.path(toldFile)))
+			failed = cmp.Or(os.RemoveAll(job.path(idleFile)), os.RemoveAll(job.path(reportedFile)))
 		}
 		// Another hook may have ended the job meanwhile.
 		if !errors.Is(failed, fs.ErrNotExist) {

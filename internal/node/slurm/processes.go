@@ -9,7 +9,7 @@ import (
 )
 
 // processes tells which jobs have a step on this machine, by the titles of
-// root's slurmstepd processes. It scans /proc only when what it knows does not do.
+// root's slurmstepd processes. It scans /proc only for a job whose last known process is gone.
 type processes struct {
 	dir     string
 	scanned bool

@@ -42,7 +42,7 @@ func (n *Node) unreported() ([]registry.Lease, error) {
 			// Each must be named, or it would count as lost. A journal that does not fit follows at the job's end.
 			leases = append(leases, n.lease(job, registry.Held, roomForHeld > 0))
 			roomForHeld -= len(leases[len(leases)-1].Journal)
-		case !job.has(toldFile):
+		case !job.has(reportedFile):
 			addPast(job, registry.Idle)
 		}
 	}
@@ -64,13 +64,13 @@ func (n *Node) report(ctx context.Context, server client.Client, more ...registr
 	if err := server.ReportLeases(ctx, n.Host, append(leases, more...)); err != nil {
 		return err
 	}
-	// What cannot be ticked off is only reported again.
+	// If a lease cannot be marked as reported, it is reported again, which does no harm.
 	for _, lease := range leases {
 		switch lease.State {
 		case registry.Ended:
 			_ = os.RemoveAll(n.job(endedJobs, lease.Job).dir)
 		case registry.Idle:
-			_ = os.WriteFile(n.job(liveJobs, lease.Job).path(toldFile), nil, 0o644)
+			_ = os.WriteFile(n.job(liveJobs, lease.Job).path(reportedFile), nil, 0o644)
 		default:
 		}
 	}
@@ -102,7 +102,8 @@ func (n *Node) Follow(ctx context.Context, server client.Client, every time.Dura
 	}
 }
 
-// reportChanges reports unless told describes the leases as they are. So the first call reports even that there are none.
+// reportChanges reports the leases if they differ from told, the summary of the last report. That is empty at first,
+// so the first call always reports, even that there are no leases.
 func (n *Node) reportChanges(ctx context.Context, server client.Client, told *string) error {
 	leases, err := n.unreported()
 	now := "leases:"

@@ -90,8 +90,8 @@ const (
 	stepsFile   = "steps"
 	journalFile = "journal"
 	idleFile    = "idle"
-	// toldFile is there once the service has heard that the job is idle.
-	toldFile = "told"
+	// reportedFile is there once the service has heard that the job is idle.
+	reportedFile = "told"
 	// endFile says how the lease ended, if not by the epilog.
 	endFile = "end"
 )

@@ -1,8 +1,8 @@
 // Package stored converts between the model and the bytes that a durable store
 // keeps. It is apart from package wire so that clients do not link it.
 //
-// Decoding does not judge what it reads by the rules for new input, as those may
-// be stricter than they were when it was kept. A checksum stands for them.
+// Decoding does not validate, since a later release may have stricter rules than the one
+// that stored the value. Damage is caught by the checksum instead.
 package stored
 
 import (

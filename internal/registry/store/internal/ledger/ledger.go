@@ -185,14 +185,14 @@ func (l *Ledger) Surplus(keptSince time.Time) (ids []string) {
 		left, total = append(left, a), total+a.bytes
 	}
 	for over(total, l.TotalBytes) {
-		total -= dropOldest(slices.MaxFunc(left, byWhoGivesWay))
+		total -= dropOldest(slices.MaxFunc(left, byDropPriority))
 	}
 	return ids
 }
 
-// byWhoGivesWay puts last the account that should give up a plan. An owner's only
+// byDropPriority puts last the account that should give up a plan. An owner's only
 // plan, which may have just been made, is spared while another owner has several.
-func byWhoGivesWay(a, b *account) int {
+func byDropPriority(a, b *account) int {
 	several := cmp.Compare(min(len(a.plans), 2), min(len(b.plans), 2))
 	switch {
 	case several != 0 || len(a.plans) == 0:
