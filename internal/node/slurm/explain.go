@@ -107,11 +107,11 @@ func (t *taskRecord) fromNode(device string) (*explain.Explanation, error) {
 	if len(t.Ports) > 0 {
 		x.Summary += " It got " + phrase.List(t.Ports) + "."
 	}
-	at := slices.IndexFunc(t.journal, func(e entry) bool { return e.Step == t.Step && e.Host != nil })
+	at := slices.IndexFunc(t.journal, func(e entry) bool { return e.Step == t.Step && e.Topology != nil })
 	if at < 0 {
 		return x, nil
 	}
-	node, err := wire.UnmarshalTopology(t.journal[at].Host.Node)
+	node, err := wire.UnmarshalTopology(t.journal[at].Topology.Node)
 	if err != nil {
 		return x, nil //nolint:nilerr // the summary still holds
 	}

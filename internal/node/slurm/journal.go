@@ -45,8 +45,8 @@ type entry struct {
 	Printed []string `json:"printed,omitempty"`
 	// Plan has the reasons for a task that was spread. Where all tasks made the same plan, only the first records it.
 	Plan []byte `json:"plan,omitempty"`
-	// Host takes the place of Plan when the task was not spread. A node's first task writes it for all.
-	Host *nodeRecord `json:"scene,omitempty"`
+	// Topology takes the place of Plan when the task was not spread. A node's first task writes it for all.
+	Topology *nodeRecord `json:"scene,omitempty"`
 }
 
 // nodeRecord holds the encoded topology, from which explain tells why a port was unusable.
@@ -70,8 +70,8 @@ func newEntry(step string, r rank.Request, d rank.Decision, notes ...string) ent
 	// One-host steps and batch scripts are common, so they save the node only if it has a drained or excluded port.
 	needsNoPort := d.Outcome == rank.OneHost || d.Outcome == rank.BatchScript
 	if d.Plan == nil && r.Node != nil && r.Local == 0 && (!needsNoPort || len(rank.Barred(r.Node)) > 0) {
-		e.Host = &nodeRecord{}
-		e.Host.Node, _ = wire.MarshalTopology(r.Node)
+		e.Topology = &nodeRecord{}
+		e.Topology.Node, _ = wire.MarshalTopology(r.Node)
 	}
 	return e
 }
