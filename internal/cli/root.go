@@ -9,38 +9,13 @@ import (
 	"context"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 )
 
-type subcommand struct {
-	name  string
-	build func() *cobra.Command
-}
-
-var subcommands = []subcommand{
-	{"show", newShowCommand},
-	{"plan", newPlanCommand},
-	{"run", newRunCommand},
-	{"exec", newExecCommand},
-	{"verify", newVerifyCommand},
-	{"probe", newProbeCommand},
-	{"explain", newExplainCommand},
-	{"node", newNodeCommand},
-	{"doctor", newDoctorCommand},
-	{"fabric", newFabricCommand},
-	{"agent", newAgentCommand},
-	{"slurm", newSlurmCommand},
-	{"job", newJobCommand},
-	{"capture", newCaptureCommand},
-	{"version", newVersionCommand},
-}
-
-// newRootCommand builds only the subcommand that args start with, or else all.
-func newRootCommand(args ...string) *cobra.Command {
+func newRootCommand() *cobra.Command {
 	root := cmdline.Group(&cobra.Command{
 		Use:   "railyard",
 		Short: "Give each rank of a parallel job the right network port, and say why",
@@ -49,16 +24,11 @@ func newRootCommand(args ...string) *cobra.Command {
   railyard explain -np 4 --map-by socket --bind-to core --rank 0`,
 	})
 	cmdline.AddVersionFlag(root)
-	if len(args) > 0 {
-		if at := slices.IndexFunc(subcommands, func(s subcommand) bool { return s.name == args[0] }); at >= 0 {
-			root.AddCommand(subcommands[at].build())
-			root.CompletionOptions.DisableDefaultCmd = true
-			return root
-		}
-	}
-	for _, subcommand := range subcommands {
-		root.AddCommand(subcommand.build())
-	}
+	root.AddCommand(
+		newShowCommand(), newPlanCommand(), newRunCommand(), newExecCommand(), newVerifyCommand(), newProbeCommand(),
+		newExplainCommand(), newNodeCommand(), newDoctorCommand(), newFabricCommand(), newAgentCommand(),
+		newSlurmCommand(), newJobCommand(), newCaptureCommand(), cmdline.NewVersionCommand("railyard"),
+	)
 	return root
 }
 
@@ -67,7 +37,7 @@ func Main() int { return Run(context.Background(), os.Args[1:], os.Stdin, os.Std
 
 // Run is Main with its surroundings given.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := newRootCommand(args...)
+	root := newRootCommand()
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -76,5 +46,3 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 // Command returns the whole command tree.
 func Command() *cobra.Command { return cmdline.WithBuiltins(newRootCommand()) }
-
-func newVersionCommand() *cobra.Command { return cmdline.NewVersionCommand("railyard") }
