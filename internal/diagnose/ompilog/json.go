@@ -1,7 +1,6 @@
 package ompilog
 
 import (
-	"bufio"
 	"encoding/json"
 	"io"
 
@@ -12,23 +11,11 @@ import (
 func (e *Explanation) WriteJSON(w io.Writer) error {
 	head := *e
 	head.Ranks = nil
-	opening, err := report.OpenList(head, "ranks")
-	if err != nil {
-		return err
-	}
-	// The writer's first error sticks, and Flush returns it.
-	out := bufio.NewWriter(w)
-	out.Write(opening)
-	separator := report.ItemIndent
-	for _, rank := range e.Ranks {
-		line, err := json.Marshal(rank)
-		if err != nil {
-			return err
+	return report.JSONWithRanks(w, head, func(yield func([]byte, error) bool) {
+		for _, rank := range e.Ranks {
+			if !yield(json.Marshal(rank)) {
+				return
+			}
 		}
-		out.WriteString(separator)
-		out.Write(line)
-		separator = "," + report.ItemIndent
-	}
-	out.WriteString(report.CloseList)
-	return out.Flush()
+	})
 }

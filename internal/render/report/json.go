@@ -2,10 +2,11 @@
 package report
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
+	"iter"
 )
 
 // JSON writes a value as every command does for --format json.
@@ -24,18 +25,26 @@ func orEmpty[T any](list []T) []T {
 	return list
 }
 
-// OpenList returns head as JSON does, but with one more field at its end: a list that is left open,
-// so that a caller can stream one too long to hold. Each item goes after ItemIndent, and CloseList ends the document.
-func OpenList[T any](head T, field string) ([]byte, error) {
+// JSONWithRanks writes head as JSON does, with a last field "ranks" that has a line for each rank.
+// The lines are written as they come, so that a job of millions of ranks is never held as text.
+func JSONWithRanks[T any](w io.Writer, head T, ranks iter.Seq2[[]byte, error]) error {
 	var text bytes.Buffer
 	if err := JSON(&text, head); err != nil {
-		return nil, err
+		return err
 	}
-	return fmt.Appendf(bytes.TrimSuffix(text.Bytes(), []byte("\n}\n")), ",\n  %q: [", field), nil
+	// The writer's first error sticks, and Flush returns it.
+	out := bufio.NewWriterSize(w, 64<<10)
+	out.Write(bytes.TrimSuffix(text.Bytes(), []byte("\n}\n")))
+	out.WriteString(",\n  \"ranks\": [")
+	separator := "\n    "
+	for line, err := range ranks {
+		if err != nil {
+			return err
+		}
+		out.WriteString(separator)
+		out.Write(line)
+		separator = ",\n    "
+	}
+	out.WriteString("\n  ]\n}\n")
+	return out.Flush()
 }
-
-// The text that goes with OpenList.
-const (
-	ItemIndent = "\n    "
-	CloseList  = "\n  ]\n}\n"
-)

@@ -69,51 +69,26 @@ type seatJSON struct {
 	Reasons []placement.Reason `json:"reasons"`
 }
 
-// PlanJSON writes a plan with a line for each rank. It encodes each seat once
-// and streams the ranks, so its memory does not grow with its output.
-func PlanJSON(w io.Writer, plan *placement.Plan, notes []explain.Note, compare []libraryrules.Result) error {
-	head, err := OpenList(headOf(plan, notes, compare), "ranks")
-	if err != nil {
-		return err
-	}
-	seats := make(map[*placement.Layout][][]byte, len(plan.Layouts))
+// PlanJSON writes a plan with a line for each rank. Like hosts share their seats, which are encoded once.
+func PlanJSON(w io.Writer, plan *placement.Plan, notes []explain.Note, compare []libraryrules.Result) (err error) {
+	seats := map[*placement.Layout][][]byte{}
 	for i := range plan.Layouts {
 		if seats[&plan.Layouts[i]], err = encodeSeats(&plan.Layouts[i], i); err != nil {
 			return err
 		}
 	}
-	hosts := make(map[string][]byte, len(plan.Hosts))
-	for _, host := range plan.Hosts {
-		if hosts[host.Host], err = json.Marshal(host.Host); err != nil {
-			return err
-		}
-	}
-
-	// A bufio.Writer would copy each line once more.
-	const flushAt = 32 << 10
-	text := append(make([]byte, 0, 2*flushAt), head...)
-	var host string
-	var quotedHost []byte
-	var hostSeats [][]byte
-	for rank := range plan.Ranks() {
-		if rank.Host != host || hostSeats == nil {
-			host, quotedHost, hostSeats = rank.Host, hosts[rank.Host], seats[rank.Layout]
-		}
-		if rank.Number > 0 {
-			text = append(text, ',')
-		}
-		text = strconv.AppendInt(append(text, ItemIndent+`{"rank":`...), int64(rank.Number), 10)
-		text = append(append(text, `,"host":`...), quotedHost...)
-		text = append(append(text, ','), hostSeats[rank.Local][len("{"):]...)
-		if len(text) >= flushAt {
-			if _, err := w.Write(text); err != nil {
-				return err
+	return JSONWithRanks(w, headOf(plan, notes, compare), func(yield func([]byte, error) bool) {
+		var line []byte
+		for rank := range plan.Ranks() {
+			// A host's name is plain ASCII, which Go and JSON quote alike.
+			line = strconv.AppendInt(append(line[:0], `{"rank":`...), int64(rank.Number), 10)
+			line = strconv.AppendQuote(append(line, `,"host":`...), rank.Host)
+			line = append(append(line, ','), seats[rank.Layout][rank.Local][len("{"):]...)
+			if !yield(line, nil) {
+				return
 			}
-			text = text[:0]
 		}
-	}
-	_, err = w.Write(append(text, CloseList...))
-	return err
+	})
 }
 
 func headOf(plan *placement.Plan, notes []explain.Note, compare []libraryrules.Result) planHead {
