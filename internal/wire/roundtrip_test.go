@@ -71,8 +71,8 @@ func TestNodeRoundTrip(t *testing.T) {
 
 func everyConstant[T ~string, E ~int32](t *testing.T, c constants, e enum[T, E]) {
 	values := c[fmt.Sprintf("%T", T(""))]
-	if len(values) != lene.names-1 {
-		t.Errorf("%T has %d constants in the model, and %d in proto/", T(""), len(values), lene.names-1)
+	if len(values) != len(e.names)-1 {
+		t.Errorf("%T has %d constants in the model, and %d in proto/", T(""), len(values), len(e.names)-1)
 	}
 	for _, value := range values {
 		var d decoder
