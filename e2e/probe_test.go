@@ -28,7 +28,8 @@ rm $peer.$tcp
 speed=1000
 taskset -cp $$ | grep -q ": $(cat near.$device)\$" || speed=700
 ! grep -qs -e $host/$device -e $other slow || speed=500
-echo $speed.000000
+echo " #bytes #iterations BW peak[MB/sec] BW average[MB/sec] MsgRate[Mpps]"
+echo " 65536 $((speed * 32)) 0.00 $speed.00 0.016000"
 `
 
 const probeFirstPorts = "railyard probe --topology node.xml --include mlx4_0:1,mlx4_1:1 "
@@ -93,7 +94,7 @@ func TestProbeThroughTheLauncher(t *testing.T) {
 func TestProbeOnThisHost(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, library{})
-	b.run("sh", "-c", `mkdir bare; for program in railyard env sh timeout taskset sleep tr; do ln -s "$(command -v $program)" bare; done`)
+	b.run("sh", "-c", `mkdir bare; for program in railyard env sh timeout taskset sleep tr grep; do ln -s "$(command -v $program)" bare; done`)
 	if _, stderr, status := b.try(words("PATH=" + b.path("bare") + " " + probeFirstPorts)...); status != 1 || !strings.Contains(stderr, "apt install perftest") {
 		t.Errorf("without perftest: exit status %d\n%s", status, stderr)
 	}

@@ -92,12 +92,15 @@ func sideBySide(flows []flow) (now, later []flow) {
 	return now, later
 }
 
-// timedOptions sends for 4 s, of which perftest counts the middle two. Its usual 128 messages of 64 KiB in
-// flight are cut down on slow links, so that 100 arrive in a second and none waits for more than a quarter of one.
-func (p *prober) timedOptions() string {
-	bytesPerSecond := int(p.fastest * 1e9 / 8)
-	size := min(max(bytesPerSecond/100/4096, 1), 16) * 4096
-	return fmt.Sprintf("-D 4 -s %d -t %d", size, min(max(bytesPerSecond/4/size, 8), 128))
+// timedRound sends for 4 s, and counts the middle two. perftest's usual 128 messages of 64 KiB in flight are
+// cut down on slow links, so that 100 arrive in a second and none waits for more than a quarter of one.
+func (p *prober) timedRound(flows []flow, cpus func(flow, int) cpuset.Set) round {
+	size, inFlight := 64<<10, 128
+	if bytesPerSecond := int(p.fastest * 1e9 / 8); p.fastest.Known() {
+		size = min(max(bytesPerSecond/100/4096*4096, 4096), size)
+		inFlight = min(max(bytesPerSecond/4/size, 8), inFlight)
+	}
+	return round{flows: flows, options: fmt.Sprintf("-D 4 -f 1 -s %d -t %d", size, inFlight), counted: 2, cpus: cpus}
 }
 
 func nearCPUs(f flow, end int) cpuset.Set {
@@ -106,10 +109,13 @@ func nearCPUs(f flow, end int) cpuset.Set {
 
 // time runs flows from their cards' own CPUs, and notes what they say of their ports.
 func (p *prober) time(purpose string, flows []flow) error {
-	outcomes, err := p.run(purpose, round{flows, p.timedOptions(), nearCPUs})
+	outcomes, err := p.run(purpose, p.timedRound(flows, nearCPUs))
 	for _, f := range flows {
 		if outcomes[f].apart {
 			p.problems.Add("the packets were lost under load", f.String())
+		}
+		if !outcomes[f].arrived {
+			continue
 		}
 		for end, own := range f {
 			if p.timed[own] = append(p.timed[own], f); f[1-end].keepsUpWith(own) {

@@ -62,7 +62,7 @@ func (p *prober) measureCrossing() error {
 
 // factors runs flows from afar, and returns for each kind of host the median of its senders' far over near speeds.
 func (p *prober) factors(purpose string, flows []flow) (map[string]float64, error) {
-	outcomes, err := p.run(purpose, round{flows, p.timedOptions(), farCPUs})
+	outcomes, err := p.run(purpose, p.timedRound(flows, farCPUs))
 	near, far, failed := map[*host]topology.Speed{}, map[*host]topology.Speed{}, map[*host]bool{}
 	for _, f := range flows {
 		h := f[sender].host

@@ -78,7 +78,7 @@ type Result struct {
 	apart []flow
 	// fabrics leaves out the ports whose reach was not settled.
 	fabrics [][]*port
-	// timed holds the flows of the bandwidth rounds, by each of their ports.
+	// timed holds the flows that were timed from near their cards, by each of their ports.
 	timed map[*port][]flow
 	// usual is what a sound port of each like carries.
 	usual     map[like]topology.Speed

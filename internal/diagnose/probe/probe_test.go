@@ -25,6 +25,8 @@ type model struct {
 	// factors holds the cost of crossing sockets, by the number of a host's sockets.
 	factors map[int]float64
 	failing map[string]outcome
+	// failsOnce holds flows whose first timed run fails.
+	failsOnce map[string]bool
 }
 
 // nodeWith has cards of so many ports on alternating sockets.
@@ -61,7 +63,7 @@ func (m *model) execute(r round) (map[flow]outcome, error) {
 		}
 	}
 	for _, f := range r.flows {
-		o := outcome{speed: 100}
+		o := outcome{arrived: true, speed: 100}
 		for end, p := range f {
 			speed := cmp.Or(m.limits[p.String()][end], 100) / flowsOn[card{p.host, p.CardIndex}]
 			if node := p.host.Topology; r.cpus != nil && !node.LocalCPUs(p.Card.Attachment).Covers(r.cpus(f, end)) {
@@ -77,6 +79,9 @@ func (m *model) execute(r round) (map[flow]outcome, error) {
 				o = outcome{failure: failure.failure}
 				o.broken[end] = failure.broken[0]
 			}
+		}
+		if r.counted > 0 && m.failsOnce[f.String()] {
+			o, m.failsOnce[f.String()] = outcome{failure: "bad luck"}, false
 		}
 		outcomes[f] = o
 	}
@@ -169,6 +174,15 @@ func TestAPlaneOfTwoPortsCannotTellTheEnd(t *testing.T) {
 	m.planeOf, m.limits = byRail, map[string][2]topology.Speed{"n2/mlx5_1:1": {50, 50}}
 	if got, want := m.measure(t).slowPorts(), "n1/mlx5_1:1? n2/mlx5_1:1?"; got != want {
 		t.Errorf("got %q; want %q", got, want)
+	}
+}
+
+func TestAFailedRunBlamesNoPort(t *testing.T) {
+	m := clusterOf(2, nodeWith(2, 2, 1))
+	m.limits = map[string][2]topology.Speed{"n2/mlx5_1:1": {50, 50}}
+	m.failsOnce = map[string]bool{"n1/mlx5_0:1 to n2/mlx5_0:1": true, "n1/mlx5_1:1 to n2/mlx5_0:1": true}
+	if got := m.measure(t); got.slowPorts() != "n2/mlx5_1:1" || len(got.Problems) != 1 {
+		t.Errorf("got %q, and %q", got.slowPorts(), got.Problems)
 	}
 }
 
@@ -283,28 +297,31 @@ func TestPerftestsMessages(t *testing.T) {
 		down    = "Port number 1 state is Down Couldn't get context for the device"
 		memory  = "Couldn't allocate MR failed to create mr"
 	)
-	for ends, want := range map[[2]ending]outcome{
-		{{"0", "WARNING: CPU is not PCIe relaxed ordering compliant. 1000.000000"}, {}}:                                              {speed: 8.388608},
-		{{"1", "Couldn't read remote address"}, {"1", "Failed to modify QP 17 to RTR Unable to Connect the HCA's through the link"}}: {apart: true},
-		{{"1", "Completion with error at client Failed status 12: wr_id 0 syndrom 0x81"}, {}}:                                        {apart: true},
-		{{"1", refused}, {"1", down}}:   {broken: [2]string{receiver: down}},
-		{{"1", memory}, {"1", ""}}:      {failure: memory},
-		{{"143", ""}, {"143", ""}}:      {failure: "no result before the deadline"},
-		{{"1", refused}, {"1", memory}}: {failure: memory},
+	for said, want := range map[[2]string]outcome{
+		{"Correlation coefficient r^2: 0.779643 < 0.9 65536 31250 0.00 0.00 0.000000"}:                                 {arrived: true, speed: 8.192},
+		{"Couldn't read remote address", "Failed to modify QP 17 to RTR Unable to Connect the HCA's through the link"}: {apart: true},
+		{"Completion with error at client Failed status 12: wr_id 0 syndrom 0x81"}:                                     {apart: true},
+		{"65536 0 0.00 0.00 0.000000"}: {failure: "65536 0 0.00 0.00 0.000000"},
+		{refused, down}:                {broken: [2]string{receiver: down}},
+		{memory}:                       {failure: memory},
+		{}:                             {failure: "no result before the deadline"},
+		{refused, memory}:              {failure: memory},
 	} {
-		if got := outcomeOf(ends[:]...); got != want {
-			t.Errorf("%q: got %+v; want %+v", ends, got, want)
+		if got := outcomeOf(2, said[:]...); got != want {
+			t.Errorf("%q: got %+v; want %+v", said, got, want)
 		}
+	}
+	if got := outcomeOf(0, "8192 8 inf 0.00 0.000000", ""); got != (outcome{arrived: true}) {
+		t.Errorf("messages that perftest could not time: got %+v", got)
 	}
 }
 
 func FuzzOutcome(f *testing.F) {
-	f.Add("0", "0.357", "")
-	f.Add("0", "NaN", "Port number 1 state is Down")
-	f.Add("0", "0.000000", "")
-	f.Fuzz(func(t *testing.T, status, sent, received string) {
-		o := outcomeOf(ending{status, sent}, ending{status, received})
-		if _, err := json.Marshal(o.speed); err != nil || o == (outcome{}) || o.speed != 0 && status != "0" {
+	f.Add("4096 180 0.00 0.35 0.000090", "")
+	f.Add("8192 8 -nan -nan -nan", "Port number 1 state is Down")
+	f.Fuzz(func(t *testing.T, sent, received string) {
+		o := outcomeOf(2, sent, received)
+		if _, err := json.Marshal(o.speed); err != nil || o == (outcome{}) || o.arrived && o.apart {
 			t.Errorf("got %+v", o)
 		}
 	})

@@ -38,7 +38,7 @@ func (p *prober) findFabrics() error {
 		for _, f := range flows {
 			o := outcomes[f]
 			learnt = learnt || o.failure == ""
-			if a, b := f[sender].root(), f[receiver].root(); o.speed.Known() && a != b {
+			if a, b := f[sender].root(), f[receiver].root(); o.arrived && a != b {
 				b.joined = a
 			} else if o.apart {
 				p.apart = append(p.apart, f)

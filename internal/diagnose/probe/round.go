@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
@@ -26,8 +28,8 @@ const (
 	// underDeadline runs its arguments under timeout, whose process group holds all that they start.
 	// It fails only if there is no timeout, since one rank's failure would end the round on all hosts.
 	underDeadline = `export launched=$$; trap exit INT; timeout -k 3 "$@" & wait $!; [ $? != 127 ]`
-	// commonOptions has perftest print only MiB/s, count each message as it arrives, and give up on a silent peer after 8 x 1 s.
-	commonOptions = "--output=bandwidth -F -Q 1 -u 18"
+	// commonOptions has perftest allow any CPU clock, count each message as it arrives, and give up on a silent peer after 8 x 1 s.
+	commonOptions = "-F -Q 1 -u 18"
 	// firstTCPPort is where a host's receivers start to listen. It is clear of perftest's own default.
 	firstTCPPort = 18600
 	// longestCommand is what Open MPI can hand on, less room for its own words.
@@ -39,13 +41,17 @@ type round struct {
 	flows []flow
 	// options go to both ends of each flow.
 	options string
+	// counted is how many seconds the options have perftest count messages for, or 0 for a fixed number of them.
+	counted float64
 	// cpus is nil, or gives the CPUs for one end of a flow. An empty set leaves it unbound.
 	cpus func(f flow, end int) cpuset.Set
 }
 
-// outcome is what became of a flow. One of its fields is set.
+// outcome is what became of a flow.
 type outcome struct {
-	speed topology.Speed
+	// arrived is set when messages did. Their speed may still be unknown.
+	arrived bool
+	speed   topology.Speed
 	// apart is set when both ends worked, and the packets found no way.
 	apart bool
 	// broken holds why an end could not use its own port.
@@ -117,7 +123,7 @@ func (p *prober) launch(ctx context.Context, r round) (map[flow]outcome, error) 
 	}
 	outcomes := map[flow]outcome{}
 	for f, at := range positions {
-		outcomes[f] = outcomeOf(endOf(records[f[sender].host.rank], at[sender]), endOf(records[f[receiver].host.rank], at[receiver]))
+		outcomes[f] = outcomeOf(r.counted, saidBy(records[f[sender].host.rank], at[sender]), saidBy(records[f[receiver].host.rank], at[receiver]))
 	}
 	return outcomes, nil
 }
@@ -149,43 +155,48 @@ func (r *Result) hostsWhere(matches func(*host) bool) (names []string) {
 	return names
 }
 
-// ending is how one ib_write_bw ended, and what it printed.
-type ending struct{ status, said string }
-
-func endOf(records [][]string, position int) ending {
+// saidBy returns what the ib_write_bw at a position of a host's role printed.
+func saidBy(records [][]string, position int) string {
 	for _, words := range records {
-		if len(words) >= 3 && words[0] == "flow" && words[1] == strconv.Itoa(position) {
-			return ending{words[2], strings.Join(words[3:], " ")}
+		if len(words) >= 2 && words[0] == "flow" && words[1] == strconv.Itoa(position) {
+			return strings.Join(words[2:], " ")
 		}
 	}
-	return ending{}
+	return ""
 }
 
-func (e ending) says(phrases ...string) bool {
-	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(e.said, phrase) })
-}
+// figures matches perftest's row, if it counts any message: bytes, messages, peak and mean MiB/s, and message rate.
+var figures = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?:^| )(\d{1,9}) ([1-9]\d{0,15}) \S+ (\d{1,9}\.\d+) \d+\.\d+`)
+})
 
-// outcomeOf goes by perftest's messages, as it exits with 1 whatever went wrong.
-func outcomeOf(ends ...ending) (o outcome) {
-	// Warnings may come before the figure.
-	sent := ends[sender]
-	mebibytes, err := strconv.ParseFloat(sent.said[strings.LastIndexByte(sent.said, ' ')+1:], 64)
-	if speed := mebibytes * (8 << 20) / 1e9; sent.status == "0" && err == nil && speed > 0 && !math.IsInf(speed, 0) {
-		return outcome{speed: topology.Speed(speed)}
+// outcomeOf reads what a flow's ends printed, as perftest exits with 1 whatever went wrong.
+func outcomeOf(counted float64, said ...string) (o outcome) {
+	if row := figures().FindStringSubmatch(said[sender]); row != nil {
+		number := func(column int) float64 { n, _ := strconv.ParseFloat(row[column], 64); return n }
+		bytesPerSecond := number(3) * (1 << 20)
+		if counted > 0 {
+			// perftest's own mean is 0 when a busy CPU spoils the calibration of its clock.
+			bytesPerSecond = number(1) * number(2) / counted
+		}
+		return outcome{arrived: true, speed: topology.Speed(bytesPerSecond * 8 / 1e9)}
 	}
-	for end, e := range ends {
-		if e.says("Unable to find the Infiniband/RoCE device", " state is ", "Unable to query port") {
-			o.broken[end] = e.said
+	says := func(end int, phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(said[end], phrase) })
+	}
+	for end := range said {
+		if says(end, "Unable to find the Infiniband/RoCE device", " state is ", "Unable to query port") {
+			o.broken[end] = said[end]
 		}
 		// RoCE finds no route as it connects. InfiniBand sends, and runs out of retries, which is status 12.
-		o.apart = o.apart || e.says("Unable to Connect the HCA's through the link", "Failed status 12", "Incompatibility issue with GID types")
+		o.apart = o.apart || says(end, "Unable to Connect the HCA's through the link", "Failed status 12", "Incompatibility issue with GID types")
 	}
 	if o != (outcome{}) {
 		return o
 	}
 	// A sender that found nobody listening has less to tell than its receiver.
-	if sent.says("Couldn't connect to") {
-		return outcome{failure: cmp.Or(ends[receiver].said, fmt.Sprintf("no TCP connection; check the host's name, and that ports from %d on are open", firstTCPPort))}
+	if says(sender, "Couldn't connect to") {
+		return outcome{failure: cmp.Or(said[receiver], fmt.Sprintf("no TCP connection; check the host's name, and that ports from %d on are open", firstTCPPort))}
 	}
-	return outcome{failure: cmp.Or(sent.said, ends[receiver].said, "no result before the deadline")}
+	return outcome{failure: cmp.Or(said[sender], said[receiver], "no result before the deadline")}
 }

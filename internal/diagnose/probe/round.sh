@@ -16,9 +16,9 @@ run() {
   number=$1; IFS=/; set -- $2; unset IFS;
   command="${3:+taskset -c $3} ib_write_bw $options -d $1 -i $2 -p $4"; peer=$5;
   set -- $host; [ "$peer" = 0 ] || eval "command=\"\$command \${$peer}\"";
-  # A sender does not wait for its receiver to listen.
-  while said=$($command 2>&1); status=$?; [ -z "$late" ] && [ "${said#*Couldn?t connect to}" != "$said" ] && sleep 0.2; do :; done;
-  printf '%s %s %.400s\n' "$number" "$status" "$(echo $said)";
+  # Keep the errors, and then the row of figures. A sender does not wait for its receiver to listen.
+  while said=$({ $command | grep '^ *[0-9]'; } 2>&1); [ -z "$late" ] && [ "${said#*Couldn?t connect to}" != "$said" ] && sleep 0.2; do :; done;
+  printf '%s %.1000s\n' "$number" "$(echo $said)";
 };
 results=$(number=0; for end in ${role#none}; do run $number "$end" & number=$((number + 1)); done; wait);
 kill $watchdog 2>/dev/null;
