@@ -101,7 +101,7 @@ func TestProbeOnThisHost(t *testing.T) {
 
 	b.standInForPerftest()
 	b.write("site.toml", b.run(words(probeFirstPorts+"--format toml")...))
-	_, plan, _ := b.try(words("railyard plan --topology node.xml --site site.toml -np 1")...)
+	plan := b.run(words("railyard plan --topology node.xml --site site.toml -np 1")...)
 	if !strings.Contains(strings.Join(strings.Fields(plan), " "), "rests on the remote factor 0.7 from site.toml") {
 		t.Errorf("the plan does not rest on\n%s\n%s", b.read(b.path("site.toml")), plan)
 	}

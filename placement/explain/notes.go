@@ -186,7 +186,6 @@ func bondNote(_ *placement.Plan, layout *placement.Layout) string {
 	return fmt.Sprintf("The rate of %s is the sum of a bond's members. One queue pair uses one member, so a lone pair of ranks gets less.", phrase.List(names))
 }
 
-// measuredNote cites the site rules that put figures in place of the planner's assumptions.
 func fewerPortsNote(plan *placement.Plan, layout *placement.Layout) string {
 	asked := plan.Options.PortsPerRank
 	if plan.Network == "" || !slices.ContainsFunc(layout.Seats, func(s placement.Seat) bool { return len(s.Ports) < asked }) {
