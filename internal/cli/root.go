@@ -9,13 +9,39 @@ import (
 	"context"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 )
 
-func newRootCommand() *cobra.Command {
+type subcommand struct {
+	name  string
+	build func() *cobra.Command
+}
+
+var subcommands = []subcommand{
+	{"show", newShowCommand},
+	{"plan", newPlanCommand},
+	{"run", newRunCommand},
+	{"exec", newExecCommand},
+	{"verify", newVerifyCommand},
+	{"probe", newProbeCommand},
+	{"explain", newExplainCommand},
+	{"node", newNodeCommand},
+	{"doctor", newDoctorCommand},
+	{"fabric", newFabricCommand},
+	{"agent", newAgentCommand},
+	{"slurm", newSlurmCommand},
+	{"job", newJobCommand},
+	{"capture", newCaptureCommand},
+	{"version", newVersionCommand},
+}
+
+// newRootCommand builds only the subcommand that args start with, or else all.
+// Building all takes about as long as railyard is ahead of hwloc-calc on a small export.
+func newRootCommand(args ...string) *cobra.Command {
 	root := cmdline.Group(&cobra.Command{
 		Use:   "railyard",
 		Short: "Give each rank of a parallel job the right network port, and say why",
@@ -24,11 +50,16 @@ func newRootCommand() *cobra.Command {
   railyard explain -np 4 --map-by socket --bind-to core --rank 0`,
 	})
 	cmdline.AddVersionFlag(root)
-	root.AddCommand(
-		newShowCommand(), newPlanCommand(), newRunCommand(), newExecCommand(), newVerifyCommand(), newProbeCommand(),
-		newExplainCommand(), newNodeCommand(), newDoctorCommand(), newFabricCommand(), newAgentCommand(),
-		newSlurmCommand(), newJobCommand(), newCaptureCommand(), cmdline.NewVersionCommand("railyard"),
-	)
+	if len(args) > 0 {
+		if at := slices.IndexFunc(subcommands, func(s subcommand) bool { return s.name == args[0] }); at >= 0 {
+			root.AddCommand(subcommands[at].build())
+			root.CompletionOptions.DisableDefaultCmd = true
+			return root
+		}
+	}
+	for _, subcommand := range subcommands {
+		root.AddCommand(subcommand.build())
+	}
 	return root
 }
 
@@ -37,7 +68,7 @@ func Main() int { return Run(context.Background(), os.Args[1:], os.Stdin, os.Std
 
 // Run is Main with its surroundings given.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	root := newRootCommand()
+	root := newRootCommand(args...)
 	root.SetIn(stdin)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -46,3 +77,5 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 // Command returns the whole command tree.
 func Command() *cobra.Command { return cmdline.WithBuiltins(newRootCommand()) }
+
+func newVersionCommand() *cobra.Command { return cmdline.NewVersionCommand("railyard") }

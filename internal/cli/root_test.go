@@ -49,6 +49,14 @@ func TestEveryHelpHasAnExampleAndFits(t *testing.T) {
 	visit(Command())
 }
 
+func TestASubcommandIsBuiltAloneByItsName(t *testing.T) {
+	for _, sub := range subcommands {
+		if built := newRootCommand(sub.name).Commands(); len(built) != 1 || built[0].Name() != sub.name {
+			t.Errorf("%s builds %d commands, the first being %s", sub.name, len(built), built[0].Name())
+		}
+	}
+}
+
 func TestSingleDashesAreOnlyRewrittenInOurOwnFlags(t *testing.T) {
 	for given, want := range map[string]string{
 		"plan -np 4 -n 4 -np=4 -H a":         "plan --np 4 -n 4 --np=4 -H a",

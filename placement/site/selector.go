@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -60,15 +61,19 @@ func Select(list string, ports []topology.PortRef) ([]topology.PortRef, error) {
 
 // The forms capture domain, bus:slot, function and port number, or device and port number.
 var (
-	pciForm    = regexp.MustCompile(`^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(?:\.([0-7])(?::([1-9][0-9]{0,2}))?)?$`)
-	deviceForm = regexp.MustCompile(`^(\w[\w.-]*)(?::([1-9][0-9]{0,2}))?$`)
+	pciForm = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(?:\.([0-7])(?::([1-9][0-9]{0,2}))?)?$`)
+	})
+	deviceForm = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(\w[\w.-]*)(?::([1-9][0-9]{0,2}))?$`)
+	})
 )
 
 func parseSelector(text string) (selector, error) {
-	if m := pciForm.FindStringSubmatch(strings.ToLower(text)); m != nil {
+	if m := pciForm().FindStringSubmatch(strings.ToLower(text)); m != nil {
 		return selector{pci: cmp.Or(m[1], "0000") + ":" + m[2] + "." + m[3], number: portNumber(m[4])}, nil
 	}
-	if m := deviceForm.FindStringSubmatch(text); m != nil {
+	if m := deviceForm().FindStringSubmatch(text); m != nil {
 		return selector{device: m[1], number: portNumber(m[2])}, nil
 	}
 	return selector{}, fmt.Errorf("%.60q names no port; write an exact name such as mlx5_0 or mlx5_0:1, a PCI address such as 0000:3b:00.0, or all", text)
