@@ -2,6 +2,7 @@ package rank
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/lists"
@@ -45,6 +46,10 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 	}
 	layout := &d.Plan.Layouts[0]
 	variables := environment.For(layout, &layout.Seats[d.Seat])
+	if r.hasOtherHosts() {
+		// Open MPI aborts unless all ranks come to the same PML, and a host that cannot plan would keep the default one.
+		variables = slices.DeleteFunc(variables, func(v launch.Variable) bool { return strings.HasPrefix(v.Name, "OMPI_MCA_pml_") })
+	}
 
 	var own, spare, inPlan []topology.PortRef
 	ports := r.Node.Ports()
