@@ -165,6 +165,9 @@ func TestNoRankIsOfferedADrainedPort(t *testing.T) {
 	}
 	output := func(options, script string) string { return c.read(c.path(c.batch(options, script) + ".out")) }
 	expect("mpirun on one host", output("-w left -n2", "mpirun ./offered"), 2, both(leftAll), "")
+	if got := output("-w left -n2", "railyard run -- true"); strings.Contains(got, "from your environment") {
+		t.Errorf("run took the hook's lists for the user's:\n%s", got)
+	}
 	expect("mpirun on two", output("-N2 -n4", "mpirun ./offered"), 4, both(leftAll), both(rightAll))
 
 	preset := c.run(words("UCX_NET_DEVICES=mlx4_0:1,mlx4_1:2 " + twoEach + " ./offered")...)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -125,11 +126,12 @@ func (r *runFlags) command(cmd *cobra.Command, job launch.Job) (*exec.Cmd, error
 
 	// Open MPI takes a full path for a wish to use the same one on every host.
 	launcher := &exec.Cmd{Path: r.launcherPath, Args: append([]string{r.launcher}, command.Args...)}
+	usersOwn := slurm.Inherited(os.Getenv).Undo(os.Getenv)
 	launcher.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		variable, _, _ := strings.Cut(entry, "=")
 		displaced := slices.Contains(command.Unset, variable)
 		// A list of GPUs that Slurm set is the one that the plan chose from.
-		if displaced && (slices.Contains(launch.PortVariables(), variable) || os.Getenv("SLURM_JOB_GPUS") == "") {
+		if displaced && usersOwn(variable) != "" && (slices.Contains(launch.PortVariables(), variable) || os.Getenv("SLURM_JOB_GPUS") == "") {
 			cmdline.Tell(cmd, "the plan replaces %s from your environment; to keep a job off ports, use --include or --exclude", variable)
 		}
 		return displaced

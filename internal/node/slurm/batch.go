@@ -4,9 +4,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/client/launch"
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // The files of a job that its libraries read.
@@ -18,6 +22,25 @@ const (
 
 // thisNodeLink, in the state directory, leads to the node's spool by a path that is the same on every node.
 const thisNodeLink = ".this-node"
+
+// keepTCP adds the host's interfaces, but for those of drained ports, to the list that the hook made for UCX.
+// A script may go on to set UCX_TLS=tcp, and RDMA ports alone would then leave UCX without a device.
+func (t Task) keepTCP(r rank.Request, variables []launch.Variable) {
+	const list = "UCX_NET_DEVICES"
+	at := slices.IndexFunc(variables, func(v launch.Variable) bool { return v.Name == list })
+	if at < 0 || r.Configured(list) != "" {
+		return
+	}
+	for _, name := range sysfs.TCPInterfaces(t.Root) {
+		// ib0.8001 is a partition or VLAN of ib0.
+		base, _, _ := strings.Cut(name, ".")
+		if !slices.ContainsFunc(r.Node.Ports(), func(port topology.PortRef) bool {
+			return port.Drain != nil && (port.Netdev == name || port.Netdev == base)
+		}) {
+			variables[at].Value += "," + name
+		}
+	}
+}
 
 // libraryFiles moves a batch script's device lists into files, and returns variables that name the files.
 //

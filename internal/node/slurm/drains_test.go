@@ -44,6 +44,26 @@ func TestStepsThatAreNotSpreadKeepOffADrainedPort(t *testing.T) {
 	}
 }
 
+func TestABatchScriptCanStillChooseTCP(t *testing.T) {
+	node := twoRails()
+	node.Ports()[0].Netdev, node.Ports()[1].Netdev = "ib0", "ib1"
+	h := withDrains(t, node, "mlx5_0")
+	var routes string
+	for _, name := range []string{"eth0", "eth0", "ib0", "ib0.8001", "ib1", "docker0", "unplugged"} {
+		routes += name + "\t0000010A\t00000000\t0001\t0\t0\t0\t0000FFFF\n"
+		h.tree.Write("sys/class/net/"+name+"/carrier", "1")
+	}
+	h.tree.Write("proc/net/route", routes)
+	h.tree.Write("sys/class/net/docker0/bridge/stp_state", "0")
+	h.tree.Write("sys/class/net/unplugged/carrier", "0")
+	for own, want := range map[string]string{"": "mlx5_1:1,eth0,ib1", "mlx5_0:1,mlx5_1:1": "mlx5_1:1"} {
+		env, _ := h.task(cpuset.Of(0), "SLURM_JOB_ID=1", "SLURM_JOB_NUM_NODES=1", ucx+"="+own) // it says what it took out
+		if got := testenv.Getenv(env...)(ucx); got != want {
+			t.Errorf("with a list of %q: got %s, want %s", own, got, want)
+		}
+	}
+}
+
 func TestABatchScriptOfSeveralHostsGetsFiles(t *testing.T) {
 	h := withDrains(t, registrytest.Machine(t, "eight-rail-gpu.xml").Node, "mlx5_0")
 	script := []string{"SLURM_JOB_ID=1", "SLURM_JOB_NUM_NODES=2", "HOME=" + h.Root}
