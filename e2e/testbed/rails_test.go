@@ -48,6 +48,9 @@ func TestTwoRails(t *testing.T) {
 		}
 	}
 	t.Run("verify", g.testVerify)
+	t.Run("probe", func(t *testing.T) {
+		g.expectFabrics(t, "[[node0/mlx4_0:1 node0/mlx4_1:1 node1/mlx4_0:1 node1/mlx4_1:1]]")
+	})
 	t.Run("rails that refuse each other still run a job", g.testRefusingRails)
 	t.Run("a flap is named within a heartbeat", g.testFlap)
 	t.Run("a port that is down is left out", func(t *testing.T) {
@@ -62,6 +65,9 @@ func TestIsolatedPlanes(t *testing.T) {
 	if output, status := g.try(t, "busybox ping -c 1 -W 1 -I rail0 10.2.1.2"); status == 0 {
 		t.Fatalf("the planes are joined:\n%s", output)
 	}
+	t.Run("probe", func(t *testing.T) {
+		g.expectFabrics(t, "[[node0/mlx4_0:1 node1/mlx4_0:1] [node0/mlx4_1:1 node1/mlx4_1:1]]")
+	})
 	for _, l := range libraries {
 		g.expectRanksOnRails(t, "railyard run --transport "+l.name+" "+twoOnSocket0+" -- exchange all 65536 4", 1, 1)
 	}
