@@ -118,15 +118,37 @@ func (h *Host) family() string {
 	return strings.Join(strings.FieldsFunc(h.Name, unicode.IsDigit), "")
 }
 
-// sortIntoBuilds groups the hosts by their rails, and reports those that lack a rail of a far commoner build.
+// kindsOf splits hosts by family, as storage servers may have the compute nodes' device names and be cabled
+// in their own way. Names tell kinds only where most hosts have numbered ones, so others stay together.
+func kindsOf(hosts []*Host) [][]*Host {
+	const fewestNumbered = 5
+	families, numbered := largestFirst(hosts, (*Host).family), 0
+	for _, family := range families {
+		if len(family) >= fewestNumbered {
+			numbered += len(family)
+		}
+	}
+	if 3*numbered < 2*len(hosts) {
+		return [][]*Host{hosts}
+	}
+	return families
+}
+
+// sortIntoBuilds groups the hosts by their kinds and rails, and reports those that lack a rail of a far commoner build.
 func (r *Report) sortIntoBuilds(hosts []*Host, ports []*Port) {
 	onLeaf := map[ibdiag.GUID][]*Port{}
 	for _, port := range ports {
 		onLeaf[leafOf(port)] = append(onLeaf[leafOf(port)], port)
 	}
-	for _, like := range largestFirst(hosts, func(h *Host) string { return strings.Join(h.rails(), " ") }) {
+	for _, kind := range kindsOf(hosts) {
+		r.Builds = append(r.Builds, r.buildsOf(kind, onLeaf)...)
+	}
+}
+
+func (r *Report) buildsOf(kind []*Host, onLeaf map[ibdiag.GUID][]*Port) (builds []*Build) {
+	for _, like := range largestFirst(kind, func(h *Host) string { return strings.Join(h.rails(), " ") }) {
 		own := &Build{Rails: like[0].rails()}
-		fuller := lists.Where(r.Builds[:min(len(r.Builds), maxModels)], func(b *Build) bool {
+		fuller := lists.Where(builds[:min(len(builds), maxModels)], func(b *Build) bool {
 			return len(b.Hosts) >= 2*len(like) && !slices.ContainsFunc(own.Rails, func(rail string) bool { return !slices.Contains(b.Rails, rail) })
 		})
 		for _, host := range like {
@@ -139,9 +161,10 @@ func (r *Report) sortIntoBuilds(hosts []*Host, ports []*Port) {
 			host.build.Hosts = append(host.build.Hosts, host)
 		}
 		if own.Hosts != nil {
-			r.Builds = append(r.Builds, own)
+			builds = append(builds, own)
 		}
 	}
+	return builds
 }
 
 // belongsTo tells a host that has lost rails from another kind of host, such as a login node with one port:

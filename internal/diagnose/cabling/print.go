@@ -8,6 +8,8 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 )
 
+const nameTheHosts = "run rdma-ndd on the hosts, or give their exports with --topology DIR"
+
 // Summary says in a sentence what the fabric is made of.
 func (f *Fabric) Summary() string {
 	switches := fmt.Sprint(f.Switches, " switches")
@@ -18,8 +20,11 @@ func (f *Fabric) Summary() string {
 	if f.Unnamed > 0 {
 		text += fmt.Sprintf(" (and %s without a host's name)", phrase.Count(f.Unnamed, "port"))
 	}
-	if f.ByRail {
+	switch {
+	case f.ByRail:
 		return text + ", cabled by rail."
+	case 2*f.Unnamed > f.Ports:
+		return text + ". Swaps cannot be seen without names: " + nameTheHosts + "."
 	}
 	return text + ", not cabled by rail."
 }

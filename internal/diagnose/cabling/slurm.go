@@ -34,7 +34,7 @@ func (r *Report) WriteSlurm(w io.Writer) error {
 		}
 	}
 	if hosts == nil {
-		return fault.BadInput.Errorf("no adapter names its host; run rdma-ndd on the hosts, or give their exports with --topology DIR")
+		return fault.BadInput.Errorf("no adapter names its host; %s", nameTheHosts)
 	}
 	slices.SortFunc(hosts, func(a, b *branch) int { return hostlist.Compare(a.name, b.name) })
 	neighbours := map[ibdiag.GUID][]ibdiag.GUID{}

@@ -25,26 +25,35 @@ func fellBack(c *ibdiag.Cable) bool {
 	return strings.HasPrefix(c.Link, "1x") || strings.HasSuffix(c.Link, "SDR")
 }
 
-// findSlowPorts compares the ports on one leaf. A fabric may mix generations of adapters,
-// so a port is held only against the same rail of its own family, unless it fell back.
+// findSlowPorts allows for a fabric that mixes generations. A port is held against the same rail of its
+// own family on its leaf, and on other leaves too if its host has a faster port. One that fell back is held against any.
 func (r *Report) findSlowPorts(ports []*Port) {
-	type kind struct{ family, rail, model string }
+	type kind struct {
+		fabric              *Fabric
+		family, rail, model string
+	}
+	kindOf := func(p *Port) kind { return kind{p.fabric, p.host.family(), p.rail, p.Ends[0].Model} }
 	for _, onLeaf := range groupBy(ports, leafOf).All() {
-		r.compareRates(onLeaf, fellBack)
-		for _, like := range groupBy(onLeaf, func(p *Port) kind { return kind{p.host.family(), p.rail, p.Ends[0].Model} }).All() {
-			r.compareRates(like, func(*ibdiag.Cable) bool { return true })
+		r.compareRates(onLeaf, func(p *Port) bool { return fellBack(p.Cable) })
+		for _, like := range groupBy(onLeaf, kindOf).All() {
+			r.compareRates(like, func(*Port) bool { return true })
 		}
+	}
+	for _, like := range groupBy(ports, kindOf).All() {
+		r.compareRates(like, func(p *Port) bool {
+			return p.host != nil && slices.ContainsFunc(p.host.Ports, func(q *Port) bool { return q.fabric == p.fabric && q.Rate > p.Rate })
+		})
 	}
 }
 
-func (r *Report) compareRates(ports []*Port, counts func(*ibdiag.Cable) bool) {
+func (r *Report) compareRates(ports []*Port, counts func(*Port) bool) {
 	cables := make([]*ibdiag.Cable, len(ports))
 	for i, port := range ports {
 		cables[i] = port.Cable
 	}
 	usual, count := usualOf(cables)
 	for _, port := range ports {
-		if 3*count >= 2*len(ports) && port.Rate.Known() && port.Rate < usual.Rate && port.Fault == "" && counts(port.Cable) {
+		if 3*count >= 2*len(ports) && port.Rate.Known() && port.Rate < usual.Rate && port.Fault == "" && counts(port) {
 			port.Fault = SlowLink
 			r.Findings = append(r.Findings, Finding{
 				SlowLink, cmp.Or(port.host, &Host{}).Name,

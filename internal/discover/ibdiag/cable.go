@@ -64,7 +64,8 @@ func (e End) Leaf() topology.Leaf {
 	return topology.Leaf{GUID: e.GUID.String(), Name: topology.Label(e.SwitchName()), Port: e.Port}
 }
 
-var deviceName = regexp.MustCompile(`^(HCA-\d+|[a-z]+\d\w*|[a-z]+_\w*\d)$`)
+// deviceName matches HCA-1, the kernel's mlx5_0, udev's ibP2p1s0 and a site's ib_north, but not a maker's ConnectX7.
+var deviceName = regexp.MustCompile(`^((?i:HCA)-?\d+|[a-z]\w*[\d_]\w*)$`)
 
 // Adapter reads a description such as "node17 mlx5_0" or "node17 HCA-1". The host is
 // empty for an adapter that still has its maker's words, or that was named before its host was.
@@ -73,10 +74,8 @@ func (e End) Adapter() (host, device string) {
 	if len(words) == 0 {
 		return "", ""
 	}
-	for _, word := range words[1:] {
-		if deviceName.MatchString(word) {
-			device = word
-		}
+	if at := slices.IndexFunc(words[1:], deviceName.MatchString); at >= 0 {
+		device = words[1+at]
 	}
 	host = topology.WithoutDomain(words[0])
 	if device == "" && len(words) > 1 || host == "localhost" || topology.ValidateHostName(host) != nil {

@@ -93,6 +93,7 @@ func TestOtherInputIsRefused(t *testing.T) {
 func TestDescriptions(t *testing.T) {
 	for description, want := range map[string]string{
 		"n1 qib0": "n1 qib0", "n1 ibp12s0": "n1 ibp12s0", "n1 mlx5_ib3": "n1 mlx5_ib3", "n1": "n1 ", `"n1" mlx5_0`: "n1 mlx5_0",
+		"n1 ibP2p1s0": "n1 ibP2p1s0", "n1 hca-1": "n1 hca-1", "n1 ib_north": "n1 ib_north", "n1 mlx5_0 rack3": "n1 mlx5_0",
 		"localhost HCA-1": " HCA-1", "MT4129 ConnectX7   Mellanox Technologies": " ", "QLogic Infiniband HCA": " ", "": " ", "$(id) mlx5_0": " mlx5_0",
 	} {
 		if host, device := (ibdiag.End{Description: description}).Adapter(); host+" "+device != want {
