@@ -96,7 +96,10 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 		}
 	}
 	if job.UsesGPUs() {
-		here := rank.GivenGPUs(os.Getenv)
+		here, err := p.source.givenGPUs(allocation.Hosts)
+		if err != nil && allocation.Job == 0 {
+			return nil, err
+		}
 		if err := allocation.ConfineGPUs(ctx, job.Hosts, nodes, here); err != nil {
 			if allocation.Job == 0 { // there is no Slurm to ask
 				err = dialect.Conflict{Err: fault.Unsatisfiable.Errorf(
@@ -108,6 +111,23 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 		job.Mapping = allocation.Fit(job.Mapping, job.Hosts, nodes)
 	}
 	return p.source.planWith(cmd, planner, job)
+}
+
+// givenGPUs returns the GPUs that this process may hand to ranks on this host. Its device files count only if it is one of the job's.
+func (s *sourceFlags) givenGPUs(hosts []mapping.Host) (mapping.GivenGPUs, error) {
+	root, node := "", new(topology.Node)
+	if s.topology == "" && slices.ContainsFunc(hosts, func(h mapping.Host) bool { return isThisHost(h.Name) }) {
+		// Where the hardware cannot be read, as on a laptop, the variables are all there is.
+		if here, err := readRoot(cmp.Or(s.root, "/")); err == nil {
+			root, node = cmp.Or(s.root, "/"), here.Node
+		}
+	}
+	given, known := rank.GivenGPUs(os.Getenv, root, node)
+	if !known {
+		return given, dialect.Conflict{Err: fault.Unsatisfiable.Errorf(
+			"cannot tell which of this host's GPUs CUDA_VISIBLE_DEVICES or its like leaves the job; name whole GPUs by number there")}
+	}
+	return given, nil
 }
 
 // withUnknownCPUs keeps a job from being bound to CPUs that may be another's.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
-	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -62,8 +61,10 @@ func (p *planFlags) plan(cmd *cobra.Command) (*placement.Plan, error) {
 			return nil, err
 		}
 		job.Hosts = []mapping.Host{{Name: host}}
-		if p.source.isLive() {
-			job.Hosts[0].GPUs = rank.GivenGPUs(os.Getenv)
+		if p.source.isLive() && job.UsesGPUs() {
+			if job.Hosts[0].GPUs, err = p.source.givenGPUs(job.Hosts); err != nil {
+				return nil, err
+			}
 		}
 	}
 	p.job.limitSlots(job)

@@ -1,7 +1,6 @@
 package rank
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,56 +10,60 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// gpuList is what a process's variables say of its GPUs. Both lists are nil if it sees all that the host has.
+// gpuList is what a process's variables say of its GPUs. The lists are nil if it sees all that the host has.
 type gpuList struct {
 	// onHost holds the host's number for each, in the order in which the program counts them.
 	onHost []int
-	// shown holds their numbers in CUDA_VISIBLE_DEVICES or its like. It is nil if they are unknown, as when that holds UUIDs.
+	// shown holds their numbers in CUDA_VISIBLE_DEVICES or its like. It is nil if they are unknown, as when that holds UUIDs that no file explains.
 	shown []int
+	// inCgroup holds the host's numbers of all that shown counts among, if a cgroup or a container hides the rest.
+	inCgroup []int
 }
 
 // readGPUs returns false if it cannot tell which GPUs the process has. Slurm and NVIDIA's containers name them by
 // the host's numbers, whereas the runtimes count only those that a cgroup leaves: GPUs 4 to 7 are then 0 to 3.
-// permitted is what permittedGPUs returned, on a host of so many GPUs.
-func readGPUs(getenv func(string) string, permitted []string, gpus int) (list gpuList, located bool) {
+func readGPUs(getenv func(string) string, files gpuFiles) (list gpuList, located bool) {
 	// Slurm sets all the runtimes' lists alike, and a user then shortens the one that matters.
 	var visible []string
 	for _, name := range []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"} {
 		if items := listItems(getenv(name)); items != nil && (visible == nil || len(items) < len(visible)) {
-			visible = items
+			visible = files.byNumber(items)
 		}
 	}
 	given, renumbered := listItems(getenv("SLURM_STEP_GPUS")), false
 	switch {
-	case permitted != nil && len(permitted) < gpus:
-		given, renumbered = permitted, true
-	case permitted == nil && misnamesGPUs(getenv, given, visible):
+	case files.hidesSome:
+		given, renumbered = nil, true
+		for _, number := range files.permitted {
+			given = append(given, strconv.Itoa(number))
+		}
+	case files.permitted == nil && misnamesGPUs(getenv, given, visible):
 		return gpuList{}, false
 	case given == nil && visible != nil && getenv("SLURM_JOB_GPUS") != "":
 		given = listItems(getenv("SLURM_JOB_GPUS"))
-	case given == nil && permitted == nil:
+	case given == nil && files.permitted == nil:
 		given, renumbered = listItems(getenv("NVIDIA_VISIBLE_DEVICES")), true
 	}
 	onHost, shown := gpuNumbers(given), gpuNumbers(visible)
 	slices.Sort(onHost)
 	switch {
 	case given == nil:
-		return gpuList{shown, shown}, shown != nil || visible == nil
+		return gpuList{onHost: shown, shown: shown}, shown != nil || visible == nil
 	case onHost == nil || slices.ContainsFunc(visible, func(item string) bool { return strings.HasPrefix(item, "MIG-") }):
 		return gpuList{}, false
 	case visible == nil && renumbered:
-		return gpuList{onHost, cpuset.Range(0, len(onHost)-1).Slice()}, true
+		return gpuList{onHost: onHost, shown: cpuset.Range(0, len(onHost)-1).Slice(), inCgroup: onHost}, true
 	case shown == nil:
 		return gpuList{onHost: onHost}, visible == nil || len(visible) == len(onHost)
 	case !renumbered && cpuset.Of(onHost...).Covers(cpuset.Of(shown...)):
-		return gpuList{shown, shown}, true
+		return gpuList{onHost: shown, shown: shown}, true
 	case slices.Max(shown) >= len(onHost):
 		return gpuList{}, false
 	}
 	for _, number := range shown {
 		list.onHost = append(list.onHost, onHost[number])
 	}
-	list.shown = shown
+	list.shown, list.inCgroup = shown, onHost
 	return list, true
 }
 
@@ -94,18 +97,18 @@ func gpuNumbers(items []string) (numbers []int) {
 	return numbers
 }
 
-// GivenGPUs returns the GPUs of this host that the variables leave to a job that starts from here. The zero value means that they name none.
-func GivenGPUs(getenv func(string) string) mapping.GivenGPUs {
-	list, located := readGPUs(getenv, nil, 0)
-	if !located || list.shown == nil {
-		return mapping.GivenGPUs{}
-	}
-	if slices.Equal(list.onHost, list.shown) {
-		return mapping.GivenGPUs{Numbers: cpuset.Of(list.onHost...)}
+// GivenGPUs returns the GPUs of this host that are left to a job that starts from here. The zero value means that nothing
+// limits them, unless known is false. root is the / of this host, whose hardware is node, or empty to go by the variables alone.
+func GivenGPUs(getenv func(string) string, root string, node *topology.Node) (given mapping.GivenGPUs, known bool) {
+	list, located := readGPUs(getenv, readGPUFiles(root, node))
+	switch {
+	case !located || list.shown == nil:
+		return given, located && list.onHost == nil
+	case slices.Equal(list.onHost, list.shown):
+		return mapping.GivenGPUs{Numbers: cpuset.Of(list.onHost...)}, true
 	}
 	// Numbers are shifted by all the GPUs in the cgroup, also those that the user's own list leaves out.
-	all := gpuNumbers(listItems(cmp.Or(getenv("SLURM_STEP_GPUS"), getenv("SLURM_JOB_GPUS"), getenv("NVIDIA_VISIBLE_DEVICES"))))
-	return mapping.GivenGPUs{Numbers: cpuset.Of(all...), Renumbered: true}
+	return mapping.GivenGPUs{Numbers: cpuset.Of(list.inCgroup...), Renumbered: true}, true
 }
 
 // positions returns where the GPUs are in node.GPUs, in the program's order, or nil if the node lacks one.
@@ -141,7 +144,7 @@ func (r *Request) findGPUs() rankGPUs {
 	if len(r.Node.GPUs) == 0 {
 		return rankGPUs{}
 	}
-	list, located := readGPUs(r.Configured, permittedGPUs(r.Root, r.Node), len(r.Node.ComputeGPUs()))
+	list, located := readGPUs(r.Configured, readGPUFiles(r.Root, r.Node))
 	seen, each, limited := list.positions(r.Node), r.Options.GPUsPerRank, list.onHost != nil
 	switch {
 	case !located || seen == nil || limited && hasMIG(r.Root):

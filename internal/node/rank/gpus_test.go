@@ -12,6 +12,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 const (
@@ -69,16 +70,55 @@ func TestGPUsThatCannotBeLocatedMoveNoWorker(t *testing.T) {
 	}
 }
 
-func TestDeviceFilesOutweighVariables(t *testing.T) {
-	node, root := registrytest.Machine(t, "eight-rail-gpu.xml").Node, t.TempDir()
-	files := map[string]string{"dev/nvidia5": ""}
+// withGPUFiles returns a machine, and a root that has the device files of some of its GPUs. Their minors run the other way.
+func withGPUFiles(t *testing.T, permitted ...int) (node *topology.Node, root string) {
+	node, root = registrytest.Machine(t, "eight-rail-gpu.xml").Node, t.TempDir()
+	files := map[string]string{}
 	for _, gpu := range node.GPUs {
-		files["proc/driver/nvidia/gpus/"+gpu.PCI+"/information"] = fmt.Sprintf("Model: \t\t A100\nDevice Minor: \t %d\n", 7-gpu.Index)
+		files["proc/driver/nvidia/gpus/"+gpu.PCI+"/information"] = fmt.Sprintf("Model: \t\t A100\nGPU UUID: \t GPU-ab-%d\nDevice Minor: \t %d\n", gpu.Index, 7-gpu.Index)
+	}
+	for _, number := range permitted {
+		files[fmt.Sprint("dev/nvidia", 7-number)] = ""
 	}
 	for name, text := range files {
 		testenv.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(root, name)), 0o755))
 		testenv.Must(t, os.WriteFile(filepath.Join(root, name), []byte(text), 0o644))
 	}
+	return node, root
+}
+
+func TestTheGPUsThatOtherSchedulersGive(t *testing.T) {
+	all := []int{0, 1, 2, 3, 4, 5, 6, 7}
+	for name, c := range map[string]struct {
+		permitted     []int
+		visible, want string
+	}{
+		"PBS without a cgroup": {all, "GPU-ab-6,GPU-ab-7", "{6-7 false} true"},
+		"PBS with one":         {[]int{6, 7}, "GPU-ab-6,GPU-ab-7", "{6-7 true} true"},
+		"LSF with one":         {[]int{2, 5}, "0,1", "{2,5 true} true"},
+		"a cgroup alone":       {[]int{2, 5}, "", "{2,5 true} true"},
+		"the whole host":       {all, "", "{ false} true"},
+		"a slice":              {all, "MIG-ab-6", "{ false} false"},
+		"no files":             {nil, "GPU-ab-6", "{ false} false"},
+	} {
+		node, root := withGPUFiles(t, c.permitted...)
+		if got := fmt.Sprint(GivenGPUs(environment("CUDA_VISIBLE_DEVICES="+c.visible), root, node)); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAWorkerFindsItsGPUByUUID(t *testing.T) {
+	node, root := withGPUFiles(t, 2, 5, 6)
+	r := request(node, t.TempDir(), []cpuset.Set{node.Allowed}, 0)
+	r.Launcher, r.Root, r.Configured = Torchrun, root, environment("CUDA_VISIBLE_DEVICES=GPU-ab-5,GPU-ab-2")
+	if d := decide(t, r); valueOf(d, "UCX_NET_DEVICES") != "mlx5_5:1" || valueOf(d, "CUDA_VISIBLE_DEVICES") != "" {
+		t.Errorf("got %v", d.Variables)
+	}
+}
+
+func TestDeviceFilesOutweighVariables(t *testing.T) {
+	node, root := withGPUFiles(t, 2)
 	for _, variables := range []string{misnamed, "NVIDIA_VISIBLE_DEVICES=GPU-8932f937", ""} {
 		r := request(node, t.TempDir(), onCores(100, 101), 1)
 		r.Root, r.Configured = root, environment(variables)
@@ -110,7 +150,8 @@ func TestThreads(t *testing.T) {
 func FuzzGivenGPUs(f *testing.F) {
 	f.Add(inCgroup)
 	f.Fuzz(func(t *testing.T, variables string) {
-		if list, located := readGPUs(environment(variables), nil, 0); located && list.shown != nil && GivenGPUs(environment(variables)).Numbers.Len() < len(list.shown) {
+		given, _ := GivenGPUs(environment(variables), "", nil)
+		if list, located := readGPUs(environment(variables), gpuFiles{}); located && given.Numbers.Len() < len(list.shown) {
 			t.Errorf("%v shows more GPUs than were given", list)
 		}
 	})
