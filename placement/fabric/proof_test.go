@@ -20,6 +20,7 @@ func TestTheFabricsOwnAnswers(t *testing.T) {
 		"a failover that one host has not seen":  {"m7,g2 m7,g2|m7,g2 m7,g2|m1,g1 m1,g1", "aa|aa|aa", "++|++|--"},
 		"a failover on one of two planes":        {"m7,g3 m1,g2|m7,g3 m1,g2|m1,g1 m1,g2", "ab|ab|ab", "++|++|-+"},
 		"a failover that one port has not seen":  {"m7,g1 m1,g1", "aa", "++"},
+		"a port whose old manager is silent":     {"m1,g1 m1,g1|m7,g2 m1|m7,g2 m7,g2|m7,g2 m7,g2", "aa|aB|aa|aa", "--|+-|++|++"},
 		"two managers and the same LID twice":    {"m1,g1,l2|m1,g2,l2", "a|b", "+|+"},
 		"one dump, even over repeated LIDs":      {"fa,l2 fa,l3|fa,l2 fa,l4", "aa|aa", "++|++"},
 		"a dump outlasts a failover":             {"fa,g1 fa,g1|fa,g2 fa,g2", "aa|aa", "++|++"},

@@ -73,6 +73,7 @@ func TestFindings(t *testing.T) {
 		"a slow link":                     {"ab aB ab", "slow-link n2", ""},
 		"a slow link on a part of a leaf": {"ab ab ab cd cD", "slow-link n5", ""},
 		"a swap among hosts with names":   {"ash:ab elm:ab oak:ba fir:ab yew:ab box:ab", "miscabled oak", ""},
+		"a swap among mixed names":        {"x2:cd y2:cd z2:cd w2:cd x1:ab y1:ab z1:ba w1:ab x3:ef y3:ef z3:ef w3:ef x4:gh y4:gh z4:gh w4:gh x5:ij y5:ij z5:ij w5:ij", "miscabled z1", ""},
 		"a swap beside other kinds":       {"ab ab ab ab ab ba oss1:ba oss2:ba", "miscabled n6", ""},
 
 		"servers with the same device names":  {"ab ab ab ab ab ab oss1:ab oss2:ba", "", ""},

@@ -118,20 +118,24 @@ func (h *Host) family() string {
 	return strings.Join(strings.FieldsFunc(h.Name, unicode.IsDigit), "")
 }
 
-// kindsOf splits hosts by family, as storage servers may have the compute nodes' device names and be cabled
-// in their own way. Names tell kinds only where most hosts have numbered ones, so others stay together.
+// kindsOf splits hosts by family, as storage servers may have the compute nodes' device names and be cabled in their
+// own way. That needs most hosts to share a leaf with several of their family, which names such as gpu-3fa2 do not.
 func kindsOf(hosts []*Host) [][]*Host {
-	const fewestNumbered = 5
-	families, numbered := largestFirst(hosts, (*Host).family), 0
-	for _, family := range families {
-		if len(family) >= fewestNumbered {
-			numbered += len(family)
+	const fewestToCompare = 5
+	type familyOn struct {
+		family string
+		leaf   ibdiag.GUID
+	}
+	inCompany := 0
+	for _, together := range groupBy(hosts, func(h *Host) familyOn { return familyOn{h.family(), leafOf(h.Ports[0])} }).All() {
+		if len(together) >= fewestToCompare {
+			inCompany += len(together)
 		}
 	}
-	if 3*numbered < 2*len(hosts) {
+	if 5*inCompany < 3*len(hosts) {
 		return [][]*Host{hosts}
 	}
-	return families
+	return largestFirst(hosts, (*Host).family)
 }
 
 // sortIntoBuilds groups the hosts by their kinds and rails, and reports those that lack a rail of a far commoner build.
