@@ -326,3 +326,22 @@ func FuzzOutcome(f *testing.F) {
 		}
 	})
 }
+
+func TestTheTableSetsASlowPortApart(t *testing.T) {
+	m := clusterOf(64, nodeWith(2, 2, 1))
+	m.planeOf, m.factors, m.limits = byRail, map[int]float64{2: 0.8}, map[string][2]topology.Speed{"n7/mlx5_1:1": {50, 50}}
+	var text strings.Builder
+	testenv.Must(t, m.measure(t).Print(&text))
+	const want = `HOST         PORT      FABRIC    BANDWIDTH
+n[1-64]      mlx5_0:1  fabric-1  100 Gb/s
+n[1-6,8-64]  mlx5_1:1  fabric-2  100 Gb/s
+n7           mlx5_1:1  fabric-2  50 Gb/s    slow: 50% of its like
+
+Crossing sockets on n[1-64] leaves 0.8 of the speed with all far cards busy, and
+0.8 for one flow.
+Nothing was changed. --format toml prints rules for the site file.
+`
+	if text.String() != want {
+		t.Errorf("got\n%swant\n%s", &text, want)
+	}
+}
