@@ -129,6 +129,9 @@ func portFault(plan *placement.Plan, rank placement.Rank) string {
 	if !isOn(plan.Fabrics[0])(rank.Ports[rank.Home]) {
 		return "the home is not on the first plane"
 	}
+	if len(plan.Fabrics) == 1 && rank.Preferred != rank.Home {
+		return "the preferred port is not the home"
+	}
 	return ""
 }
 

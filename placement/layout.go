@@ -25,7 +25,7 @@ func (h *hostProblem) layout(ctx context.Context, groups []assign.Group) (Layout
 		for _, g := range homed {
 			if g.Class == c {
 				seat := h.seat(ranks, g.Ports, loads)
-				seat.Home = slices.Index(seat.Ports, g.home)
+				seat.Home, seat.Preferred = slices.Index(seat.Ports, g.home), slices.Index(seat.Ports, g.preferred)
 				offers = append(offers, seatOffer{Seat: seat, ranksLeft: g.Ranks})
 			}
 		}
@@ -61,7 +61,10 @@ func (h *hostProblem) deal(offers []seatOffer, ranks int) []int {
 				cmp.Compare(h.positionOnCard(p), h.positionOnCard(q)),
 				cmp.Compare(p, q))
 		}
-		return cmp.Or(nearerFirst(a.Ports[a.Home], b.Ports[b.Home]), slices.CompareFunc(a.Ports, b.Ports, nearerFirst))
+		return cmp.Or(
+			nearerFirst(a.Ports[a.Home], b.Ports[b.Home]),
+			nearerFirst(a.Ports[a.Preferred], b.Ports[b.Preferred]),
+			slices.CompareFunc(a.Ports, b.Ports, nearerFirst))
 	})
 	dealt := make([]int, 0, ranks)
 	for len(dealt) < ranks {

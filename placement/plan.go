@@ -70,6 +70,9 @@ type Seat struct {
 	// Home is a position in Ports: the port for a library that drives only one.
 	// All homes are on one plane, and balanced as if each rank had no other port.
 	Home int
+	// Preferred is a position in Ports: the port for the small messages of a library that stripes
+	// large ones. It is the home, except on several planes, where it is balanced over all of them.
+	Preferred int
 	// GPUs holds positions in Node.GPUs.
 	GPUs []int
 	// Verdicts holds the planner's word on each of Node.Ports. Like seats share the slice.

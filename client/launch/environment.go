@@ -128,6 +128,10 @@ func (e *Environment) devices(layout *placement.Layout, seat *placement.Seat) de
 	d.ports, d.gpus = pick(layout.Node.Ports(), seat.Ports), pick(layout.Node.GPUs, seat.GPUs)
 	if len(d.ports) > 0 {
 		d.homes = append([]topology.PortRef{d.ports[seat.Home]}, d.homes...)
+		d.preferred = seat.Preferred
+		for _, p := range seat.Ports {
+			d.distances = append(d.distances, seat.Verdicts[p].Distance)
+		}
 	}
 	return d
 }
@@ -152,8 +156,8 @@ func YieldTo(getenv func(string) string, variables []Variable) []Variable {
 		chosen = append(chosen, UCX)
 	}
 	return slices.DeleteFunc(slices.Clone(variables), func(v Variable) bool {
-		if v.Name == ob1Priority {
-			return slices.Contains(chosen, UCX) || slices.ContainsFunc(choicesOfOb1(), isSet)
+		if v.leavesOb1() {
+			return isSet(v.Name) || slices.Contains(chosen, UCX) || slices.ContainsFunc(choicesOfOb1(), isSet)
 		}
 		// CUDA_DEVICE_ORDER never yields, as the numbers in CUDA_VISIBLE_DEVICES mean other GPUs in another order.
 		return slices.Contains(chosen, v.Stack) || isSet(v.Name) && v.Stack != CUDA && !v.Forced && !slices.Contains(narrowing, v.Name)

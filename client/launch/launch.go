@@ -157,7 +157,7 @@ func (l *launch) variables(layout *placement.Layout, seat *placement.Seat) []Var
 	}
 	given := func(name string) bool { return setsParameter(l.Options, name) }
 	return slices.DeleteFunc(variables, func(v Variable) bool {
-		return given(v.Name) || v.Name == ob1Priority && slices.ContainsFunc(choicesOfOb1(), given)
+		return given(v.Name) || v.leavesOb1() && slices.ContainsFunc(choicesOfOb1(), given)
 	})
 }
 

@@ -49,6 +49,9 @@ type devices struct {
 	ports []topology.PortRef
 	// homes starts with the rank's home. The others could stand in for it.
 	homes []topology.PortRef
+	// preferred is the position in ports of the one for small messages, and distances has each one's distance.
+	preferred int
+	distances []topology.Distance
 	// nodePorts are the same for all ranks of the node.
 	nodePorts []topology.PortRef
 	// barred are the node's active ports that the job must keep off, such as drained ones.

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -25,10 +26,65 @@ func UCXNeedsTCP(transports string) bool {
 	return list != "" && !names("all", "ib", "rc", "rc_v", "rc_x", "ud", "ud_v", "ud_x", "ud_verbs", "ud_mlx5", "dc", "dc_x", "dc_mlx5", "srd")
 }
 
+// ucxPreference makes UCX send a rank's small messages through its preferred port, while large ones still use all.
+//
+// UCX takes the nearest port for them, and from 1.22 the fastest of equally near ones (ucp_wireup_add_am_lane).
+// So it is told that the others are 1 MB/s slower. Only ports of one speed are told so, and all of them are:
+// a figure that is too low leaves the stripes even, and one that is too high gives way to the cable's rate.
+func ucxPreference(d devices) []Variable {
+	const (
+		// payload is at most what packet headers leave of a cable's rate.
+		payload          = 0.9
+		megabytesPerGbit = 1e9 / 8 / (1 << 20)
+	)
+	preferred := d.ports[d.preferred]
+	megabytes := int(min(payload*preferred.Rate, placement.PCIeBandwidth(preferred.Card)) * megabytesPerGbit)
+	// An unknown speed gives 0, and no real link is under 100.
+	if len(d.ports) == 1 || megabytes < 100 {
+		return nil
+	}
+	var speeds []string
+	for i, port := range d.ports {
+		// The setting is for a whole device, so it cannot tell a device's ports apart.
+		sharesDevice := slices.ContainsFunc(d.ports[:i], func(other topology.PortRef) bool { return other.Device == port.Device })
+		if sharesDevice || port.Rate != preferred.Rate || port.Card.Link != preferred.Card.Link {
+			return nil
+		}
+		speed := megabytes - 1
+		if i == d.preferred {
+			speed = megabytes
+		}
+		speeds = append(speeds, fmt.Sprintf("%s:%dMBs", port.Device, speed))
+	}
+	variables := []Variable{set("UCX_IB_PCI_BW", strings.Join(speeds, ","))}
+	if d.mayHideDistances() {
+		variables = append(variables, set("UCX_TOPO_PRIO", "default"))
+	}
+	return variables
+}
+
+// mayHideDistances reports whether UCX must be kept from seeing that the preferred port is not the nearest, and
+// safely can be. It would not see how far a GPU is either. And before 1.22 it would take the first device that
+// the kernel found, which does no harm only if that is the preferred one or a nearest one.
+func (d devices) mayHideDistances() bool {
+	first := 0
+	for i, port := range d.ports {
+		if port.PCI < d.ports[first].PCI {
+			first = i
+		}
+	}
+	nearest := func(i int) bool { return d.distances[i] == d.distances[0] }
+	return len(d.node.GPUs) == 0 && !nearest(d.preferred) && (first == d.preferred || nearest(first))
+}
+
 const (
-	ob1Priority = "OMPI_MCA_pml_ob1_priority"
-	uctDevices  = "OMPI_MCA_btl_uct_memory_domains"
+	ob1Priority  = "OMPI_MCA_pml_ob1_priority"
+	ucxMultiSend = "OMPI_MCA_pml_ucx_multi_send_nb"
+	uctDevices   = "OMPI_MCA_btl_uct_memory_domains"
 )
+
+// leavesOb1 reports whether a variable is part of moving a job from ob1 to the UCX PML.
+func (v Variable) leavesOb1() bool { return v.Name == ob1Priority || v.Name == ucxMultiSend }
 
 // choicesOfOb1 lists the parameters by which a user shows that the job is meant to run on ob1.
 func choicesOfOb1() []string { return []string{ob1Priority, uctDevices, "OMPI_MCA_btl"} }
@@ -67,7 +123,8 @@ func uctVariables(plan *placement.Plan, hosts []devices) (variables []Variable) 
 		// btl/uct can follow this plan, and has less overhead than the PML.
 		return []Variable{set(uctDevices, common)}
 	case fallsBack && !UCXNeedsTCP(hosts[0].UCXTransports):
-		variables = append(variables, set(ob1Priority, "18"))
+		// With multi-send on, UCX would add a handshake to small messages that ob1 sends at once.
+		variables = append(variables, set(ob1Priority, "18"), set(ucxMultiSend, "0"))
 	}
 	if opensBarred && seesAll {
 		// This is for a job that asks for ob1.

@@ -55,7 +55,7 @@ func ucxVariables(d devices) []Variable {
 	if len(d.ports) > defaultRails {
 		variables = append(variables, set("UCX_MAX_RNDV_RAILS", strconv.Itoa(len(d.ports))))
 	}
-	return variables
+	return append(variables, ucxPreference(d)...)
 }
 
 func uccVariables(d devices) []Variable {

@@ -70,7 +70,7 @@ func TestVariablesOfRankOne(t *testing.T) {
 		"Open MPI 5 on mlx": {node: onDriver(dualRail(), "mlx5_core"), mpi: "openmpi-5", want: usual},
 		"Open MPI 6 would take btl/uct": {
 			node: onDriver(node(topology.RoCE, "irdma%d", 1), "ice"), mpi: "openmpi-6",
-			want: "btl_openib_if_include=irdma1:1 UCX_NET_DEVICES=irdma1:1 FI_VERBS_DEVICE_NAME=irdma1 PSM3_NIC=irdma1 pml_ob1_priority=18",
+			want: "btl_openib_if_include=irdma1:1 UCX_NET_DEVICES=irdma1:1 FI_VERBS_DEVICE_NAME=irdma1 PSM3_NIC=irdma1 pml_ob1_priority=18 pml_ucx_multi_send_nb=0",
 		},
 		"iWARP has no UCX": {node: node(topology.IWARP, "cxgb4_%d", 1), mpi: "openmpi", want: "btl_openib_if_include=cxgb4_1:1 FI_VERBS_DEVICE_NAME=cxgb4_1"},
 		"usNIC":            {node: node(topology.USNIC, "usnic_%d", 1), mpi: "openmpi", want: "btl_usnic_if_include=usnic_1"},

@@ -45,8 +45,8 @@ func checkLayout(layout *placement.Layout) error {
 			return fmt.Errorf("has %d verdicts for the %d ports of seat %d", len(seat.Verdicts), len(ports), i)
 		case slices.ContainsFunc(seat.Ports, outside(len(ports))):
 			return fmt.Errorf("gives seat %d a port that its node lacks", i)
-		case outside(max(len(seat.Ports), 1))(seat.Home):
-			return fmt.Errorf("gives seat %d a home that is none of its ports", i)
+		case slices.ContainsFunc([]int{seat.Home, seat.Preferred}, outside(max(len(seat.Ports), 1))):
+			return fmt.Errorf("gives seat %d a home or preferred port that is none of its ports", i)
 		case slices.ContainsFunc(seat.GPUs, outside(len(layout.Node.GPUs))):
 			return fmt.Errorf("gives seat %d a GPU that its node lacks", i)
 		case !agreesWithUnusable(seat, layout.Unusable):

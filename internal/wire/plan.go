@@ -105,6 +105,7 @@ func encodeLayout(layout placement.Layout, topologyPosition int32) *pb.Layout {
 			Bound:      seat.Bound,
 			Ports:      each(seat.Ports, narrow),
 			Home:       narrow(seat.Home),
+			Preferred:  narrow(seat.Preferred),
 			Gpus:       each(seat.GPUs, narrow),
 			VerdictRow: rows.position(seat.Verdicts),
 		}
@@ -133,11 +134,12 @@ func (d *decoder) layout(m *pb.Layout, topologies []*topology.Node) placement.La
 		Unusable: each(m.GetUnusable(), func(cause pb.Cause) placement.Cause { return causes.decode(d, cause) }),
 		Seats: each(m.GetSeats(), func(seat *pb.Seat) placement.Seat {
 			return placement.Seat{
-				Binding:  mapping.Binding{CPUs: d.cpus(seat.GetCpus()), Bound: seat.GetBound()},
-				Ports:    each(seat.GetPorts(), widen),
-				Home:     widen(seat.GetHome()),
-				GPUs:     each(seat.GetGpus(), widen),
-				Verdicts: at(d, rows, seat.GetVerdictRow(), "verdict row"),
+				Binding:   mapping.Binding{CPUs: d.cpus(seat.GetCpus()), Bound: seat.GetBound()},
+				Ports:     each(seat.GetPorts(), widen),
+				Home:      widen(seat.GetHome()),
+				Preferred: widen(seat.GetPreferred()),
+				GPUs:      each(seat.GetGpus(), widen),
+				Verdicts:  at(d, rows, seat.GetVerdictRow(), "verdict row"),
 			}
 		}),
 		Prediction: placement.Prediction{

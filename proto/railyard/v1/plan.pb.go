@@ -825,7 +825,9 @@ type Seat struct {
 	// A position in Layout.verdict_rows.
 	VerdictRow int32 `protobuf:"varint,5,opt,name=verdict_row,json=verdictRow,proto3" json:"verdict_row,omitempty"`
 	// A position in ports: the port for a library that drives only one.
-	Home          int32 `protobuf:"varint,6,opt,name=home,proto3" json:"home,omitempty"`
+	Home int32 `protobuf:"varint,6,opt,name=home,proto3" json:"home,omitempty"`
+	// A position in ports: the port for the small messages of a library that stripes large ones.
+	Preferred     int32 `protobuf:"varint,7,opt,name=preferred,proto3" json:"preferred,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +900,13 @@ func (x *Seat) GetVerdictRow() int32 {
 func (x *Seat) GetHome() int32 {
 	if x != nil {
 		return x.Home
+	}
+	return 0
+}
+
+func (x *Seat) GetPreferred() int32 {
+	if x != nil {
+		return x.Preferred
 	}
 	return 0
 }
@@ -1469,7 +1478,7 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\fverdict_rows\x18\x05 \x03(\v2\x17.railyard.v1.VerdictRowR\vverdictRows\x127\n" +
 	"\n" +
 	"prediction\x18\x06 \x01(\v2\x17.railyard.v1.PredictionR\n" +
-	"prediction\"\x8f\x01\n" +
+	"prediction\"\xad\x01\n" +
 	"\x04Seat\x12\x12\n" +
 	"\x04cpus\x18\x01 \x01(\tR\x04cpus\x12\x14\n" +
 	"\x05bound\x18\x02 \x01(\bR\x05bound\x12\x14\n" +
@@ -1477,7 +1486,8 @@ const file_railyard_v1_plan_proto_rawDesc = "" +
 	"\x04gpus\x18\x04 \x03(\x05R\x04gpus\x12\x1f\n" +
 	"\vverdict_row\x18\x05 \x01(\x05R\n" +
 	"verdictRow\x12\x12\n" +
-	"\x04home\x18\x06 \x01(\x05R\x04home\">\n" +
+	"\x04home\x18\x06 \x01(\x05R\x04home\x12\x1c\n" +
+	"\tpreferred\x18\a \x01(\x05R\tpreferred\">\n" +
 	"\n" +
 	"VerdictRow\x120\n" +
 	"\bverdicts\x18\x01 \x03(\v2\x14.railyard.v1.VerdictR\bverdicts\"a\n" +
