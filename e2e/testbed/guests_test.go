@@ -19,7 +19,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
-// library is one of Open MPI's two ways to drive the rails.
+// library is one of Open MPI 4's two ways to drive the rails.
 type library struct {
 	name string
 	// options make a plain mpirun use it, and keep it off the management network.
@@ -28,7 +28,7 @@ type library struct {
 
 var (
 	openIB    = library{"openib", "--mca pml ob1 --mca btl self,vader,openib"}
-	ucx       = library{"ucx", "--mca pml ucx -x UCX_TLS=rc_v,ud_v,sm,self"}
+	ucx       = library{"ucx", "--mca pml ucx -x " + ucxOnRails}
 	libraries = []library{openIB, ucx}
 )
 
@@ -38,6 +38,8 @@ type guests struct {
 	output *bufio.Scanner
 	// share is the guests' /share.
 	share string
+	// bin holds the launcher of the library in use, unless that is Debian's.
+	bin string
 	// halt shuts the guests down, and returns what rdma.sh complained of.
 	halt func() string
 }
@@ -50,7 +52,7 @@ func boot(t testing.TB, settings ...string) *guests {
 		testenv.Missing(t, "the testbed needs root")
 	}
 	share := t.TempDir()
-	compileExchange(t, testenv.Program(t, "mpicc", "libopenmpi-dev"), share)
+	compileExchange(t, testenv.Program(t, "mpicc", "libopenmpi-dev"), filepath.Join(share, "exchange"))
 	railyard := launch.Quote(testenv.Railyard(t))
 
 	var complaints bytes.Buffer
@@ -72,12 +74,13 @@ func boot(t testing.TB, settings ...string) *guests {
 	return g
 }
 
-func compileExchange(t testing.TB, mpicc, folder string) {
+func compileExchange(t testing.TB, mpicc, output string) {
 	t.Helper()
-	compile := exec.Command(mpicc, "-O2", "-o", filepath.Join(folder, "exchange"), "rdma/exchange.c")
-	compile.Env = append(os.Environ(), "OMPI_CC=gcc") // conda's mpicc would look for conda's compiler
-	if output, err := compile.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", compile, err, output)
+	// MPICH's mpicc does not say where its library is.
+	compile := exec.Command(mpicc, "-O2", "-Wl,-rpath,"+filepath.Join(mpicc, "../../lib"), "-o", output, "rdma/exchange.c", "rdma/yield.c")
+	compile.Env = append(os.Environ(), "OMPI_CC=gcc", "MPICH_CC=gcc") // conda's mpicc would look for conda's compiler
+	if messages, err := compile.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", compile, err, messages)
 	}
 }
 
@@ -86,7 +89,7 @@ func (g *guests) try(t testing.TB, script string) (string, int) {
 	t.Helper()
 	const end = "@@ exit status "
 	// If the guests are gone, the reading says why.
-	fmt.Fprintf(g.input, "timeout -k 10 300 bash -ec %s </dev/null 2>&1; echo \"%s$?\"\n", launch.Quote(script), end)
+	fmt.Fprintf(g.input, "timeout -k 10 300 bash -ec %s </dev/null 2>&1; echo \"%s$?\"\n", launch.Quote(g.withLauncher(script)), end)
 	var output strings.Builder
 	for g.output.Scan() {
 		text, digits, ended := strings.Cut(g.output.Text(), end)

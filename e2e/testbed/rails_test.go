@@ -25,7 +25,7 @@ func bootIfAsked(t *testing.T, settings ...string) *guests {
 	if os.Getenv("RAILYARD_TEST_TESTBED") == "" {
 		t.Skip("set RAILYARD_TEST_TESTBED=1 for minutes of emulation, and a download the first time")
 	}
-	return boot(t, append(settings, "CORES=2")...)
+	return boot(t, append([]string{"CORES=2"}, settings...)...)
 }
 
 // TestTwoRails does all in one boot, and in order.
@@ -71,6 +71,9 @@ func TestIsolatedPlanes(t *testing.T) {
 	for _, l := range libraries {
 		g.expectRanksOnRails(t, "railyard run --transport "+l.name+" "+twoOnSocket0+" -- exchange all 65536 4", 1, 1)
 	}
+	// Each rank has both planes, and prefers another for its small messages.
+	g.use(t, openMPI5)
+	g.expectRanksOnRails(t, openMPI5.planned(2, exchange), 1, 1)
 }
 
 // With Linux's default, one rail of a host gets no answer to its ARP request for the other.
@@ -121,32 +124,32 @@ func (g *guests) expectRailsOnTheirSockets(t *testing.T, show string) {
 	}
 }
 
-// expectRanksOnRails runs a job, and checks that on both nodes each rail sent the bytes of so many ranks.
+// expectRanksOnRails runs a job, and checks that on both nodes each rail sent and received the bytes of so many ranks.
 // Headers and resent packets only add to a count, so the slack is upwards.
 func (g *guests) expectRanksOnRails(t *testing.T, script string, ranks ...int) {
 	t.Helper()
-	before := g.sentBytes(t)
+	before := g.counters(t)
 	output := g.run(t, script)
 	if !strings.Contains(output, "data=ok") {
 		t.Fatalf("%s:\n%s", script, output)
 	}
-	for i, total := range g.sentBytes(t) {
+	for i, total := range g.counters(t) {
 		want := ranks[i%len(ranks)] * perRank
-		if sent := total - before[i]; sent < want*3/4 || sent > 3*want+perRank/8 {
-			t.Errorf("%s: node%d sent %d bytes on rail%d, want about %d\n%s", script, i/len(ranks), sent, i%len(ranks), want, output)
+		if moved := total - before[i]; moved < want*3/4 || moved > 3*want+perRank/8 {
+			t.Errorf("%s: node%d %s %d bytes on rail%d, want about %d\n%s", script, i/4, []string{"sent", "received"}[i/2%2], moved, i%2, want, output)
 		}
 	}
 }
 
-// sentBytes returns the counters of node0's rails, and then of node1's.
-func (g *guests) sentBytes(t *testing.T) (counters []int) {
+// counters returns the bytes that node0's two rails have sent, those that they have received, and then the same of node1.
+func (g *guests) counters(t *testing.T) (counters []int) {
 	t.Helper()
-	for field := range strings.FieldsSeq(g.onBoth(t, "cat /sys/class/net/rail*/statistics/tx_bytes")) {
+	for field := range strings.FieldsSeq(g.onBoth(t, "cat /sys/class/net/rail*/statistics/tx_bytes /sys/class/net/rail*/statistics/rx_bytes")) {
 		count, err := strconv.Atoi(field)
 		testenv.Must(t, err)
 		counters = append(counters, count)
 	}
-	if len(counters) != 4 {
+	if len(counters) != 8 {
 		t.Fatalf("got the counters %v, want those of two rails on two nodes", counters)
 	}
 	return counters

@@ -11,17 +11,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 struct round {
 	int first_peer, peers, bytes, count;
 };
 
 static int rank, size;
-
-/* Open MPI calls this while it waits. An emulated CPU that yields still burns a
- * real one, which the other ranks need; one that sleeps does not. */
-int sched_yield(void) { return usleep(4000); }
 
 static void fail(const char *why) {
 	fprintf(stderr, "exchange: %s\n", why);
