@@ -24,7 +24,7 @@ func TestTodaysLibraries(t *testing.T) {
 		{"the first rail left out", openMPI5NoPML, run + " --exclude mlx4_0 -- " + exchange, []int{0, 2}},
 		{"libfabric", openMPI5NoPML, run + " -- env " + shortQueues + " OMPI_MCA_pml=^ob1,ucx " + exchange, []int{1, 1}},
 		{"three ranks have both rails and prefer their homes", openMPI5, openMPI5.planned(3, exchange), []int{2, 1}},
-		{"a lone rank still stripes", mpichUCX, mpichUCX.planned(1, "exchange pairs 65536 16"), []int{1, 1}},
+		{"a lone rank still stripes", openMPI5, openMPI5.planned(1, "exchange pairs 65536 16"), []int{1, 1}},
 		{"two ranks", mpichLibfabric, mpichLibfabric.planned(2, exchange), []int{1, 1}},
 	} {
 		t.Run(c.stack.name+"/"+c.name, func(t *testing.T) {
