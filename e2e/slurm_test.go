@@ -54,4 +54,22 @@ func TestSrun(t *testing.T) {
 	b.expectVerdicts("--launcher srun --hosts right:2,"+host+":2", "srun -n 4 -w right,"+host)
 }
 
+// From Slurm 23.11 srun inherits a job's --cpus-per-task, as older ones do from SRUN_CPUS_PER_TASK.
+// The one rank is planned for the job's second core, which a step of one CPU would not have.
+func TestAStepHasAllOfItsJobsCPUs(t *testing.T) {
+	c := newCluster(t, library{})
+	job := "--topology node.xml --hosts left -np 1 --bind-to core --cpu-set " + twoCores(t)[1].String()
+	for _, script := range []string{
+		"railyard run --launcher srun " + job + " -- ./report",
+		"railyard plan --format srun " + job + " -- ./report >THIS_FILE; $(sed -n '1s/^#//p' THIS_FILE)",
+	} {
+		// The wrapper shows the CPUs that Slurm gave the step, which only cgroups would enforce.
+		c.write("report", "#!/bin/sh\nscontrol show step $SLURM_JOB_ID.$SLURM_STEP_ID\n")
+		output := c.read(c.path(c.batch("-w left -n2 -c1", "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; "+script) + ".out"))
+		if want := fmt.Sprintf(" CPUs=%d ", 2*twoCores(t)[0].Len()); !strings.Contains(output, want) || strings.Contains(output, "srun:") {
+			t.Errorf("%s: want%sin\n%s", script, want, output)
+		}
+	}
+}
+
 func slurmMask(hwloc string) string { return strings.ReplaceAll(hwloc, ",0x", "") }

@@ -55,6 +55,8 @@ type Job struct {
 	// Rankfile makes an Open MPI line bind through this file in place of
 	// taskset. The caller writes it, in the format Rankfile.
 	Rankfile string
+	// HasCPUsPerTask is set inside a Slurm job that asked for --cpus-per-task, which srun may inherit.
+	HasCPUsPerTask bool
 }
 
 // Write writes the job in a format. When it refuses, it has written nothing.

@@ -54,7 +54,7 @@ func TestText(t *testing.T) {
   -n 1 -host n1 env FI_EFA_IFACE=e0 taskset -c 0 ./a.out : \
   -n 1 -host n1 env FI_EFA_IFACE=e1 taskset -c 24 ./a.out
 `},
-		"srun": {format: launch.Srun, mpi: "openmpi", job: launch.Job{Programs: running("a", "%t")}, want: `# srun --ntasks=2 --nodelist=n1,n1 --distribution=arbitrary --whole --cpu-bind=none --multi-prog THIS_FILE
+		"srun": {format: launch.Srun, mpi: "openmpi", job: launch.Job{Programs: running("a", "%t")}, want: `# srun --ntasks=2 --nodelist=n1,n1 --distribution=arbitrary --cpu-bind=none --multi-prog THIS_FILE
 0 env FI_EFA_IFACE=e0 taskset -c 0 a '%t'
 1 env FI_EFA_IFACE=e1 taskset -c 24 a '%t'
 `},

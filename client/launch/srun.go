@@ -74,13 +74,14 @@ func (l *launch) srunUsage() string {
 }
 
 func (l *launch) srunPlacement(nodelist string) []string {
-	// From Slurm 23.11 srun inherits --cpus-per-task, which without --whole would confine the step to other CPUs than the planned.
-	options := []string{"--ntasks=" + strconv.Itoa(l.Plan.Size()), "--nodelist=" + nodelist, "--distribution=arbitrary", "--whole", "--cpu-bind=none"}
+	options := []string{"--ntasks=" + strconv.Itoa(l.Plan.Size()), "--nodelist=" + nodelist, "--distribution=arbitrary", "--cpu-bind=none"}
 	if l.Plan.Options.GPUsPerRank > 0 {
 		// In a job with --gpus-per-task, srun would hide all GPUs from a task but those of its own choice.
 		options = append(options, "--gpu-bind=none")
 	}
-	if l.Plan.Mapping.MapBy.Oversubscribe {
+	// From Slurm 23.11 srun inherits --cpus-per-task, and gives the step only so many of the job's CPUs, which need not be
+	// the planned ones. It then ignores --whole, but not --overcommit. Outside a job that would allocate one CPU on each host.
+	if l.Plan.Mapping.MapBy.Oversubscribe || l.HasCPUsPerTask {
 		options = append(options, "--overcommit")
 	}
 	return options

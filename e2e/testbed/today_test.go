@@ -20,7 +20,7 @@ func TestTodaysLibraries(t *testing.T) {
 		// The rails' driver is not mlx, so with no PML given Open MPI 5 prefers libfabric to UCX, and then btl/uct.
 		{"without railyard btl/uct takes one rail", openMPI5NoPML, "mpirun " + twoOnSocket0 + " " + exchange, []int{2, 0}},
 		{"run", openMPI5NoPML, run + " -- " + exchange, []int{1, 1}},
-		{"exec", openMPI5NoPML, "mpirun " + twoOnSocket0 + " railyard exec --mpi openmpi-5 -- " + exchange, []int{1, 1}},
+		{"exec", openMPI5NoPML, "mpirun --mca pml ucx " + twoOnSocket0 + " railyard exec -- " + exchange, []int{1, 1}},
 		{"the first rail left out", openMPI5NoPML, run + " --exclude mlx4_0 -- " + exchange, []int{0, 2}},
 		{"libfabric", openMPI5NoPML, run + " -- env " + shortQueues + " OMPI_MCA_pml=^ob1,ucx " + exchange, []int{1, 1}},
 		{"three ranks have both rails and prefer their homes", openMPI5, openMPI5.planned(3, exchange), []int{2, 1}},

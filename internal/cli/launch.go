@@ -79,7 +79,10 @@ func (l *launchFlags) job(cmd *cobra.Command, p *planFlags, args []string) (laun
 	}
 	p.toStart = true
 	plan, err := p.plan(cmd)
-	return launch.Job{Plan: plan, Settings: l.settings, Programs: programs, Options: l.options, Rankfile: l.rankfile}, err
+	return launch.Job{
+		Plan: plan, Settings: l.settings, Programs: programs, Options: l.options, Rankfile: l.rankfile,
+		HasCPUsPerTask: os.Getenv("SLURM_JOB_ID") != "" && os.Getenv("SLURM_CPUS_PER_TASK") != "",
+	}, err
 }
 
 // locate is findProgram under mpirun's --path and -wdir.
