@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/internal/cli"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/cli/daemon"
 )
 
@@ -41,7 +42,7 @@ func writeHelp(share string, root *cobra.Command, m manual) error {
 		"zsh/site-functions/_" + root.Name():                 root.GenZshCompletion,
 	}
 	for _, cmd := range withDescendants(root) {
-		files["man/man"+m.section+"/"+pageName(cmd)+"."+m.section+".gz"] = func(w io.Writer) error {
+		files["man/man"+m.section+"/"+cmdline.PageName(cmd)+"."+m.section+".gz"] = func(w io.Writer) error {
 			zipped := gzip.NewWriter(w)
 			_, err := io.WriteString(zipped, m.page(cmd))
 			return errors.Join(err, zipped.Close())

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 )
 
 // manual is what the pages of one program share. Cobra's own generator is not
@@ -17,12 +19,9 @@ type manual struct {
 	other string
 }
 
-const exitStatus = "0 on success, 1 when the work fails, and 2 on a wrong call. " +
-	"A command that runs a program ends with that program's status."
-
-func pageName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.CommandPath(), " ", "-") }
-
-func (m manual) reference(cmd *cobra.Command) string { return pageName(cmd) + "(" + m.section + ")" }
+func (m manual) reference(cmd *cobra.Command) string {
+	return cmdline.PageName(cmd) + "(" + m.section + ")"
+}
 
 // page returns a command's help as roff.
 func (m manual) page(cmd *cobra.Command) string {
@@ -32,18 +31,17 @@ func (m manual) page(cmd *cobra.Command) string {
 			fmt.Fprintf(&page, ".SH %s\n%s", title, body)
 		}
 	}
-	fmt.Fprintf(&page, ".TH %s %s %q railyard\n.nh\n.ad l\n", strings.ToUpper(pageName(cmd)), m.section, m.date)
-	section("NAME", text(pageName(cmd)+" - "+cmd.Short))
+	fmt.Fprintf(&page, ".TH %s %s %q railyard\n.nh\n.ad l\n", strings.ToUpper(cmdline.PageName(cmd)), m.section, m.date)
+	section("NAME", text(cmdline.PageName(cmd)+" - "+cmd.Short))
 	section("SYNOPSIS", synopsis(cmd))
 	section("DESCRIPTION", paragraphs(cmp.Or(cmd.Long, cmd.Short+".")))
 	section("COMMANDS", m.commands(cmd))
 	section("OPTIONS", options(cmd))
+	page.WriteString(sections(cmdline.Reference(cmd)))
 	section("EXAMPLES", examples(cmd))
 	related := m.other
 	if cmd.HasParent() {
 		related = m.reference(cmd.Parent())
-	} else {
-		section("EXIT STATUS", text(exitStatus))
 	}
 	section("SEE ALSO", text(related)+".PP\n"+text("The manual, which starts at /usr/share/doc/railyard/README.md."))
 	return page.String()
@@ -91,6 +89,35 @@ func examples(cmd *cobra.Command) string {
 	}
 	return list.String()
 }
+
+// sections turns a command's reference, laid out as cmdline.Reference says, into roff.
+func sections(reference string) string {
+	var roff strings.Builder
+	lines := strings.Split(reference, "\n")
+	for i, line := range lines[:len(lines)-1] {
+		words := strings.TrimSpace(line)
+		term, meaning, onOneLine := strings.Cut(words, "  ")
+		switch {
+		case line == "":
+			roff.WriteString(".PP\n")
+		case line[0] != ' ':
+			roff.WriteString(".SH\n" + text(strings.ToUpper(strings.TrimSuffix(line, ":"))))
+		case continues(line):
+			roff.WriteString(text(words))
+		case strings.HasPrefix(words, "- "):
+			roff.WriteString(".IP \\(bu 2\n" + text(words[2:]))
+		case onOneLine:
+			roff.WriteString(entry(term, strings.TrimSpace(meaning)))
+		case continues(lines[i+1]):
+			roff.WriteString(".TP\n.B\n" + text(words))
+		default:
+			roff.WriteString(text(words))
+		}
+	}
+	return roff.String()
+}
+
+func continues(line string) bool { return strings.HasPrefix(line, "   ") }
 
 func entry(term, meaning string) string { return ".TP\n.B\n" + text(term) + text(meaning) }
 

@@ -29,8 +29,29 @@ func TestAPageShowsHelpAsItWasWritten(t *testing.T) {
 	shown := strings.Join(strings.Fields(string(out)), " ")
 	const want = "DESCRIPTION .hidden files 'quoted' words .and a \\n " +
 		`OPTIONS -d, --data DIR keep it in this DIR (default "/var") ` +
-		"EXAMPLES tool --hosts 'n[1-4]' ~/a ^b `c` EXIT STATUS"
+		"EXAMPLES tool --hosts 'n[1-4]' ~/a ^b `c` SEE ALSO"
 	if !strings.Contains(shown, want) || strings.Contains(shown, "warning") {
 		t.Errorf("the page is\n%s\nwant it to hold\n%s", shown, want)
+	}
+}
+
+func TestAReferenceKeepsItsLayout(t *testing.T) {
+	got := sections(`Check list:
+  A paragraph
+  .of two lines.
+
+  short  its meaning
+         goes on
+  a long term
+      its meaning
+
+  - an item
+    goes on
+`)
+	const want = ".SH\nCHECK LIST\nA paragraph\n\\&.of two lines.\n.PP\n" +
+		".TP\n.B\nshort\nits meaning\ngoes on\n.TP\n.B\na long term\nits meaning\n.PP\n" +
+		".IP \\(bu 2\nan item\ngoes on\n"
+	if got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

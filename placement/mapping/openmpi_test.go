@@ -185,7 +185,7 @@ func compare(t *testing.T, m machine, j job) bool {
 	return false
 }
 
-// differsOnPurpose knows the differences that docs/mapping.md lists.
+// differsOnPurpose knows the differences that 'railyard plan --help' lists.
 func differsOnPurpose(j job, openMPIMapped bool) bool {
 	by := must(mapping.ParseMapBy(j.mapBy))
 	if openMPIMapped {

@@ -34,6 +34,9 @@ func writeUsage(cmd *cobra.Command) error {
 	if cmd.HasAvailableFlags() {
 		fmt.Fprintf(&text, "\nFlags:\n%s", cmd.Flags().FlagUsagesWrapped(report.Width))
 	}
+	if reference := Reference(cmd); reference != "" {
+		text.WriteString("\n" + reference)
+	}
 	_, err := io.WriteString(cmd.OutOrStderr(), text.String())
 	return err
 }
