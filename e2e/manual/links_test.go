@@ -37,6 +37,9 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 func TestFilesThatPagesNameExist(t *testing.T) {
 	inClone := regexp.MustCompile(`^(\.ci|client|cmd|deploy|e2e|examples|internal|placement|proto|server|tools)(/[\w.-]+)+$`)
 	for _, p := range readPages(t) {
+		if p.path == "CHANGELOG.md" {
+			continue // it also names what has gone
+		}
 		for _, span := range p.spans {
 			if _, err := os.Stat(filepath.Join(testenv.Root(), span)); err != nil && inClone.MatchString(span) {
 				t.Errorf("%s: there is no %s", p.path, span)
