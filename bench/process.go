@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
+
+	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
 // process is a command line, and the variables that it needs.
@@ -26,6 +28,9 @@ func (p process) with(words ...string) process {
 func (p process) command() *exec.Cmd {
 	cmd := exec.CommandContext(p.ctx, p.words[0], p.words[1:]...)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + p.dir, "TMPDIR=" + p.dir}, p.env...)
+	if p.env == nil {
+		cmd.Env = append(cmd.Env, testenv.OwnFiles()...)
+	}
 	return cmd
 }
 

@@ -24,7 +24,7 @@ type DialOptions struct {
 	// CA is the PEM file that vouches for the server: $RAILYARD_CA, or /etc/railyard/ca.pem.
 	CA string
 	// Cert is the client's certificate: $RAILYARD_CERT, or the first of ~/.config/railyard/client.pem
-	// and /etc/railyard/client.pem that this user can read. Without one, the client uses MUNGE.
+	// and /etc/railyard/client.pem that this user can read. Without one, or given /dev/null, the client uses MUNGE.
 	Cert string
 	// Key is the certificate's key: $RAILYARD_KEY, or Cert's own file.
 	Key string
@@ -39,8 +39,11 @@ func (o DialOptions) withDefaults() DialOptions {
 	o.CA = cmp.Or(o.CA, os.Getenv("RAILYARD_CA"), certs.DefaultCA)
 	o.Key = cmp.Or(o.Key, os.Getenv("RAILYARD_KEY"))
 	o.MungeSocket = cmp.Or(o.MungeSocket, os.Getenv("RAILYARD_MUNGE_SOCKET"))
-	if o.Cert = cmp.Or(o.Cert, os.Getenv("RAILYARD_CERT")); o.Cert == "" {
+	switch o.Cert = cmp.Or(o.Cert, os.Getenv("RAILYARD_CERT")); o.Cert {
+	case "":
 		o.Cert = installedCert()
+	case os.DevNull:
+		o.Cert = ""
 	}
 	return o
 }

@@ -45,6 +45,7 @@ func newCluster(t *testing.T, l library) *cluster {
 		c.write("slurm/hooks/"+kind, fmt.Sprintf("#!/bin/sh\nrenice -n -15 $$ >/dev/null 2>&1\nexport PATH=%s:%s RAILYARD_SETTINGS=%s\nexec %s\n",
 			filepath.Dir(testenv.Railyard(t)), c.path("bin"), c.path("railyard.env"), c.path(script)))
 	}
+	c.unset("RAILYARD_STATE_DIR")
 	c.env = append(c.env, "RAILYARD_SETTINGS="+c.path("railyard.env"))
 	c.restartServer()
 	return c

@@ -90,11 +90,17 @@ func newBench(t *testing.T, l library) *bench {
 		"PATH=" + strings.Join(append(path, os.Getenv("PATH")), ":"), "HOME=" + dir, "TMPDIR=" + b.path("tmp"),
 		"OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
 	}
+	b.env = append(b.env, testenv.OwnFiles()...)
 	b.write("tmp/.keep", "")
 	b.write("reports/.keep", "")
 	b.write("report", b.read(filepath.Join(testenv.Root(), "e2e/testdata/report")))
 	b.write("node.xml", exportWithCards(twoCores(t)))
 	return b
+}
+
+// unset takes the variables whose names start so out of the commands' environment.
+func (b *bench) unset(prefix string) {
+	b.env = slices.DeleteFunc(b.env, func(word string) bool { return strings.HasPrefix(word, prefix) })
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, name) }

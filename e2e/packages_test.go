@@ -23,6 +23,8 @@ func (b *bench) makeScratchSystem() {
 	if os.Getuid() != 0 || exec.Command("unshare", "--mount", "true").Run() != nil {
 		testenv.Missing(b, "installing a package in a mount namespace needs root")
 	}
+	// The scratch system's files are the ones to read.
+	b.unset("RAILYARD_")
 	holder := b.start(words("unshare --mount sh -ec", `
 		mkdir layers && mount -t tmpfs layers layers
 		for dir in etc usr var; do

@@ -4,7 +4,6 @@ package manual
 
 import (
 	"bytes"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -36,8 +35,7 @@ func TestEveryReferenceBelongsToACommandAndQuotesRealOnes(t *testing.T) {
 }
 
 func TestHelpNamesEveryJSONFieldAndCheck(t *testing.T) {
-	t.Setenv("RAILYARD_SITE", os.DevNull)
-	t.Setenv("RAILYARD_SETTINGS", os.DevNull)
+	testenv.UseOwnFiles()
 	output := func(args ...string) string {
 		var stdout, stderr bytes.Buffer
 		if cli.Run(t.Context(), args, nil, &stdout, &stderr) != 0 {

@@ -14,7 +14,6 @@ import (
 
 func TestADumpIsEvidence(t *testing.T) {
 	dir := t.TempDir()
-	t.Setenv("RAILYARD_SITE", os.DevNull)
 	t.Setenv("RAILYARD_STATE_DIR", dir)
 	write := func(name, text string) { testenv.Must(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)) }
 	tree := sysfstest.Bare(t, 2, 2)

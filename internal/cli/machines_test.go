@@ -281,7 +281,6 @@ func TestMachineWithRoutedRailsBesideAFlatPort(t *testing.T) {
 func TestMachineWithSlingshot(t *testing.T) {
 	tree := sysfstest.Bare(t, 2, 8)
 	tree.AddFunction(tree.Slot(0, sysfstest.Gen4x16), sysfstest.PCIIDs{Class: 0x0200, Vendor: 0x17db, Product: 0x0501})
-	t.Setenv("RAILYARD_SITE", os.DevNull)
 	for _, source := range []string{"--root " + tree.Root, "--topology " + tree.XML()} {
 		for _, command := range []string{"plan -H n1,n2 ", "show ", "doctor "} {
 			var said bytes.Buffer

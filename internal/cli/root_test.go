@@ -23,7 +23,6 @@ var update = flag.Bool("update", false, "rewrite the picture in docs")
 // output runs a command that must succeed in this process.
 func output(t *testing.T, args ...string) string {
 	t.Helper()
-	t.Setenv("RAILYARD_SITE", os.DevNull)
 	var stdout, stderr bytes.Buffer
 	if status := Run(t.Context(), args, nil, &stdout, &stderr); status != 0 {
 		t.Fatalf("railyard %s: exit status %d: %s", strings.Join(args, " "), status, &stderr)

@@ -22,7 +22,15 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"railyard": func() { os.Exit(Main()) }})
+	testscript.Main(ownFiles{m}, map[string]func(){"railyard": func() { os.Exit(Main()) }})
+}
+
+// ownFiles keeps the tests from this machine's files. The scripts' railyard, which is this program too, keeps its variables.
+type ownFiles struct{ *testing.M }
+
+func (m ownFiles) Run() int {
+	testenv.UseOwnFiles()
+	return m.M.Run()
 }
 
 // TestScripts runs testdata/script. $FOUR, $UNKNOWN and $GPU are the example machines, and $HOST is this host.
@@ -36,8 +44,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("GPU", testenv.Example("eight-rail-gpu.xml"))
 			env.Setenv("HOST", thisHost())
 			env.Setenv("ESC", "\x1b")
-			// This machine's own site file must not count.
-			env.Setenv("RAILYARD_SITE", os.DevNull)
+			env.Vars = append(env.Vars, testenv.OwnFiles()...)
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -1,37 +1,23 @@
 package cli
 
 import (
-	"cmp"
-	"errors"
-	"io/fs"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/text/textfile"
 	"github.com/railyard-hpc/railyard/placement/site"
 )
-
-const defaultSiteFile = "/etc/railyard/site.toml"
 
 // siteFlag names the file of the site's corrections.
 type siteFlag struct{ site string }
 
 func (s *siteFlag) add(cmd *cobra.Command) {
-	cmd.Flags().Var(parsed(&s.site, "FILE", notEmpty), "site", "apply this site file (default $RAILYARD_SITE, or "+defaultSiteFile+" if it exists)")
+	cmd.Flags().Var(parsed(&s.site, "FILE", notEmpty), "site", "apply this site file "+cmdline.SiteFileDefault)
 }
 
 // path is empty when the site has no file.
-func (s *siteFlag) path() string {
-	if named := cmp.Or(s.site, os.Getenv("RAILYARD_SITE")); named != "" {
-		return named
-	}
-	if _, err := os.Stat(defaultSiteFile); errors.Is(err, fs.ErrNotExist) {
-		return ""
-	}
-	return defaultSiteFile
-}
+func (s *siteFlag) path() string { return cmdline.SiteFile(s.site) }
 
 // inProcess returns a client that plans in this process, by the site's rules. hosts may be nil.
 func (s *siteFlag) inProcess(hosts client.Source) (client.Client, error) {

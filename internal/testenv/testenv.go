@@ -65,6 +65,24 @@ func Root() string {
 // Example returns the path of a sample machine, such as "four-socket-dual-rail.xml".
 func Example(name string) string { return filepath.Join(Root(), "examples", name) }
 
+// OwnFiles returns the NAME=value words that keep railyard from this machine's own site file, settings, jobs and certificate.
+func OwnFiles() []string {
+	return []string{"RAILYARD_SITE=" + os.DevNull, "RAILYARD_SETTINGS=" + os.DevNull, "RAILYARD_CERT=" + os.DevNull, "RAILYARD_STATE_DIR=/nonexistent"}
+}
+
+// UseOwnFiles puts OwnFiles in place of the user's RAILYARD_ variables, for this process and those that it starts.
+func UseOwnFiles() {
+	for _, word := range os.Environ() {
+		if name, _, _ := strings.Cut(word, "="); strings.HasPrefix(name, "RAILYARD_") && !strings.HasPrefix(name, "RAILYARD_TEST_") {
+			_ = os.Unsetenv(name) // it fails only for a malformed name
+		}
+	}
+	for _, word := range OwnFiles() {
+		name, value, _ := strings.Cut(word, "=")
+		_ = os.Setenv(name, value)
+	}
+}
+
 // Getenv returns a stand-in for os.Getenv that knows only the given NAME=value words. Of two for one name, the later wins.
 func Getenv(words ...string) func(string) string {
 	values := map[string]string{}

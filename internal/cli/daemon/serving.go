@@ -40,7 +40,7 @@ type servingFlags struct {
 func (f *servingFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.listen, "listen", []string{wire.DefaultAddress}, "serve at this `ADDR`, unix://PATH or HOST:PORT; repeat it for several")
-	flags.StringVar(&f.site, "site", "", "apply this site `FILE` to every node")
+	flags.StringVar(&f.site, "site", "", "apply this site `FILE` to every node "+cmdline.SiteFileDefault)
 	flags.StringVar(&f.cert, "cert", certs.DefaultServer, "on TCP, show the certificate in this `FILE`")
 	flags.StringVar(&f.key, "key", "", "the `FILE` of the certificate's key, if it is not in the same one")
 	flags.StringVar(&f.ca, "ca", "", "take the client certificates that the CA in this `FILE` signed (default "+certs.DefaultCA+" if it exists)")
@@ -84,14 +84,15 @@ func (f *servingFlags) serverOptions() (options server.Options, err error) {
 // readFiles reads what a reload reads again.
 func (f *servingFlags) readFiles() (*site.Site, *server.TLS, error) {
 	certificates, err := f.readTLS()
-	if err != nil || f.site == "" {
+	path := cmdline.SiteFile(f.site)
+	if err != nil || path == "" {
 		return nil, certificates, err
 	}
-	data, err := textfile.Read(f.site)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the site file: %w", err)
 	}
-	rules, err := site.Parse(f.site, data)
+	rules, err := site.Parse(path, data)
 	return rules, certificates, err
 }
 

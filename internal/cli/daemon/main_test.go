@@ -1,0 +1,12 @@
+package daemon
+
+import (
+	"testing"
+
+	"github.com/railyard-hpc/railyard/internal/testenv"
+)
+
+func TestMain(m *testing.M) {
+	testenv.UseOwnFiles()
+	m.Run()
+}
