@@ -81,7 +81,7 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 				host.ranksOn[seat.CPUs.String()]++
 			}
 		}
-		host.anyBarred = anyBarred
+		host.anyBarred, host.portsRefuse = anyBarred, len(plan.Refusing(&plan.Layouts[i])) > 0
 		e.layouts[&plan.Layouts[i]] = host
 	}
 	return e, err

@@ -42,6 +42,7 @@ func TestUCXIsToldWhichPortToPrefer(t *testing.T) {
 		"GPUs keep their places":  {withGPUs(rated(0, 1), topology.AMD), []string{first, second, first}},
 		"the slot is the limit":   {narrow, []string{"mlx5_0:6723MBs,mlx5_1:6722MBs"}},
 		"one port for each rank":  {rated(0, 0), []string{"", ""}},
+		"ports refuse each other": {machines.MakeRoCE(rated(0, 0), true), []string{"", "", ""}},
 		"unknown rates":           {changed(func(_ int, p *topology.Port) { p.Rate = 0 }), []string{"", "", ""}},
 		"unlike rates":            {changed(func(i int, p *topology.Port) { p.Rate += topology.Speed(i) }), []string{"", "", ""}},
 		"two ports of one device": {oneDevice, []string{"", "", ""}},
