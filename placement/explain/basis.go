@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
@@ -34,6 +35,9 @@ func nearerCores(plan *placement.Plan, layout *placement.Layout) string {
 		}
 		beside = cpuset.Union(beside, layout.Node.LocalCPUs(port.Card.Attachment))
 	}
+	if !slices.ContainsFunc(layout.Seats, func(seat placement.Seat) bool { return !seat.CPUs.Intersects(beside) }) {
+		return ""
+	}
 	far, sharing := 0, 0
 	for _, seat := range layout.Seats {
 		switch {
@@ -47,7 +51,7 @@ func nearerCores(plan *placement.Plan, layout *placement.Layout) string {
 		}
 	}
 	idle := beside.Intersect(layout.CPUs).Without(taken)
-	if far == 0 || layout.Node.CoresIn(idle) <= sharing {
+	if layout.Node.CoresIn(idle) <= sharing {
 		return ""
 	}
 	return fmt.Sprintf("Ranks are bound away from every card (%d of %d on a host). There are nearer cores at %s, and --map-by rail moves ranks there.", far, len(layout.Seats), cpuWords(idle))

@@ -39,12 +39,19 @@ func ReadDecoded(path string) ([]byte, error) {
 
 // ReadAll is Read for an open file, such as standard input.
 func ReadAll(r io.Reader) ([]byte, error) {
-	// A buffer that had to grow would cost a large stream several times its size. Unused room costs nothing.
-	size := int64(MaxBytes)
-	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			size = info.Size()
+	size, known := regularSize(r)
+	if !known {
+		// A buffer that had to grow would cost a large stream several times its size, so it gets all the room
+		// at once. A small one, such as /dev/null for a site file, must not: that starts the garbage collector.
+		const smallStream = 1 << 20
+		start, err := io.ReadAll(io.LimitReader(r, smallStream))
+		if err != nil {
+			return nil, fault.BadInput.Errorf("%w", err)
 		}
+		if len(start) < smallStream {
+			return start, nil
+		}
+		size, r = MaxBytes, io.MultiReader(bytes.NewReader(start), r)
 	}
 	if size > MaxBytes {
 		return nil, tooLarge()
@@ -57,6 +64,15 @@ func ReadAll(r io.Reader) ([]byte, error) {
 		return nil, tooLarge()
 	}
 	return text.Bytes(), nil
+}
+
+func regularSize(r io.Reader) (size int64, known bool) {
+	if file, ok := r.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return info.Size(), true
+		}
+	}
+	return 0, false
 }
 
 func tooLarge() error {

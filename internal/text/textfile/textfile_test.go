@@ -30,3 +30,13 @@ func TestEndlessInputCostsOnlyTheLimit(t *testing.T) {
 		t.Errorf("got %v after %d MiB", err, spent>>20)
 	}
 }
+
+func TestAnEmptyStreamCostsLittle(t *testing.T) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := Read("/dev/null")
+	runtime.ReadMemStats(&after)
+	if spent := after.TotalAlloc - before.TotalAlloc; err != nil || spent > 1<<20 {
+		t.Errorf("got %v after %d MiB", err, spent>>20)
+	}
+}
