@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -10,55 +11,101 @@ import (
 // memoryLeases is the LeaseStore of a Memory.
 type memoryLeases struct {
 	leasesMu sync.Mutex
-	leases   []Lease
+	// byJob holds every lease under its job and host, and heldOn the jobs that each host holds.
+	byJob  map[JobID]map[string]Lease
+	heldOn map[string]map[JobID]bool
+	// firstEnd, unless nil, is a time before which no lease ended. It spares DropLeases a search on every report.
+	firstEnd *time.Time
 }
 
 // PutLeases implements Store.
 func (m *memoryLeases) PutLeases(_ context.Context, leases []Lease) error {
 	m.leasesMu.Lock()
 	defer m.leasesMu.Unlock()
+	if m.byJob == nil {
+		m.byJob, m.heldOn = map[JobID]map[string]Lease{}, map[string]map[JobID]bool{}
+	}
 	for _, lease := range leases {
-		if at, found := slices.BinarySearchFunc(m.leases, lease, CompareLeases); found {
-			m.leases[at] = lease
-		} else {
-			m.leases = slices.Insert(m.leases, at, lease)
+		if m.byJob[lease.Job] == nil {
+			m.byJob[lease.Job] = map[string]Lease{}
+		}
+		if m.heldOn[lease.Host] == nil {
+			m.heldOn[lease.Host] = map[JobID]bool{}
+		}
+		if m.byJob[lease.Job][lease.Host] = lease; lease.State == Held {
+			m.heldOn[lease.Host][lease.Job] = true
+			continue
+		}
+		delete(m.heldOn[lease.Host], lease.Job)
+		if m.firstEnd == nil || lease.EndedAt.Before(*m.firstEnd) {
+			m.firstEnd = new(lease.EndedAt)
 		}
 	}
 	return nil
 }
 
 // HeldLeases implements Store.
-func (m *memoryLeases) HeldLeases(_ context.Context, host string) ([]Lease, error) {
-	held := m.without(func(l Lease) bool { return l.State != Held || host != "" && l.Host != host })
-	for i := range held {
-		held[i].Journal = nil
+func (m *memoryLeases) HeldLeases(_ context.Context, host string) (held []Lease, err error) {
+	m.leasesMu.Lock()
+	defer m.leasesMu.Unlock()
+	hosts := []string{host}
+	if host == "" {
+		hosts = slices.Collect(maps.Keys(m.heldOn))
+	}
+	for _, host := range hosts {
+		for job := range m.heldOn[host] {
+			lease := m.byJob[job][host]
+			lease.Journal = nil
+			held = append(held, lease)
+		}
 	}
 	return held, nil
 }
 
 // JobLeases implements Store.
 func (m *memoryLeases) JobLeases(_ context.Context, job JobID) ([]Lease, error) {
-	return m.without(func(l Lease) bool { return l.Job != job }), nil
+	m.leasesMu.Lock()
+	defer m.leasesMu.Unlock()
+	return slices.Collect(maps.Values(m.byJob[job])), nil
 }
 
 // EndedJobs implements Store.
 func (m *memoryLeases) EndedJobs(_ context.Context, since time.Time) (jobs []JobID, err error) {
-	for _, lease := range m.without(func(l Lease) bool { return l.State == Held || l.EndedAt.Before(since) }) {
-		jobs = append(jobs, lease.Job)
+	m.leasesMu.Lock()
+	defer m.leasesMu.Unlock()
+	for job, leases := range m.byJob {
+		for _, lease := range leases {
+			if lease.State != Held && !lease.EndedAt.Before(since) {
+				jobs = append(jobs, job)
+				break
+			}
+		}
 	}
-	return slices.Compact(jobs), nil
+	slices.Sort(jobs)
+	return jobs, nil
 }
 
 // DropLeases implements Store.
 func (m *memoryLeases) DropLeases(_ context.Context, before time.Time) error {
 	m.leasesMu.Lock()
 	defer m.leasesMu.Unlock()
-	m.leases = slices.DeleteFunc(m.leases, func(l Lease) bool { return l.State != Held && l.EndedAt.Before(before) })
+	if m.firstEnd == nil || !m.firstEnd.Before(before) {
+		return nil
+	}
+	m.firstEnd = nil
+	for job, leases := range m.byJob {
+		for host, lease := range leases {
+			switch {
+			case lease.State == Held:
+			case lease.EndedAt.Before(before):
+				delete(leases, host)
+			case m.firstEnd == nil || lease.EndedAt.Before(*m.firstEnd):
+				m.firstEnd = new(lease.EndedAt)
+			}
+		}
+		if len(leases) == 0 {
+			delete(m.byJob, job)
+		}
+	}
 	return nil
-}
-
-func (m *memoryLeases) without(unwanted func(Lease) bool) []Lease {
-	m.leasesMu.Lock()
-	defer m.leasesMu.Unlock()
-	return slices.DeleteFunc(slices.Clone(m.leases), unwanted)
 }
