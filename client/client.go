@@ -27,7 +27,7 @@ type Client interface {
 	// heartbeat or the node goes stale. An unchanged machine is neither sent nor written.
 	Report(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error
 	// Nodes lists the nodes by name. Like nodes share one Topology.
-	Nodes(ctx context.Context) ([]Node, error)
+	Nodes(ctx context.Context, options ...ListOption) ([]Node, error)
 	Node(ctx context.Context, name string) (*Node, error)
 	// RemoveNode forgets a node and its drains.
 	RemoveNode(ctx context.Context, name string) error
@@ -61,6 +61,12 @@ type Client interface {
 
 // Node is a host as the planner sees it.
 type Node = topology.Host
+
+// ListOption adds to a list of nodes.
+type ListOption string
+
+// WithAddresses adds each node's Addresses, in place of a call of Node for each.
+const WithAddresses ListOption = "addresses"
 
 // RegisterOption adds to a registration.
 type RegisterOption func(*registration)

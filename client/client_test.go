@@ -144,6 +144,11 @@ func TestNodesWithSiteRules(t *testing.T) {
 		if diff := registrytest.Diff(&client.Node{Name: "n2", Topology: machine.Node, Addresses: machine.Addresses}, node); diff != "" {
 			s.Error(diff)
 		}
+		whole, err := s.Nodes(s.Context(), client.WithAddresses)
+		testenv.Must(s, err)
+		if diff := registrytest.Diff(machine.Addresses, whole[3].Addresses); diff != "" || len(nodes[3].Addresses) > 0 {
+			s.Errorf("a list must have addresses only when asked, but the plain one has %v\n%s", nodes[3].Addresses, diff)
+		}
 		if used := registrytest.PortsInUse(s.plan("io1,n1")); used["io1/mlx4_1:1"] || !used["n1/mlx4_1:1"] {
 			s.Errorf("the site excludes mlx4_1 on io1 alone, but the plan uses %v", used)
 		}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
@@ -48,8 +49,8 @@ func (c *inProcess) Report(ctx context.Context, name string, machine *topology.M
 	return c.registry.Report(ctx, name, registry.Agent{Fingerprint: name, Heartbeat: heartbeat}, machine)
 }
 
-func (c *inProcess) Nodes(ctx context.Context) ([]Node, error) {
-	return c.registry.Nodes(ctx)
+func (c *inProcess) Nodes(ctx context.Context, options ...ListOption) ([]Node, error) {
+	return c.registry.List(ctx, slices.Contains(options, WithAddresses))
 }
 
 func (c *inProcess) Node(ctx context.Context, name string) (*Node, error) {

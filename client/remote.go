@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -53,10 +54,10 @@ func (c *remote) Report(ctx context.Context, name string, machine *topology.Mach
 	return err
 }
 
-func (c *remote) Nodes(ctx context.Context) ([]Node, error) {
+func (c *remote) Nodes(ctx context.Context, options ...ListOption) ([]Node, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := c.api.ListNodes(ctx, &pb.ListNodesRequest{})
+	stream, err := c.api.ListNodes(ctx, &pb.ListNodesRequest{WithAddresses: slices.Contains(options, WithAddresses)})
 	if err != nil {
 		return nil, err
 	}

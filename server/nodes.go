@@ -54,8 +54,8 @@ func (s service) ReportNode(ctx context.Context, request *pb.ReportNodeRequest) 
 	return &pb.ReportNodeResponse{}, nil
 }
 
-func (s service) ListNodes(_ *pb.ListNodesRequest, stream grpc.ServerStreamingServer[pb.ListNodesResponse]) error {
-	nodes, err := s.registry().Nodes(stream.Context())
+func (s service) ListNodes(request *pb.ListNodesRequest, stream grpc.ServerStreamingServer[pb.ListNodesResponse]) error {
+	nodes, err := s.registry().List(stream.Context(), request.GetWithAddresses())
 	if err != nil {
 		return err
 	}

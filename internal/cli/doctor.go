@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os/exec"
 	"slices"
 	"strings"
@@ -99,7 +98,7 @@ func (c *doctorCommand) cluster(cmd *cobra.Command) (err error) {
 		c.subject.WholeCluster = wanted == nil && err == nil
 		c.subject.Site, _ = c.source.rules() // the survey has read it without error
 	}
-	return errors.Join(err, c.source.addAddresses(cmd, c.subject.Hosts))
+	return err
 }
 
 func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {

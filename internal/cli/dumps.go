@@ -98,37 +98,28 @@ func (s *sourceFlags) addressesOf(cmd *cobra.Command, name string) []topology.Ad
 	if !s.remote() {
 		return s.addresses[name]
 	}
-	hosts := []client.Node{{Name: name}}
-	_ = s.addAddresses(cmd, hosts) // the plan can be explained without
-	return hosts[0].Addresses
+	server, err := s.dial()
+	if err != nil {
+		return nil // the plan can be explained without
+	}
+	defer server.Close()
+	ctx, cancel := s.bounded(cmd)
+	defer cancel()
+	host, err := server.Node(ctx, name)
+	if err != nil {
+		return nil
+	}
+	return s.lookUp([]client.Node{*host})[0].Addresses
 }
 
-// addAddresses fetches the addresses, which lists leave out, and looks the hosts up in the dumps.
-func (s *sourceFlags) addAddresses(cmd *cobra.Command, hosts []client.Node) error {
-	cluster, err := s.open(cmd)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	byName, names := map[string]*client.Node{}, make([]string, len(hosts))
-	for i := range hosts {
-		names[i], byName[hosts[i].Name] = hosts[i].Name, &hosts[i]
-	}
-	err = forEachHost(names, nil, func(name string) error {
-		ctx, cancel := s.bounded(cmd)
-		defer cancel()
-		whole, err := cluster.Node(ctx, name)
-		if err == nil {
-			byName[name].Addresses = whole.Addresses
-		}
-		return err
-	}).err()
-	if s.index != nil {
+// lookUp adds to the hosts what the dumps say of their ports, and returns them.
+func (d *dumpFlag) lookUp(hosts []client.Node) []client.Node {
+	if d.index != nil {
 		for i := range hosts {
-			s.index.Join(&hosts[i])
+			d.index.Join(&hosts[i])
 		}
 	}
-	return err
+	return hosts
 }
 
 // recallFabric adds what this host's agent or prolog has learnt of the same ports.

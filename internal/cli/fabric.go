@@ -84,11 +84,7 @@ func (c *fabricCommand) run(cmd *cobra.Command, files []string) error {
 func (c *fabricCommand) hosts(cmd *cobra.Command) ([]client.Node, error) {
 	switch {
 	case c.source.isFolder() || c.source.server != "":
-		hosts, err := c.source.survey(cmd, nil)
-		if len(hosts) == 0 {
-			return nil, err
-		}
-		return hosts, errors.Join(err, c.source.addAddresses(cmd, hosts))
+		return c.source.survey(cmd, nil)
 	case c.source.topology != "":
 		machine, err := c.source.read(cmd)
 		if err != nil {

@@ -72,7 +72,6 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 		}
 		var wrong []nodediff.WrongCable
 		if source.dumps != nil {
-			err = errors.Join(err, source.addAddresses(cmd, hosts))
 			for _, found := range cabling.FaultsOf(hosts, source.fabrics) {
 				if found.ID == cabling.Miscabled {
 					wrong = append(wrong, nodediff.WrongCable{Host: found.Host, Detail: found.Detail + " " + found.Fix})
@@ -102,9 +101,9 @@ func (s *sourceFlags) survey(cmd *cobra.Command, wanted []string) ([]client.Node
 	defer server.Close()
 	ctx, cancel := s.bounded(cmd)
 	defer cancel()
-	hosts, err := server.Nodes(ctx)
+	hosts, err := server.Nodes(ctx, client.WithAddresses)
 	if err != nil || wanted == nil {
-		return hosts, err
+		return s.lookUp(hosts), err
 	}
 	var index topology.HostIndex[string]
 	for _, host := range hosts {
@@ -124,7 +123,7 @@ func (s *sourceFlags) survey(cmd *cobra.Command, wanted []string) ([]client.Node
 	if missing != nil {
 		err = fault.NotFound.Errorf("not registered: %s; 'railyard node list' shows the hosts that are", report.Hosts(missing))
 	}
-	return lists.Where(hosts, func(host client.Node) bool { return picked[host.Name] }), err
+	return s.lookUp(lists.Where(hosts, func(host client.Node) bool { return picked[host.Name] })), err
 }
 
 func (s *sourceFlags) surveyFolder(cmd *cobra.Command, names []string) (hosts []client.Node, err error) {
@@ -149,9 +148,9 @@ func (s *sourceFlags) surveyFolder(cmd *cobra.Command, names []string) (hosts []
 		}
 		return err
 	})
-	hosts, err = cluster.Nodes(ctx)
+	hosts, err = cluster.Nodes(ctx, client.WithAddresses)
 	for i := range hosts {
 		hosts[i].UnmatchedRules = nil // a folder may hold only a part of the cluster
 	}
-	return hosts, errors.Join(result.err(), err)
+	return s.lookUp(hosts), errors.Join(result.err(), err)
 }

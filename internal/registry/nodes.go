@@ -23,7 +23,10 @@ func (reg *Registry) Node(ctx context.Context, name string) (*topology.Host, err
 }
 
 // Nodes lists the registered hosts by name, without addresses. Like hosts share one Topology.
-func (reg *Registry) Nodes(ctx context.Context) ([]topology.Host, error) {
+func (reg *Registry) Nodes(ctx context.Context) ([]topology.Host, error) { return reg.List(ctx, false) }
+
+// List is Nodes, with the addresses if they are asked for.
+func (reg *Registry) List(ctx context.Context, withAddresses bool) ([]topology.Host, error) {
 	records, err := reg.Store.AllRecords(ctx)
 	if err != nil {
 		return nil, err
@@ -42,6 +45,9 @@ func (reg *Registry) Nodes(ctx context.Context) ([]topology.Host, error) {
 		}
 		if nodes[i] = view(record, corrected, now); misfit != nil {
 			nodes[i].Misfit = strings.ToValidUTF8(misfit.Error(), "?")
+		}
+		if withAddresses {
+			nodes[i].Addresses = record.Addresses
 		}
 	}
 	reg.addClusterFindings(nodes)

@@ -7,7 +7,7 @@ type Host struct {
 	Name string
 	// Topology has the site's rules and the drains applied.
 	Topology *Node
-	// Addresses is left out of lists.
+	// Addresses is left out of lists, unless they ask for it.
 	Addresses []Address
 	// ObservedAt is when the port states were read. It is zero when unknown.
 	ObservedAt time.Time

@@ -99,7 +99,7 @@ func (FaultKind) EnumDescriptor() ([]byte, []int) {
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Left out of lists.
+	// Left out of lists, unless with_addresses is set.
 	Addresses []*Address `protobuf:"bytes,2,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	// When the port states were read. Absent when unknown.
 	ObservedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=observed_at,json=observedAt,proto3" json:"observed_at,omitempty"`
@@ -487,7 +487,9 @@ func (x *ReportNodeResponse) GetMachineNeeded() bool {
 
 // Asks for every node.
 type ListNodesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Adds each node's addresses, which make the list of a large cluster several times as long.
+	WithAddresses bool `protobuf:"varint,1,opt,name=with_addresses,json=withAddresses,proto3" json:"with_addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -520,6 +522,13 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
 	return file_railyard_v1_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ListNodesRequest) GetWithAddresses() bool {
+	if x != nil {
+		return x.WithAddresses
+	}
+	return false
 }
 
 // The next part of the list.
@@ -1614,8 +1623,9 @@ const file_railyard_v1_service_proto_rawDesc = "" +
 	"\theartbeat\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\theartbeat\x12.\n" +
 	"\amachine\x18\x04 \x01(\v2\x14.railyard.v1.MachineR\amachine\";\n" +
 	"\x12ReportNodeResponse\x12%\n" +
-	"\x0emachine_needed\x18\x01 \x01(\bR\rmachineNeeded\"\x12\n" +
-	"\x10ListNodesRequest\"y\n" +
+	"\x0emachine_needed\x18\x01 \x01(\bR\rmachineNeeded\"9\n" +
+	"\x10ListNodesRequest\x12%\n" +
+	"\x0ewith_addresses\x18\x01 \x01(\bR\rwithAddresses\"y\n" +
 	"\x11ListNodesResponse\x125\n" +
 	"\n" +
 	"topologies\x18\x01 \x03(\v2\x15.railyard.v1.TopologyR\n" +
