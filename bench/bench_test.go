@@ -23,7 +23,7 @@ func TestEveryPartGivesItsRows(t *testing.T) {
 		testenv.Missing(t, "the mpirun of Open MPI 4.1")
 	}
 	testenv.Must(t, b.measure(nil))
-	if len(b.rows) != 11 || !strings.Contains(b.table(), "| 20 agents boot together") {
+	if len(b.rows) != 15 || !strings.Contains(b.table(), "| 20 agents boot together") {
 		t.Errorf("got\n%s", b.table())
 	}
 }

@@ -29,6 +29,7 @@ var parts = []part{
 	{"task", (*bench).startOneTask},
 	{"job", (*bench).planLargeJob},
 	{"cluster", (*bench).serveCluster},
+	{"growth", (*bench).growCluster},
 }
 
 // bench is one run: the programs, a scratch folder, how much work to do, and the table so far.
@@ -93,7 +94,7 @@ func (b *bench) build() error {
 func (b *bench) measure(chosen []string) (failures error) {
 	for _, name := range chosen {
 		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			return fmt.Errorf("there is no part %q; choose from node, task, job and cluster", name)
+			return fmt.Errorf("there is no part %q; choose from node, task, job, cluster and growth", name)
 		}
 	}
 	for _, p := range parts {
