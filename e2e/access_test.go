@@ -127,6 +127,7 @@ func TestCallersWithCertificates(t *testing.T) {
 	b.expectExit(1, "cannot use the certificate", words("railyard node list --cert ca/ca.pem")...)
 
 	// As a Windows editor would save it.
+	b.unset("RAILYARD_CERT")
 	b.write(".config/railyard/client.pem", "\uFEFF"+strings.ReplaceAll(b.read(b.path("ca/users/alice.pem")), "\n", "\r\n"))
 	b.expectExit(0, "by carol", words("railyard node list")...)
 	var plan struct{ ID string }

@@ -74,6 +74,8 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 	}
 	e := &Environment{rows: networkStacks(), jobWide: append(transport, uctVariables(plan, hosts)...), layouts: map[*placement.Layout]devices{}}
 	e.hardwareThreads = plan.Mapping.BindTo.Object == mapping.HWThread
+	rocePlanes := plan.Network == topology.RoCE && len(plan.Fabrics) > 1
+	subnetPlanes := rocePlanes && !slices.ContainsFunc(plan.Fabrics, func(f topology.Fabric) bool { return !f.IPSubnet.IsValid() })
 	for i, host := range hosts {
 		if slices.Contains(settings.Also, OpenMP) {
 			host.ranksOn = map[string]int{}
@@ -81,7 +83,8 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 				host.ranksOn[seat.CPUs.String()]++
 			}
 		}
-		host.anyBarred, host.portsRefuse = anyBarred, len(plan.Refusing(&plan.Layouts[i])) > 0
+		host.anyBarred, host.subnetPlanes = anyBarred, subnetPlanes
+		host.portsMayNotMeet = len(plan.Refusing(&plan.Layouts[i])) > 0 || rocePlanes && !subnetPlanes
 		e.layouts[&plan.Layouts[i]] = host
 	}
 	return e, err

@@ -52,8 +52,10 @@ type devices struct {
 	// preferred is the position in ports of the one for small messages, and distances has each one's distance.
 	preferred int
 	distances []topology.Distance
-	// portsRefuse is set when the node's RoCE ports cannot reach each other, so its ranks must not prefer different ones.
-	portsRefuse bool
+	// subnetPlanes is set when the job is on several RoCE planes, each of which is one IP subnet.
+	subnetPlanes bool
+	// portsMayNotMeet is set when UCX would pair RoCE ports that cannot reach each other, if ranks preferred different ones.
+	portsMayNotMeet bool
 	// nodePorts are the same for all ranks of the node.
 	nodePorts []topology.PortRef
 	// barred are the node's active ports that the job must keep off, such as drained ones.

@@ -40,7 +40,7 @@ func ucxPreference(d devices) []Variable {
 	preferred := d.ports[d.preferred]
 	megabytes := int(min(payload*preferred.Rate, placement.PCIeBandwidth(preferred.Card)) * megabytesPerGbit)
 	// An unknown speed gives 0, and no real link is under 100.
-	if len(d.ports) == 1 || megabytes < 100 || d.portsRefuse {
+	if len(d.ports) == 1 || megabytes < 100 || d.portsMayNotMeet {
 		return nil
 	}
 	var speeds []string

@@ -1,6 +1,7 @@
 package launch_test
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -58,6 +59,22 @@ func TestUCXIsToldWhichPortToPrefer(t *testing.T) {
 			if got := strings.TrimSpace(valueOf(variables, "UCX_IB_PCI_BW") + " " + valueOf(variables, "UCX_TOPO_PRIO")); got != want {
 				t.Errorf("%s: rank %d got %q, want %q", name, rank, got, want)
 			}
+		}
+	}
+}
+
+func TestUCXIsToldThatRoCEPlanesDoNotMeet(t *testing.T) {
+	for named, want := range map[bool]string{false: "y", true: ""} {
+		node := eachPort(rated(0, 0), func(_ int, p *topology.Port) {
+			p.Fabric = topology.Fabric{Network: topology.RoCE, IPSubnet: netip.MustParsePrefix("10." + p.Device[5:] + ".0.0/16")}
+			if named {
+				// A name may stand for several subnets.
+				p.Fabric.Name = p.Device
+			}
+		})
+		variables := variablesOf(t, solve(t, mapping.Spec{Ranks: 2}, placement.Options{}, node), launch.Settings{}, 1)
+		if valueOf(variables, "UCX_IB_ROCE_LOCAL_SUBNET") != want || (valueOf(variables, "UCX_IB_PCI_BW") == "") != named {
+			t.Errorf("with names %v, a rank gets %v", named, variables)
 		}
 	}
 }

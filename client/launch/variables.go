@@ -55,6 +55,10 @@ func ucxVariables(d devices) []Variable {
 	if len(d.ports) > defaultRails {
 		variables = append(variables, set("UCX_MAX_RNDV_RAILS", strconv.Itoa(len(d.ports))))
 	}
+	if d.subnetPlanes {
+		// Otherwise UCX takes any two RoCE ports to reach each other.
+		variables = append(variables, set("UCX_IB_ROCE_LOCAL_SUBNET", "y"))
+	}
 	return append(variables, ucxPreference(d)...)
 }
 
