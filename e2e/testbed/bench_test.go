@@ -103,7 +103,8 @@ func (g *guests) compare(b *testing.B, j job, rails int) (cells []string) {
 
 // measure returns the median of each size's rounds.
 func (g *guests) measure(b *testing.B, command string) (medians speeds) {
-	output := g.run(b, command)
+	// A job may be ended in MPI_Finalize, so its rounds count and not its status.
+	output, _ := g.try(b, command)
 	for i, size := range sizes {
 		var rounds []float64
 		for _, match := range regexp.MustCompile(fmt.Sprintf(`bytes=%d .* mbit=(\S+) data=ok`, size)).FindAllStringSubmatch(output, -1) {

@@ -30,7 +30,7 @@ var (
 	// openMPI5 is made to take UCX, as it does by itself on mlx drivers.
 	openMPI5       = stack{"Open MPI, UCX", "ompi5", "OMPI_MCA_pml=ucx " + ucxOnRails}
 	openMPI5NoPML  = stack{"Open MPI, no PML given", "ompi5", ucxOnRails}
-	mpichUCX       = stack{"MPICH, UCX", "mpich", "MPIR_CVAR_CH4_NETMOD=ucx " + ucxOnRails}
+	mpichUCX       = stack{"MPICH, UCX", "mpich", "FINALIZE_SECONDS=2 MPIR_CVAR_CH4_NETMOD=ucx " + ucxOnRails}
 	mpichLibfabric = stack{"MPICH, libfabric", "mpich", "MPIR_CVAR_CH4_NETMOD=ofi FI_PROVIDER=verbs " + shortQueues}
 )
 

@@ -6,11 +6,13 @@
  * The PATTERN "pairs" gives rank r the one peer r + size/2, and "all" the whole other half.
  *
  * A round checks every byte and prints the payload bandwidth of the whole job.
+ * FINALIZE_SECONDS ends a rank that hangs in MPI_Finalize, as MPICH over UCX can here.
  * The exit status is 1 for wrong data and 2 for wrong arguments. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct round {
 	int first_peer, peers, bytes, count;
@@ -91,6 +93,8 @@ int main(int argc, char **argv) {
 			printf("pattern=%s bytes=%d count=%d seconds=%.2f mbit=%.2f data=%s\n", words[0], r.bytes, r.count, seconds,
 			       8e-6 * r.bytes * r.count * r.peers * size / seconds, wrong ? "WRONG" : "ok");
 	}
+	fflush(stdout);
+	if (getenv("FINALIZE_SECONDS")) alarm(atoi(getenv("FINALIZE_SECONDS")));
 	MPI_Finalize();
 	return wrong;
 }
