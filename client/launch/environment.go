@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -75,7 +76,7 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 	e := &Environment{rows: networkStacks(), jobWide: append(transport, uctVariables(plan, hosts)...), layouts: map[*placement.Layout]devices{}}
 	e.hardwareThreads = plan.Mapping.BindTo.Object == mapping.HWThread
 	rocePlanes := plan.Network == topology.RoCE && len(plan.Fabrics) > 1
-	subnetPlanes := rocePlanes && !slices.ContainsFunc(plan.Fabrics, func(f topology.Fabric) bool { return !f.IPSubnet.IsValid() })
+	subnetPlanes := rocePlanes && planesAreSubnets(plan)
 	for i, host := range hosts {
 		if slices.Contains(settings.Also, OpenMP) {
 			host.ranksOn = map[string]int{}
@@ -88,6 +89,19 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 		e.layouts[&plan.Layouts[i]] = host
 	}
 	return e, err
+}
+
+// planesAreSubnets reports whether each of the plan's planes is one IP subnet. A named one may be several.
+func planesAreSubnets(plan *placement.Plan) bool {
+	subnets := map[netip.Prefix]bool{}
+	for _, layout := range plan.Layouts {
+		for p, port := range layout.Node.Ports() {
+			if layout.Unusable[p] == "" {
+				subnets[port.Fabric.IPSubnet] = true
+			}
+		}
+	}
+	return !subnets[netip.Prefix{}] && len(subnets) == len(plan.Fabrics)
 }
 
 func pick[T any](all []T, positions []int) (picked []T) {

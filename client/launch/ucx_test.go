@@ -64,17 +64,16 @@ func TestUCXIsToldWhichPortToPrefer(t *testing.T) {
 }
 
 func TestUCXIsToldThatRoCEPlanesDoNotMeet(t *testing.T) {
-	for named, want := range map[bool]string{false: "y", true: ""} {
+	for routed, want := range map[bool]string{false: "y", true: ""} {
 		node := eachPort(rated(0, 0), func(_ int, p *topology.Port) {
-			p.Fabric = topology.Fabric{Network: topology.RoCE, IPSubnet: netip.MustParsePrefix("10." + p.Device[5:] + ".0.0/16")}
-			if named {
-				// A name may stand for several subnets.
-				p.Fabric.Name = p.Device
+			p.Fabric = topology.Fabric{Network: topology.RoCE, Routed: routed, Name: p.Device}
+			if !routed {
+				p.Fabric.IPSubnet = netip.MustParsePrefix("10." + p.Device[5:] + ".0.0/16")
 			}
 		})
 		variables := variablesOf(t, solve(t, mapping.Spec{Ranks: 2}, placement.Options{}, node), launch.Settings{}, 1)
-		if valueOf(variables, "UCX_IB_ROCE_LOCAL_SUBNET") != want || (valueOf(variables, "UCX_IB_PCI_BW") == "") != named {
-			t.Errorf("with names %v, a rank gets %v", named, variables)
+		if valueOf(variables, "UCX_IB_ROCE_LOCAL_SUBNET") != want || (valueOf(variables, "UCX_IB_PCI_BW") == "") != routed {
+			t.Errorf("with routed ports %v, a rank gets %v", routed, variables)
 		}
 	}
 }

@@ -124,16 +124,20 @@ func (g *guests) measure(b *testing.B, command string) (medians speeds) {
 // BenchmarkHPCC prints what the HPC Challenge measures of the network, without a plan and with one.
 func BenchmarkHPCC(b *testing.B) {
 	testenv.Program(b, "hpcc", "hpcc")
-	// It sends about a gigabyte whatever its input says, so it gets faster rails.
+	// It sends far more than exchange does, so it gets faster rails.
 	g := boot(b, "CORES=2", "RATE=40mbit")
 	g.use(b, openMPI5)
 	testenv.Must(b, exec.Command("gcc", "-shared", "-fPIC", "-o", filepath.Join(g.share, "yield.so"), "rdma/yield.c").Run())
 	g.run(b, "sed 's/^1000 /320 /' /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt")
 	// Debian builds it with Open MPI 4, whose interface 5 keeps.
 	program := "LD_PRELOAD=/share/yield.so LD_LIBRARY_PATH=" + openMPI5.path(b, "lib") + " hpcc"
-	const results = `Success|HPL_Tflops|PTRANS_GBs|MPIRandomAccess_GUPs|MPIFFT_Gflops|.*Ring(Bandwidth|Latency)_.*`
-	for _, command := range []string{openMPI5.alone(2, program), openMPI5.planned(2, program)} {
-		fmt.Printf("%s\n%s", command, g.run(b, command+"; echo seconds=$SECONDS; grep -E '^("+results+")=' hpccoutf.txt; rm hpccoutf.txt"))
+	// Its section on latency does not end within minutes of emulation, so the job is ended there.
+	const (
+		awaitSections = "& until grep -qs 'Begin of LatencyBandwidth' hpccoutf.txt; do sleep 2; done; kill $!; wait; "
+		printResults  = "grep -E -A1 'Begin of (MPI|PTRANS)|^WALL|Gflop/s: |per second \\[GUP/s\\]|Real time used' hpccoutf.txt; rm hpccoutf.txt"
+	)
+	for _, run := range [][2]string{{"alone", openMPI5.alone(2, program)}, {"planned", openMPI5.planned(2, program)}} {
+		b.Run(run[0], func(b *testing.B) { fmt.Println(g.run(b, run[1]+awaitSections+printResults)) })
 	}
 	reportLoad(b)
 }
