@@ -37,3 +37,33 @@ func TestEachHostIsPlannedAtItsOwnRemoteFactor(t *testing.T) {
 		}
 	}
 }
+
+// The right values are what UCX got on the testbed, scaled: twice the slow port with both, and their sum with a port for each rank.
+func TestLibrariesSplitByTheReportedRateAndNotByARules(t *testing.T) {
+	for _, c := range []struct {
+		name     string
+		reported topology.Speed
+		ranks    int
+		total    topology.Speed
+	}{
+		{"one rank", 100, 1, 100},
+		{"two ranks", 100, 2, 100},
+		{"three ranks", 100, 3, 150},
+		{"a rule in place of a rate that an export lacks", topology.UnknownSpeed, 1, 150},
+	} {
+		node := withRails(400, 0, 1)
+		for i, port := range node.Ports() {
+			port.Rate = c.reported
+			port.SetRate(topology.Speed(100/(i+1)), "site.toml:1")
+		}
+		job := placement.Job{Hosts: []mapping.Host{{Name: "a"}, {Name: "b"}}, Mapping: byCore(2*c.ranks, mapping.Core)}
+		job.Hosts[0].Slots, job.Hosts[1].Slots, job.RemoteFactor = c.ranks, c.ranks, 1
+		plan, err := placement.Solve(t.Context(), job, []*topology.Node{node, node})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := plan.Layouts[0].Prediction.WorstShare * topology.Speed(c.ranks); got.String() != c.total.String() {
+			t.Errorf("%s: the host is predicted to carry %v; want %v", c.name, got, c.total)
+		}
+	}
+}

@@ -124,7 +124,7 @@ func (hg *hostGroup) matchGPUs(ctx context.Context, groups [][]int, distances []
 			problem.CardSpeeds = append(problem.CardSpeeds, 0)
 		}
 		problem.CardSpeeds[neighbourhoods[cards]]++
-		problem.Ports = append(problem.Ports, assign.Port{Card: neighbourhoods[cards], Speed: 1, Cable: i, CableSpeed: 1, Order: i})
+		problem.Ports = append(problem.Ports, assign.Port{Card: neighbourhoods[cards], Speed: 1, Weight: 1, Cable: i, CableSpeed: 1, Order: i})
 		all = append(all, i)
 	}
 	var ranksOf [][]int

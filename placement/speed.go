@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -26,6 +27,12 @@ func PCIeBandwidth(card *topology.Card) topology.Speed {
 		link = exact
 	}
 	return topology.Speed(link * pcieEfficiency)
+}
+
+// speedSeenByLibraries is what UCX and openib rank ports and split messages by. They know nothing of a site
+// rule: of two 100 Gb/s ports, one that was measured at 50 still gets half of each message.
+func speedSeenByLibraries(port topology.PortRef) topology.Speed {
+	return PCIeBandwidth(port.Card).Narrower(cmp.Or(port.ReportedRate, port.Rate))
 }
 
 func farSlower(speed, other float64) bool {
@@ -61,7 +68,10 @@ func (hg *hostGroup) measure(inPlay []int) {
 	}
 	for p, port := range hg.ports {
 		speed := float64(topology.Speed(s.cards[port.CardIndex]).Narrower(port.Rate))
-		s.ports[p] = assign.Port{Card: port.CardIndex, Speed: speed, Cable: p, CableSpeed: speed}
+		s.ports[p] = assign.Port{Card: port.CardIndex, Speed: speed, Weight: speed, Cable: p, CableSpeed: speed}
+		if port.ReportedRate.Known() {
+			s.ports[p].Weight = float64(speedSeenByLibraries(port))
+		}
 	}
 	for order, p := range inPlay {
 		s.ports[p].Order = order

@@ -21,7 +21,6 @@ func DefaultUCXPorts(node *topology.Node, cpus cpuset.Set, among []int) []int {
 // rankAsUCX sorts ports as UCX prefers them: the fastest first, and the nearer of equals.
 // UCX places a card of unknown locality on the first NUMA node.
 func rankAsUCX(node *topology.Node, ports []topology.PortRef, cpus cpuset.Set, views []View, among []int) []int {
-	speed := func(p int) topology.Speed { return PCIeBandwidth(ports[p].Card).Narrower(ports[p].Rate) }
 	distance := func(p int) topology.Distance {
 		if known := views[ports[p].CardIndex].Distance; known.Known() {
 			return known
@@ -31,7 +30,7 @@ func rankAsUCX(node *topology.Node, ports []topology.PortRef, cpus cpuset.Set, v
 	}
 	ranked := slices.Clone(among)
 	slices.SortStableFunc(ranked, func(p, q int) int {
-		return cmp.Or(cmp.Compare(speed(q), speed(p)), cmp.Compare(distance(p), distance(q)))
+		return cmp.Or(cmp.Compare(speedSeenByLibraries(ports[q]), speedSeenByLibraries(ports[p])), cmp.Compare(distance(p), distance(q)))
 	})
 	return ranked
 }

@@ -161,7 +161,7 @@ func (r *rule) apply(host string, node *topology.Node) error {
 			port.Fabric.Name, port.FabricSetBy = r.fabric, r.label
 		}
 		if r.rate.Known() {
-			port.Rate, port.RateSetBy = r.rate, r.label
+			port.SetRate(r.rate, r.label)
 		}
 		if r.numa != nil {
 			port.Card.NUMA, port.Card.LocalitySetBy = r.numa, r.label

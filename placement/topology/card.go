@@ -51,6 +51,8 @@ type Port struct {
 	// Virtual is set for an SR-IOV virtual function.
 	Virtual bool
 
+	// ReportedRate is the device's own rate, if that is known and a site rule has set Rate.
+	ReportedRate Speed
 	// RateSetBy, FabricSetBy and ExcludedBy name the site rule that did so, if one did.
 	RateSetBy   string
 	FabricSetBy string
@@ -64,6 +66,14 @@ func (p Port) Name() string { return p.Device + ":" + strconv.Itoa(p.Number) }
 
 // Matches reports whether name is exactly this port's name or its device's.
 func (p Port) Matches(name string) bool { return name == p.Device || name == p.Name() }
+
+// SetRate applies a site rule's rate.
+func (p *Port) SetRate(rate Speed, by string) {
+	if p.RateSetBy == "" {
+		p.ReportedRate = p.Rate
+	}
+	p.Rate, p.RateSetBy = rate, by
+}
 
 // Alive reports whether the port can carry traffic, as far as is known.
 func (p Port) Alive() bool { return p.State == Active || p.State == StateUnknown && !p.NoLID }

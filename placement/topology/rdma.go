@@ -88,6 +88,8 @@ func (p *Port) Update(facts PortFacts) {
 	p.State, p.NoLID = cmp.Or(facts.State, StateUnknown), false
 	if p.RateSetBy == "" {
 		p.Rate, p.BondMembers = facts.Rate, facts.BondMembers
+	} else {
+		p.ReportedRate = facts.Rate
 	}
 	if p.Fabric.Network.IsEthernet() {
 		p.Fabric.IPSubnet, p.Fabric.Routed, p.RefusesLocal = facts.IPSubnet, facts.Routed, facts.RefusesLocal

@@ -80,7 +80,7 @@ func withDecisions(fresh, earlier *topology.Node) *topology.Node {
 			port.Fabric.Name, port.FabricSetBy = old.Fabric.Name, old.FabricSetBy
 		}
 		if old.RateSetBy != "" {
-			port.Rate, port.RateSetBy = old.Rate, old.RateSetBy
+			port.SetRate(old.Rate, old.RateSetBy)
 		}
 		if old.Card.LocalitySetBy != "" && len(earlier.NUMA) == len(node.NUMA) {
 			port.Card.NUMA, port.Card.LocalitySetBy = old.Card.NUMA, old.Card.LocalitySetBy

@@ -47,16 +47,16 @@ func (l *load) cableResource(port int) int { return len(l.CardSpeeds) + l.Ports[
 func (l *load) resources(port int) [2]int { return [2]int{l.Ports[port].Card, l.cableResource(port)} }
 
 // add puts ranks on ports, or takes them off if negative. A rank splits its
-// bytes over its ports in proportion to their speed.
+// bytes over its ports in proportion to their weights.
 func (l *load) add(class int, ports []int, ranks int) {
 	c := &l.Classes[class]
-	speed := 0.0
+	weights := 0.0
 	for _, port := range ports {
-		speed += l.Ports[port].Speed
+		weights += l.Ports[port].Weight
 	}
 	for _, port := range ports {
 		card, own := l.Ports[port].Card, l.cableResource(port)
-		bytes := float64(ranks) * l.Ports[port].Speed / speed
+		bytes := float64(ranks) * l.Ports[port].Weight / weights
 		work := bytes * c.Cost[port]
 		l.time[card] += work / l.CardSpeeds[card]
 		l.time[own] += work / l.Ports[port].CableSpeed

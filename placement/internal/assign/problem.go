@@ -25,6 +25,8 @@ type Port struct {
 	Card int
 	// Speed is at most that of its card and of its cable.
 	Speed float64
+	// Weight is the speed that libraries take it to have.
+	Weight float64
 	// Cable is the position of the first port on the same cable, which is usually the port itself.
 	Cable      int
 	CableSpeed float64

@@ -894,9 +894,11 @@ type Port struct {
 	// The same number, from 1, on ports that are ways onto one cable. Absent for a port with a cable of its own.
 	Cable *int32 `protobuf:"varint,18,opt,name=cable,proto3,oneof" json:"cable,omitempty"`
 	// How many links' rates add up to rate_gbps. Absent for a single link.
-	BondMembers   *int32 `protobuf:"varint,19,opt,name=bond_members,json=bondMembers,proto3,oneof" json:"bond_members,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BondMembers *int32 `protobuf:"varint,19,opt,name=bond_members,json=bondMembers,proto3,oneof" json:"bond_members,omitempty"`
+	// The rate that the device reports, where a site rule has set rate_gbps to another.
+	ReportedRateGbps *float64 `protobuf:"fixed64,20,opt,name=reported_rate_gbps,json=reportedRateGbps,proto3,oneof" json:"reported_rate_gbps,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Port) Reset() {
@@ -1058,6 +1060,13 @@ func (x *Port) GetCable() int32 {
 func (x *Port) GetBondMembers() int32 {
 	if x != nil && x.BondMembers != nil {
 		return *x.BondMembers
+	}
+	return 0
+}
+
+func (x *Port) GetReportedRateGbps() float64 {
+	if x != nil && x.ReportedRateGbps != nil {
+		return *x.ReportedRateGbps
 	}
 	return 0
 }
@@ -1374,7 +1383,7 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"\x0flocality_set_by\x18\x05 \x01(\tR\rlocalitySetByB\f\n" +
 	"\n" +
 	"_link_gbpsB\x14\n" +
-	"\x12_capable_link_gbps\"\xa6\x05\n" +
+	"\x12_capable_link_gbps\"\xf0\x05\n" +
 	"\x04Port\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\x05R\x06number\x12\x10\n" +
@@ -1397,11 +1406,13 @@ const file_railyard_v1_topology_proto_rawDesc = "" +
 	"kernelName\x12,\n" +
 	"\x05unfit\x18\x11 \x01(\x0e2\x16.railyard.v1.UnfitnessR\x05unfit\x12\x19\n" +
 	"\x05cable\x18\x12 \x01(\x05H\x01R\x05cable\x88\x01\x01\x12&\n" +
-	"\fbond_members\x18\x13 \x01(\x05H\x02R\vbondMembers\x88\x01\x01B\f\n" +
+	"\fbond_members\x18\x13 \x01(\x05H\x02R\vbondMembers\x88\x01\x01\x121\n" +
+	"\x12reported_rate_gbps\x18\x14 \x01(\x01H\x03R\x10reportedRateGbps\x88\x01\x01B\f\n" +
 	"\n" +
 	"_rate_gbpsB\b\n" +
 	"\x06_cableB\x0f\n" +
-	"\r_bond_members\"[\n" +
+	"\r_bond_membersB\x15\n" +
+	"\x13_reported_rate_gbps\"[\n" +
 	"\x05Drain\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x0e\n" +
 	"\x02by\x18\x02 \x01(\tR\x02by\x12*\n" +
