@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
@@ -45,7 +44,7 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 		}
 		which := "every host"
 		if errors.Is(err, fault.NotFound) {
-			// The hosts that it does know keep their drains. If it has gone meanwhile, that is none.
+			// The hosts that the server does know keep their drains, unless it has gone away meanwhile.
 			known, _ = source.registered(cmd)
 			which = "each host that the server does not know"
 		}
@@ -60,7 +59,7 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 	}
 	here := &topology.Machine{Node: node.Decided(machine.Node)}
 	now := time.Now()
-	source.standIn = func(host string) (*topology.Machine, time.Time, error) {
+	err = source.use(func(host string) (*topology.Machine, time.Time, error) {
 		switch {
 		case len(known.Find(host)) == 1:
 			return &topology.Machine{Node: known.Find(host)[0]}, now, nil
@@ -68,6 +67,9 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 			return here, now, nil
 		}
 		return machine, now, nil
+	})
+	if err != nil {
+		return nil, err
 	}
 	return p.planAllocated(cmd, job, allocation)
 }
@@ -79,12 +81,7 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 	}
 	job.Hosts = slices.Clone(job.Hosts)
 	p.job.limitSlots(job)
-	planner, err := p.source.open(cmd)
-	if err != nil {
-		return nil, err
-	}
-	defer planner.Close()
-	nodes, err := p.source.hardware(cmd, planner, job.Hosts)
+	nodes, err := p.source.hardware(cmd, job.Hosts)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +107,7 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 	} else if own {
 		job.Mapping = allocation.Fit(job.Mapping, job.Hosts, nodes)
 	}
-	return p.source.planWith(cmd, planner, job)
+	return p.source.plan(cmd, job)
 }
 
 // givenGPUs returns the GPUs that this process may hand to ranks on this host. Its device files count only if it is one of the job's.
@@ -118,8 +115,8 @@ func (s *sourceFlags) givenGPUs(hosts []mapping.Host) (mapping.GivenGPUs, error)
 	root, node := "", new(topology.Node)
 	if s.topology == "" && slices.ContainsFunc(hosts, func(h mapping.Host) bool { return isThisHost(h.Name) }) {
 		// Where the hardware cannot be read, as on a laptop, the variables are all there is.
-		if here, err := readRoot(cmp.Or(s.root, "/")); err == nil {
-			root, node = cmp.Or(s.root, "/"), here.Node
+		if here, err := readRoot(s.rootDir()); err == nil {
+			root, node = s.rootDir(), here.Node
 		}
 	}
 	given, known := rank.GivenGPUs(os.Getenv, root, node)
@@ -142,47 +139,4 @@ func withUnknownCPUs(cmd *cobra.Command, spec mapping.Spec, why error) (mapping.
 		cmdline.Tell(cmd, "warning: the ranks are left unbound, as it is unknown which CPUs the job has (%v)", why)
 	}
 	return spec, nil
-}
-
-// registered returns the topology of each host that the server knows, with its drains.
-func (s *sourceFlags) registered(cmd *cobra.Command) (known topology.HostIndex[*topology.Node], err error) {
-	server, err := s.dial()
-	if err != nil {
-		return known, err
-	}
-	defer server.Close()
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	all, err := server.Nodes(ctx)
-	for _, node := range all {
-		known.Add(node.Name, node.Topology)
-	}
-	return known, err
-}
-
-// hardware returns the topology of each host.
-func (s *sourceFlags) hardware(cmd *cobra.Command, cluster client.Client, hosts []mapping.Host) ([]*topology.Node, error) {
-	var known topology.HostIndex[*topology.Node]
-	// One list of the cluster, with like nodes once, costs less than many calls.
-	if s.remote() && len(hosts) > callsAtOnce {
-		var err error
-		if known, err = s.registered(cmd); err != nil {
-			return nil, err
-		}
-	}
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	nodes := make([]*topology.Node, len(hosts))
-	for i, host := range hosts {
-		if found := known.Find(host.Name); len(found) == 1 {
-			nodes[i] = found[0]
-			continue
-		}
-		node, err := cluster.Node(ctx, host.Name)
-		if err != nil {
-			return nil, err
-		}
-		nodes[i] = node.Topology
-	}
-	return nodes, nil
 }

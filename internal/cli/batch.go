@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/lists"
@@ -23,96 +25,77 @@ const callsAtOnce = 16
 
 // batch is the outcome of the same work on many hosts, in their order.
 type batch struct {
-	total    int
-	done     []string
-	failures []hostFailure
+	Done   []string      `json:"done"`
+	Failed []hostFailure `json:"failed"`
+	// err lists every failure, with the hosts that failed alike together.
+	err error
 }
 
 type hostFailure struct {
-	host string
-	err  error
-}
-
-// forEachHost works on hosts concurrently. One host's failure does not stop
-// the others, unless the server is gone, which would fail them all. bar may be nil.
-func forEachHost(hosts []string, bar *progressBar, work func(host string) error) batch {
-	errs, tried := make([]error, len(hosts)), make([]bool, len(hosts))
-	var gone atomic.Bool
-	var group errgroup.Group
-	group.SetLimit(callsAtOnce)
-	for i, host := range hosts {
-		if gone.Load() {
-			break
-		}
-		group.Go(func() error {
-			err := work(host)
-			bar.step()
-			lost := errors.Is(err, fault.Unavailable) || errors.Is(err, context.DeadlineExceeded)
-			// Only the first to find the server gone says so.
-			errs[i], tried[i] = err, !lost || !gone.Swap(true)
-			return nil
-		})
-	}
-	_ = group.Wait() // the errors are in errs
-	bar.clear()
-
-	result := batch{total: len(hosts), done: []string{}}
-	for i, host := range hosts {
-		switch {
-		case !tried[i]:
-		case errs[i] == nil:
-			result.done = append(result.done, host)
-		default:
-			result.failures = append(result.failures, hostFailure{host, errs[i]})
-		}
-	}
-	return result
-}
-
-// finish prints the hosts for which the work is done, after words such as "removed", and returns err.
-func (b batch) finish(cmd *cobra.Command, output cmdline.Format, what string) (err error) {
-	switch {
-	case output == cmdline.JSON:
-		err = report.JSON(cmd.OutOrStdout(), b.json())
-	case len(b.done) > 0:
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), report.Printable(what), report.Hosts(b.done))
-	}
-	return cmp.Or(err, b.err())
-}
-
-type batchJSON struct {
-	Done   []string      `json:"done"`
-	Failed []failureJSON `json:"failed"`
-}
-
-type failureJSON struct {
 	Host  string `json:"host"`
 	Error string `json:"error"`
 }
 
-func (b batch) json() batchJSON {
-	doc := batchJSON{Done: b.done, Failed: []failureJSON{}}
-	for _, failure := range b.failures {
-		doc.Failed = append(doc.Failed, failureJSON{Host: failure.host, Error: failure.err.Error()})
+// progressScreen returns where a progress bar goes: to standard error, if that is a terminal.
+func progressScreen(cmd *cobra.Command) io.Writer {
+	if report.IsTerminal(cmd.ErrOrStderr()) {
+		return cmd.ErrOrStderr()
 	}
-	return doc
+	return io.Discard
 }
 
-// err lists every failure, with the hosts that failed alike together.
-func (b batch) err() error {
-	if len(b.failures) == 0 {
-		return nil
+// forEachHost works on hosts concurrently, and draws a progress bar on screen. One host's
+// failure does not stop the others, unless the server is gone, which would fail them all.
+func forEachHost(hosts []string, screen io.Writer, work func(host string) error) batch {
+	const barWidth = 40
+	errs, tried := make([]error, len(hosts)), make([]bool, len(hosts))
+	var gone atomic.Bool
+	var finished atomic.Int64
+	redraw := rate.Sometimes{Interval: 50 * time.Millisecond}
+	var group errgroup.Group
+	group.SetLimit(callsAtOnce)
+	for i := 0; i < len(hosts) && !gone.Load(); i++ {
+		group.Go(func() error {
+			errs[i] = work(hosts[i])
+			// Only the first to find the server gone says so.
+			lost := errors.Is(errs[i], fault.Unavailable) || errors.Is(errs[i], context.DeadlineExceeded)
+			tried[i] = !lost || !gone.Swap(true)
+			n := int(finished.Add(1))
+			redraw.Do(func() {
+				fmt.Fprintf(screen, "\r[%-*s] %d of %d", barWidth, strings.Repeat("#", n*barWidth/len(hosts)), n, len(hosts))
+			})
+			return nil
+		})
 	}
-	if b.total == 1 {
-		return b.failures[0].err
-	}
+	_ = group.Wait() // the errors are in errs
+	fmt.Fprint(screen, "\r\x1b[K")
+
+	result := batch{Done: []string{}, Failed: []hostFailure{}}
 	var hostsOf lists.Groups[string, string]
-	for _, failure := range b.failures {
-		hostsOf.Add(failure.err.Error(), failure.host)
+	for i, host := range hosts {
+		if tried[i] && errs[i] == nil {
+			result.Done = append(result.Done, host)
+		} else if tried[i] {
+			result.Failed, result.err = append(result.Failed, hostFailure{host, errs[i].Error()}), errs[i]
+			hostsOf.Add(errs[i].Error(), host)
+		}
 	}
-	var messages []string
-	for message, hosts := range hostsOf.All() {
-		messages = append(messages, "\n  "+report.Hosts(hosts)+": "+message)
+	if result.err != nil && len(hosts) > 1 {
+		var messages []string
+		for message, alike := range hostsOf.All() {
+			messages = append(messages, "\n  "+report.Hosts(alike)+": "+message)
+		}
+		result.err = fmt.Errorf("%d of %d hosts failed:%s", len(hosts)-len(result.Done), len(hosts), strings.Join(messages, ""))
 	}
-	return fmt.Errorf("%d of %d hosts failed:%s", b.total-len(b.done), b.total, strings.Join(messages, ""))
+	return result
+}
+
+// finish prints the hosts for which the work is done, after words such as "removed", and returns the failures.
+func (b batch) finish(cmd *cobra.Command, output cmdline.Format, what string) error {
+	return cmp.Or(output.Print(cmd, b, func(page *report.Page) error {
+		if len(b.Done) > 0 {
+			page.Verbatim(what + " " + report.Hosts(b.Done))
+		}
+		return page.Flush()
+	}), b.err)
 }

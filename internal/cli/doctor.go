@@ -5,7 +5,6 @@ import (
 	"context"
 	"os/exec"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,6 @@ import (
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/diagnose/doctor"
-	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -71,31 +69,20 @@ func (c *doctorCommand) run(cmd *cobra.Command, _ []string) error {
 	}
 	c.subject.Fabrics = c.source.fabrics
 	found := doctor.Examine(&c.subject)
-	var err error
-	if c.output == cmdline.JSON {
-		err = report.JSON(cmd.OutOrStdout(), found)
-	} else {
-		err = found.Print(report.NewPage(cmd.OutOrStdout()))
-	}
-	if err = cmp.Or(err, incomplete); err == nil && found.Count(doctor.Fail) > 0 {
+	err := cmp.Or(c.output.Print(cmd, found, found.Print), incomplete)
+	if err == nil && found.Count(doctor.Fail) > 0 {
 		return cmdline.Failed
 	}
 	return err
 }
 
 func (c *doctorCommand) cluster(cmd *cobra.Command) (err error) {
-	var wanted []string
-	if len(c.hosts) > 0 {
-		if wanted, err = expandHosts(strings.Join(c.hosts, ",")); err != nil {
-			return err
-		}
-	}
-	if c.subject.Hosts, err = c.source.survey(cmd, wanted); len(c.subject.Hosts) == 0 {
+	if c.subject.Hosts, err = c.source.survey(cmd, c.hosts); len(c.subject.Hosts) == 0 {
 		return cmp.Or(err, fault.NotFound.Errorf("the server has no nodes; add them with 'railyard node register' or 'railyard agent'"))
 	}
 	c.subject.WholeCluster = true // a server judges its rules on all its nodes
 	if c.source.isFolder() {
-		c.subject.WholeCluster = wanted == nil && err == nil
+		c.subject.WholeCluster = len(c.hosts) == 0 && err == nil
 		c.subject.Site, _ = c.source.rules() // the survey has read it without error
 	}
 	return err
@@ -112,12 +99,10 @@ func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
 	if c.source.isLive() {
 		c.subject.FabricUnknown = askFabric(cmd.Context(), machine.Machine, cmp.Or(c.source.timeout, doctorTimeout))
 	}
-	cluster, err := c.source.inProcessWithDumps(machine.forAnyHost)
-	if err != nil {
+	if err := c.source.use(machine.forAnyHost); err != nil {
 		return err
 	}
-	defer cluster.Close()
-	host, err := cluster.Node(cmd.Context(), cmp.Or(machine.host(), thisHost()))
+	host, err := c.source.local.Node(cmd.Context(), cmp.Or(machine.host(), thisHost()))
 	if err != nil {
 		return err
 	}
@@ -126,7 +111,7 @@ func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
 		c.askServer(cmd, host)
 	}
 	if c.source.topology == "" {
-		root := cmp.Or(c.source.root, "/")
+		root := c.source.rootDir()
 		if c.subject.System, err = doctor.ReadSystem(root, host.Topology); err != nil {
 			return err
 		}
@@ -168,17 +153,12 @@ func (c *doctorCommand) askMPI(cmd *cobra.Command) {
 
 // askServer adds the drains, exclusions and link problems that the server of RAILYARD_SERVER knows of, if it answers.
 func (c *doctorCommand) askServer(cmd *cobra.Command, host *client.Node) {
-	if !c.source.remote() {
+	server := c.source.serverFlags
+	if server.address() == "" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(c.source.timeout, doctorTimeout))
-	defer cancel()
-	var registered *client.Node
-	server, err := c.source.dial()
-	if err == nil {
-		defer server.Close()
-		registered, err = server.Node(ctx, host.Name)
-	}
+	server.timeout = cmp.Or(server.timeout, doctorTimeout)
+	registered, err := ask(cmd, &server, client.Client.Node, host.Name)
 	if err != nil {
 		cmdline.Tell(cmd, "note: checking without the server's drains: %v", err)
 		return

@@ -3,10 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"io"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,8 +22,6 @@ type dumpFlag struct {
 	// fabrics and index are nil until the dumps are read.
 	fabrics []ibdiag.Fabric
 	index   *ibdiag.Index
-	// addresses holds those of the hosts that were planned in this process.
-	addresses map[string][]topology.Address
 }
 
 func (d *dumpFlag) add(cmd *cobra.Command) {
@@ -33,83 +30,38 @@ func (d *dumpFlag) add(cmd *cobra.Command) {
 
 func (d *dumpFlag) readDumps() (err error) {
 	if d.index == nil && d.dumps != nil {
-		d.fabrics, err = readFabrics(nil, d.dumps)
+		d.fabrics, err = readFabrics(d.dumps, nil)
 		d.index = ibdiag.NewIndex(d.fabrics)
 	}
 	return err
 }
 
-// readFabrics takes - for standard input, if there is a command to have one.
-func readFabrics(cmd *cobra.Command, paths []string) ([]ibdiag.Fabric, error) {
+// readFabrics takes - for stdin, unless that is nil.
+func readFabrics(paths []string, stdin io.Reader) (_ []ibdiag.Fabric, err error) {
 	dumps := make([]ibdiag.Dump, len(paths))
 	for i, path := range paths {
-		var err error
-		if dumps[i].Name = filepath.Base(path); path == "-" && cmd != nil {
+		if dumps[i].Name = filepath.Base(path); path == "-" {
 			dumps[i].Name = "standard input"
-			dumps[i].Cables, err = parseStdin(cmd, ibdiag.Parse)
-		} else {
-			dumps[i].Cables, err = parseFile(path, ibdiag.Parse)
 		}
-		if err != nil {
+		if dumps[i].Cables, err = parseInput(path, stdin, ibdiag.Parse); err != nil {
 			return nil, err
 		}
 	}
 	return ibdiag.Fabrics(dumps...), nil
 }
 
-func parseStdin[T any](cmd *cobra.Command, parse func([]byte) (T, error)) (value T, err error) {
-	data, err := readStdin(cmd)
-	if err != nil {
-		return value, err
-	}
-	if value, err = parse(data); err != nil {
-		return value, fmt.Errorf("standard input: %w", err)
-	}
-	return value, nil
-}
-
-// inProcessWithDumps is inProcess, with each host's ports looked up in the dumps.
-func (s *sourceFlags) inProcessWithDumps(hosts client.Source) (client.Client, error) {
-	if err := s.readDumps(); err != nil {
-		return nil, err
-	}
-	s.addresses = map[string][]topology.Address{}
-	var mu sync.Mutex
-	return s.inProcess(func(name string) (*topology.Machine, time.Time, error) {
+// withDumps is lookUp for the hosts of a source.
+func (d *dumpFlag) withDumps(hosts client.Source) client.Source {
+	return func(name string) (*topology.Machine, time.Time, error) {
 		machine, observedAt, err := hosts(name)
-		if err != nil || machine == nil {
-			return machine, observedAt, err
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		if s.index != nil {
+		if err == nil && machine != nil && d.index != nil {
 			host := topology.Host{Name: name, Topology: machine.Node, Addresses: machine.Addresses}
-			s.index.Join(&host)
-			machine = new(*machine)
+			d.index.Join(&host)
+			machine = new(*machine) // it may stand for other hosts too
 			machine.Node, machine.Addresses = host.Topology, host.Addresses
 		}
-		s.addresses[name] = machine.Addresses
-		return machine, observedAt, nil
-	})
-}
-
-// addressesOf returns those of a host that was planned, or none if the server no longer has it.
-func (s *sourceFlags) addressesOf(cmd *cobra.Command, name string) []topology.Address {
-	if !s.remote() {
-		return s.addresses[name]
+		return machine, observedAt, err
 	}
-	server, err := s.dial()
-	if err != nil {
-		return nil // the plan can be explained without
-	}
-	defer server.Close()
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	host, err := server.Node(ctx, name)
-	if err != nil {
-		return nil
-	}
-	return s.lookUp([]client.Node{*host})[0].Addresses
 }
 
 // lookUp adds to the hosts what the dumps say of their ports, and returns them.
@@ -132,7 +84,7 @@ func recallFabric(root string, machine *topology.Machine) {
 func askFabric(ctx context.Context, machine *topology.Machine, limit time.Duration) error {
 	unknown := (&ibdiag.Asker{Root: "/"}).Learn(ctx, machine, limit)
 	if unknown != nil {
-		// A user may not ask, where root has.
+		// An ordinary user may not query the fabric, but the agent or the prolog may have.
 		recallFabric("/", machine)
 	}
 	return unknown

@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -59,9 +60,9 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	explanation.NameLeaves(c.source.addressesOf(cmd, explanation.Host))
-	if c.output == cmdline.JSON {
-		return report.JSON(cmd.OutOrStdout(), explanation)
+	// A stored plan can be explained after its host has gone.
+	if host, err := ask(cmd, &c.source, client.Client.Node, explanation.Host); err == nil {
+		explanation.NameLeaves(host.Addresses)
 	}
-	return report.Explanation(report.NewPage(cmd.OutOrStdout()), explanation)
+	return c.output.Print(cmd, explanation, func(page *report.Page) error { return report.Explanation(page, explanation) })
 }

@@ -1,21 +1,18 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/diagnose/ompilog"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // logFlags name a log of Open MPI's to judge, and shape the line to run instead.
@@ -77,7 +74,7 @@ func (c *explainCommand) judgeLog(cmd *cobra.Command) (*ompilog.Explanation, err
 	if err != nil {
 		return nil, err
 	}
-	log, err := c.log.read(cmd)
+	log, err := parseInput(c.log.path, cmd.InOrStdin(), ompilog.Parse)
 	if err != nil {
 		return nil, err
 	}
@@ -88,39 +85,10 @@ func (c *explainCommand) judgeLog(cmd *cobra.Command) (*ompilog.Explanation, err
 		}
 		job.Hosts = []mapping.Host{{Name: host}}
 	}
-	cluster, err := c.source.open(cmd)
-	if err != nil {
+	if _, err := c.source.open(cmd); err != nil {
 		return nil, err
 	}
-	defer cluster.Close()
 	ctx, cancel := c.source.bounded(cmd)
 	defer cancel()
-	return ompilog.Explain(ctx, log, job, loggedHosts(ctx, cluster))
-}
-
-func (l *logFlags) read(cmd *cobra.Command) (*ompilog.Log, error) {
-	if l.path != "-" {
-		return parseFile(l.path, ompilog.Parse)
-	}
-	data, err := readStdin(cmd)
-	if err != nil {
-		return nil, err
-	}
-	return ompilog.Parse(data)
-}
-
-// loggedHosts looks each host up once.
-func loggedHosts(ctx context.Context, cluster client.Client) ompilog.Nodes {
-	known := map[string]*topology.Node{}
-	return func(host string) (*topology.Node, error) {
-		if node := known[host]; node != nil {
-			return node, nil
-		}
-		found, err := cluster.Node(ctx, host)
-		if err != nil {
-			return nil, err
-		}
-		known[host] = found.Topology
-		return found.Topology, nil
-	}
+	return ompilog.Explain(ctx, log, job, c.source.topologies(cmd))
 }

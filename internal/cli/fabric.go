@@ -97,7 +97,7 @@ func (c *fabricCommand) hosts(cmd *cobra.Command) ([]client.Node, error) {
 
 func (c *fabricCommand) fabrics(cmd *cobra.Command, files []string, hosts []client.Node) ([]ibdiag.Fabric, error) {
 	if len(files) > 0 {
-		return readFabrics(cmd, files)
+		return readFabrics(files, cmd.InOrStdin())
 	}
 	if c.source.server != "" {
 		if fabrics := cabling.Answered(hosts); fabrics != nil {
@@ -105,7 +105,7 @@ func (c *fabricCommand) fabrics(cmd *cobra.Command, files []string, hosts []clie
 		}
 		return nil, fault.NotFound.Errorf("no node of the server knows its leaf switch; 'railyard doctor' on a node says why, or give a file that 'ibnetdiscover' wrote")
 	}
-	machine, err := readRoot(cmp.Or(c.source.root, "/"))
+	machine, err := readRoot(c.source.rootDir())
 	if err != nil {
 		return nil, err
 	}

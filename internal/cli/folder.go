@@ -27,10 +27,10 @@ func (f folder) reader() func(host string) (reading, error) {
 		return index
 	})
 	return func(host string) (reading, error) {
-		export, err := readExport(filepath.Join(string(f), host+".xml"))
+		export, err := readExport(filepath.Join(string(f), host+".xml"), nil)
 		if errors.Is(err, fs.ErrNotExist) {
 			if files := index(); len(files.Find(host)) == 1 {
-				return readExport(filepath.Join(string(f), files.Find(host)[0]+".xml"))
+				return readExport(filepath.Join(string(f), files.Find(host)[0]+".xml"), nil)
 			}
 		}
 		return export, err

@@ -3,9 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-
-	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/internal/text/textfile"
 )
@@ -30,10 +29,17 @@ func ifMissing(err error, wayOut string) error {
 	return err
 }
 
-func readStdin(cmd *cobra.Command) ([]byte, error) {
-	data, err := textfile.ReadAll(cmd.InOrStdin())
-	if err != nil {
-		return nil, fmt.Errorf("standard input: %w", err)
+// parseInput is parseFile that takes - for stdin, unless that is nil.
+func parseInput[T any](path string, stdin io.Reader, parse func([]byte) (T, error)) (value T, err error) {
+	if path != "-" || stdin == nil {
+		return parseFile(path, parse)
 	}
-	return data, nil
+	data, err := textfile.ReadAll(stdin)
+	if err == nil {
+		value, err = parse(data)
+	}
+	if err != nil {
+		return value, fmt.Errorf("standard input: %w", err)
+	}
+	return value, nil
 }

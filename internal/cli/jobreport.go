@@ -25,14 +25,14 @@ type jobList struct {
 
 type jobSummary struct {
 	Jobs int `json:"jobs"`
-	// Outcomes counts the jobs by outcome. Observed counts those that were spread only on paper.
+	// Outcomes counts the jobs by outcome. Observed counts those that would have been spread, but for the policy observe.
 	Outcomes map[rank.Outcome]int `json:"outcomes"`
 	Observed int                  `json:"observed"`
 	// Gain is the median of those jobs that have one.
 	Gain *float64 `json:"modelled_gain"`
 }
 
-// unreported stands in a summary for a job of which no task has told.
+// unreported is the outcome, in a summary, of a job none of whose tasks was recorded.
 const unreported rank.Outcome = "unreported"
 
 func sumUp(jobs []slurm.Job) *jobSummary {
@@ -52,19 +52,21 @@ func sumUp(jobs []slurm.Job) *jobSummary {
 	return s
 }
 
-func (l jobList) write(page *report.Page) {
-	s := l.Summary
+func (l jobList) print(page *report.Page) error {
 	switch {
-	case len(l.Jobs) == 0 && s == nil:
+	case len(l.Jobs) == 0 && l.Summary == nil:
 		page.Textf("No job holds a lease.")
-		return
 	case len(l.Jobs) == 0:
 		page.Textf("No job is known from that time.")
-		return
+	default:
+		if writeJobs(page, l.Jobs); l.Summary != nil {
+			l.Summary.write(page)
+		}
 	}
-	if writeJobs(page, l.Jobs); s == nil {
-		return
-	}
+	return page.Flush()
+}
+
+func (s *jobSummary) write(page *report.Page) {
 	page.Gap()
 	text := fmt.Sprintf("Spread: %d of %s", s.Outcomes[rank.Spread], phrase.Count(s.Jobs, "job"))
 	if s.Observed > 0 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/internal/registry"
@@ -49,12 +50,7 @@ func newJobListCommand() *cobra.Command {
 			if since > 0 {
 				list.Summary = sumUp(list.Jobs)
 			}
-			if output == cmdline.JSON {
-				return report.JSON(cmd.OutOrStdout(), list)
-			}
-			page := report.NewPage(cmd.OutOrStdout())
-			list.write(page)
-			return page.Flush()
+			return output.Print(cmd, list, list.print)
 		},
 	}
 	cmd.Flags().Var(parsed(&since, "TIME", parseTimeout), "since", "add the jobs that ended in this time, such as 24h, and sum them all up")
@@ -93,12 +89,10 @@ func newJobShowCommand() *cobra.Command {
 				record.Steps = nil
 				cmdline.Tell(cmd, "note: only the job's user and admins see its steps")
 			}
-			if output == cmdline.JSON {
-				return report.JSON(cmd.OutOrStdout(), record)
-			}
-			page := report.NewPage(cmd.OutOrStdout())
-			record.write(page)
-			return page.Flush()
+			return output.Print(cmd, record, func(page *report.Page) error {
+				record.write(page)
+				return page.Flush()
+			})
 		},
 	}
 	cmdline.AddFormat(cmd, &output, cmdline.Table, cmdline.JSON)
@@ -117,7 +111,7 @@ func (s *serverFlags) leases(cmd *cobra.Command, query registry.LeaseQuery) ([]r
 	if s.address() == "" && node.HasRun() {
 		cmdline.Tell(cmd, "note: without a server, this shows only what ran on this machine")
 	} else {
-		served, err := s.servedLeases(cmd, query)
+		served, err := ask(cmd, s, client.Client.Leases, query)
 		if err != nil && (len(leases) == 0 || !errors.Is(err, fault.Unavailable)) {
 			return nil, err
 		} else if err != nil {
@@ -130,15 +124,4 @@ func (s *serverFlags) leases(cmd *cobra.Command, query registry.LeaseQuery) ([]r
 	}
 	slices.SortStableFunc(leases, registry.CompareLeases)
 	return slurm.LatestRuns(slices.CompactFunc(leases, func(a, b registry.Lease) bool { return registry.CompareLeases(a, b) == 0 })), nil
-}
-
-func (s *serverFlags) servedLeases(cmd *cobra.Command, query registry.LeaseQuery) ([]registry.Lease, error) {
-	server, err := s.dial()
-	if err != nil {
-		return nil, err
-	}
-	defer server.Close()
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	return server.Leases(ctx, query)
 }

@@ -48,15 +48,6 @@ func parseProgram(text string) ([]launch.Program, error) {
 	return []launch.Program{program}, err
 }
 
-// steer tells the planner what the programs ask of a plan that is only shown.
-func (l *launchFlags) steer(p *planFlags, output cmdline.Format) error {
-	if l.rankfile != "" {
-		return fault.Invalid.Errorf("--rankfile writes a file for --format mpirun, not %s; to read one, use --from-rankfile", output)
-	}
-	l.sizeJob(p, nil)
-	return nil
-}
-
 // sizeJob makes the job as large as its programs, when they all have a count.
 func (l *launchFlags) sizeJob(p *planFlags, args []string) {
 	if len(args) == 0 && p.job.spec.Ranks == 0 {
@@ -117,19 +108,16 @@ func holdsBare(folder, name string) bool {
 
 // valueOf returns the value of the launcher's last option of those names.
 func (l *launchFlags) valueOf(names string) (value string) {
-	for _, option := range l.dialect().Split(l.options) {
-		if l.dialect().Is(option, names) {
+	d := dialect.OpenMPI
+	if l.settings.Library.UsesHydra() {
+		d = dialect.Hydra
+	}
+	for _, option := range d.Split(l.options) {
+		if d.Is(option, names) {
 			_, value, _ = strings.Cut(strings.Join(option, "="), "=")
 		}
 	}
 	return value
-}
-
-func (l *launchFlags) dialect() *dialect.Dialect {
-	if l.settings.Library.UsesHydra() {
-		return dialect.Hydra
-	}
-	return dialect.OpenMPI
 }
 
 // print is railyard plan with a launch format.

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,7 +16,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
-	"github.com/railyard-hpc/railyard/internal/text/textfile"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -27,7 +29,7 @@ func (m *machineFlags) add(cmd *cobra.Command) {
 	cmdline.EitherOr(cmd, "topology", "root")
 }
 
-// reading is a machine, and when its port states were read. That is zero when unknown.
+// reading is a machine, and when its port states were read.
 type reading struct {
 	*topology.Machine
 	// observedAt is zero for a file, whose own time may be that of a copy.
@@ -56,18 +58,13 @@ func (m *machineFlags) isFolder() bool {
 
 // read returns the one machine that the flags name.
 func (m *machineFlags) read(cmd *cobra.Command) (reading, error) {
-	switch m.topology {
-	case "":
-		return readRoot(cmp.Or(m.root, "/"))
-	case "-":
-		data, err := readStdin(cmd)
-		if err != nil {
-			return reading{}, err
-		}
-		return parseExport("standard input", data)
+	if m.topology == "" {
+		return readRoot(m.rootDir())
 	}
-	return readExport(m.topology)
+	return readExport(m.topology, cmd.InOrStdin())
 }
+
+func (m *machineFlags) rootDir() string { return cmp.Or(m.root, "/") }
 
 // hostSource looks hosts up in the folder, or takes each to be like the one machine.
 func (m *machineFlags) hostSource(cmd *cobra.Command) (client.Source, error) {
@@ -93,20 +90,12 @@ func readRoot(root string) (reading, error) {
 	return reading{Machine: machine}, err
 }
 
-func readExport(path string) (reading, error) {
-	data, err := textfile.Read(path)
-	if err != nil {
-		return reading{}, ifMissing(err, "check the path, or make an export with 'lstopo --of xml FILE'")
+func readExport(path string, stdin io.Reader) (reading, error) {
+	machine, err := parseInput(path, stdin, hwloc.Parse)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w, or make an export with 'lstopo --of xml FILE'", err)
 	}
-	return parseExport(path, data)
-}
-
-func parseExport(name string, data []byte) (reading, error) {
-	machine, err := hwloc.Parse(data)
-	if err != nil {
-		return reading{}, fmt.Errorf("%s: %w", name, err)
-	}
-	return reading{Machine: machine}, nil
+	return reading{Machine: machine}, err
 }
 
 func isThisHost(name string) bool { return topology.SameHost(name, thisHost()) }

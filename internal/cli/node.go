@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -12,7 +11,6 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 )
 
@@ -39,7 +37,7 @@ func newDrainCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var mu sync.Mutex
 			var cutOff []string
-			err := change.apply(cmd, args[0], "drained "+args[1]+" on", func(ctx context.Context, c client.Client, host string) error {
+			err := change.apply(cmd, args[:1], "drained "+args[1]+" on", func(ctx context.Context, c client.Client, host string) error {
 				if err := c.Drain(ctx, host, args[1], reason); err != nil {
 					return err
 				}
@@ -72,7 +70,7 @@ func newResumeCommand() *cobra.Command {
 		Example: "  railyard node resume n17 mlx5_1:1",
 		Args:    cmdline.Arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return change.apply(cmd, args[0], "resumed "+args[1]+" on", func(ctx context.Context, c client.Client, host string) error {
+			return change.apply(cmd, args[:1], "resumed "+args[1]+" on", func(ctx context.Context, c client.Client, host string) error {
 				return c.Resume(ctx, host, args[1])
 			})
 		},
@@ -89,7 +87,7 @@ func newRemoveCommand() *cobra.Command {
 		Example: "  railyard node remove 'n[17-18]'",
 		Args:    cmdline.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return change.apply(cmd, strings.Join(args, ","), "removed", func(ctx context.Context, c client.Client, host string) error {
+			return change.apply(cmd, args, "removed", func(ctx context.Context, c client.Client, host string) error {
 				return c.RemoveNode(ctx, host)
 			})
 		},
@@ -109,31 +107,19 @@ func (f *changeFlags) add(cmd *cobra.Command) {
 	f.serverFlags.add(cmd)
 }
 
-// apply makes one call for each host of a list, and prints those for which it is done.
-func (f *changeFlags) apply(cmd *cobra.Command, list, what string, change func(context.Context, client.Client, string) error) error {
-	hosts, err := expandHosts(list)
+// apply makes one call for each host of some lists, and prints those for which it is done.
+func (f *changeFlags) apply(cmd *cobra.Command, lists []string, what string, change func(context.Context, client.Client, string) error) error {
+	hosts, err := cmdline.Hosts(lists)
 	if err != nil {
 		return err
 	}
-	server, err := f.dial()
+	server, err := f.open(cmd)
 	if err != nil {
 		return err
 	}
-	defer server.Close()
-	result := forEachHost(hosts, nil, func(host string) error {
+	return forEachHost(hosts, progressScreen(cmd), func(host string) error {
 		ctx, cancel := f.bounded(cmd)
 		defer cancel()
 		return change(ctx, server, host)
-	})
-	return result.finish(cmd, f.output, what)
-}
-
-// expandHosts returns each host of a list such as n[1-4],m7 once.
-func expandHosts(list string) ([]string, error) {
-	hosts, err := hostlist.Expand(list)
-	if err == nil && len(hosts) == 0 {
-		err = fault.Invalid.Errorf("the list of hosts is empty; name them, such as n[1-4]")
-	}
-	slices.Sort(hosts)
-	return slices.Compact(hosts), err
+	}).finish(cmd, f.output, what)
 }

@@ -55,9 +55,10 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) error {
 	if slices.Contains(launchFormats(), c.output) {
 		return c.launch.print(cmd, &c.planFlags, launch.Format(c.output), args)
 	}
-	if err := c.launch.steer(&c.planFlags, c.output); err != nil {
-		return err
+	if c.launch.rankfile != "" {
+		return fault.Invalid.Errorf("--rankfile writes a file for --format mpirun, not %s; to read one, use --from-rankfile", c.output)
 	}
+	c.launch.sizeJob(&c.planFlags, nil)
 	plan, err := c.plan(cmd)
 	if err != nil {
 		return err

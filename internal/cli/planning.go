@@ -9,7 +9,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
-	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -68,12 +67,7 @@ func (p *planFlags) plan(cmd *cobra.Command) (*placement.Plan, error) {
 		}
 	}
 	p.job.limitSlots(job)
-	planner, err := p.source.open(cmd)
-	if err != nil {
-		return nil, err
-	}
-	defer planner.Close()
-	return p.source.planWith(cmd, planner, job)
+	return p.source.plan(cmd, job)
 }
 
 func (p *planFlags) stored(cmd *cobra.Command) (*placement.Plan, error) {
@@ -89,34 +83,22 @@ func (p *planFlags) stored(cmd *cobra.Command) (*placement.Plan, error) {
 	if !p.source.remote() {
 		return nil, fault.Invalid.Errorf("only a server stores plans; use --plan with --server or RAILYARD_SERVER, and without --topology or --root")
 	}
-	server, err := p.source.dial()
-	if err != nil {
-		return nil, err
-	}
-	defer server.Close()
-	ctx, cancel := p.source.bounded(cmd)
-	defer cancel()
 	if !p.toStart {
-		return server.StoredPlan(ctx, p.id)
+		return ask(cmd, &p.source, client.Client.StoredPlan, p.id)
 	}
-	plan, err := server.RenewedPlan(ctx, p.id)
+	plan, err := ask(cmd, &p.source, client.Client.RenewedPlan, p.id)
 	if err == nil && plan.ID != p.id {
 		cmdline.Tell(cmd, "note: a port has been drained, excluded, lost or renamed since plan %s was made, so the ranks keep their CPUs and get their ports afresh", p.id)
 	}
 	return plan, err
 }
 
-func (s *sourceFlags) planWith(cmd *cobra.Command, planner client.Client, job placement.Job) (*placement.Plan, error) {
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	plan, err := planner.Plan(ctx, job)
-	if err != nil || s.remote() {
-		return plan, err
+func (s *sourceFlags) plan(cmd *cobra.Command, job placement.Job) (*placement.Plan, error) {
+	plan, err := ask(cmd, s, client.Client.Plan, job)
+	if err == nil && !s.remote() {
+		plan.ID = "" // it would end with this process
 	}
-	// The ID ends with this process.
-	unstored := *plan
-	unstored.ID = ""
-	return &unstored, nil
+	return plan, err
 }
 
 // tellNotes writes a plan's ID and notes to standard error, for output that has no place for them.
@@ -125,6 +107,10 @@ func tellNotes(cmd *cobra.Command, plan *placement.Plan) {
 		cmdline.Tell(cmd, "stored as plan %s", plan.ID)
 	}
 	for _, note := range explain.Notes(plan, time.Now()) {
-		cmdline.Tell(cmd, "%s%s", report.NoteLabel(note), note.Text)
+		if note.Warning {
+			cmdline.Tell(cmd, "warning: %s", note.Text)
+		} else {
+			cmdline.Tell(cmd, "note: %s", note.Text)
+		}
 	}
 }

@@ -89,12 +89,7 @@ func (c *probeCommand) hosts(cmd *cobra.Command) ([]topology.Host, error) {
 			return nil, err
 		}
 	}
-	source, err := c.source.open(cmd)
-	if err != nil {
-		return nil, err
-	}
-	defer source.Close()
-	nodes, err := c.source.hardware(cmd, source, job.Hosts)
+	nodes, err := c.source.hardware(cmd, job.Hosts)
 	var hosts []topology.Host
 	for i, node := range nodes {
 		if name := job.Hosts[i].Name; !slices.ContainsFunc(hosts, func(h topology.Host) bool { return h.Name == name }) {

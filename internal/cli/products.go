@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -19,20 +18,16 @@ func (c *showCommand) showProducts(cmd *cobra.Command, node *topology.Node) erro
 	if c.source.remote() || c.source.topology != "" || c.output == cmdline.SVG {
 		return fault.Invalid.Errorf("--products reads this machine or --root, and prints a table or JSON; drop it, or run it on the node")
 	}
-	names, err := sysfs.ProductNames(cmp.Or(c.source.root, "/"), node, "")
+	names, err := sysfs.ProductNames(c.source.rootDir(), node, "")
 	if err != nil {
 		return err
-	}
-	if c.output == cmdline.JSON {
-		return report.JSON(cmd.OutOrStdout(), struct {
-			Products map[string]string `json:"products"`
-		}{names})
 	}
 	table := report.Table{Header: []string{"PCI", "PRODUCT"}}
 	for _, address := range slices.Sorted(maps.Keys(names)) {
 		table.Rows = append(table.Rows, []report.Cell{{Text: address}, {Text: names[address]}})
 	}
-	page := report.NewPage(cmd.OutOrStdout())
-	page.Table(table)
-	return page.Flush()
+	return c.output.Print(cmd, map[string]any{"products": names}, func(page *report.Page) error {
+		page.Table(table)
+		return page.Flush()
+	})
 }

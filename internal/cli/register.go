@@ -13,9 +13,8 @@ import (
 
 type registerCommand struct {
 	machineFlags
-	serverFlags
-	name   string
-	output cmdline.Format
+	changeFlags
+	name string
 }
 
 func newRegisterCommand() *cobra.Command {
@@ -30,33 +29,34 @@ func newRegisterCommand() *cobra.Command {
 		RunE: c.run,
 	}
 	cmd.Flags().Var(parsed(&c.name, "HOST", notEmpty), "name", "register the machine under this name (default its own)")
-	cmdline.AddFormat(cmd, &c.output, cmdline.Text, cmdline.JSON)
 	c.machineFlags.add(cmd)
-	c.serverFlags.add(cmd)
+	c.changeFlags.add(cmd)
 	return cmd
 }
 
 func (c *registerCommand) run(cmd *cobra.Command, _ []string) error {
-	server, err := c.dial()
+	server, err := c.open(cmd)
 	if err != nil {
 		return err
 	}
-	defer server.Close()
 	hosts, read, err := c.machines(cmd)
 	if err != nil {
 		return err
 	}
-	result := forEachHost(hosts, newProgressBar(cmd.ErrOrStderr(), len(hosts)), func(host string) error {
+	return c.register(cmd, server, hosts, read).finish(cmd, c.output, "registered")
+}
+
+// register reads each host and tells the cluster of it.
+func (s *serverFlags) register(cmd *cobra.Command, cluster client.Client, hosts []string, read func(host string) (reading, error)) batch {
+	return forEachHost(hosts, progressScreen(cmd), func(host string) error {
 		machine, err := read(host)
-		if err != nil {
-			return err
+		if err == nil {
+			ctx, cancel := s.bounded(cmd)
+			defer cancel()
+			_, err = cluster.Register(ctx, host, machine.Machine, client.ObservedAt(machine.observedAt))
 		}
-		ctx, cancel := c.bounded(cmd)
-		defer cancel()
-		_, err = server.Register(ctx, host, machine.Machine, client.ObservedAt(machine.observedAt))
 		return err
 	})
-	return result.finish(cmd, c.output, "registered")
 }
 
 // machines returns the hosts to register, and how to read each.
@@ -87,7 +87,7 @@ func (c *registerCommand) machines(cmd *cobra.Command) ([]string, func(host stri
 func (m *machineFlags) readWithBoard(cmd *cobra.Command) (reading, error) {
 	machine, err := m.read(cmd)
 	if err == nil && m.topology == "" {
-		machine.Board = sysfs.ReadBoard(cmp.Or(m.root, "/"), machine.Node)
+		machine.Board = sysfs.ReadBoard(m.rootDir(), machine.Node)
 	}
 	return machine, err
 }

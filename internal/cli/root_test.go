@@ -14,7 +14,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/cli/version"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
@@ -76,7 +75,7 @@ func TestSingleDashesAreOnlyRewrittenInOurOwnFlags(t *testing.T) {
 }
 
 func TestVersionNamesTheToolchain(t *testing.T) {
-	var got version.Build
+	var got struct{ Go string }
 	if err := json.Unmarshal([]byte(output(t, "version", "--format", "json")), &got); err != nil || !strings.HasPrefix(got.Go, "go") {
 		t.Fatalf("got %+v, %v", got, err)
 	}
@@ -110,7 +109,7 @@ func TestEveryFormatIsSoundOnRealMachines(t *testing.T) {
 	}
 	for _, file := range files {
 		commands := []string{"show", "plan", "plan -np 1", "plan --bind-to none", "plan --map-by core", "explain"}
-		if export, err := readExport(file); err == nil && export.Node.IOUnknown {
+		if export, err := readExport(file, nil); err == nil && export.Node.IOUnknown {
 			commands = commands[:1]
 		}
 		for _, command := range commands {

@@ -77,8 +77,9 @@ func (r *runFlags) launchJob(cmd *cobra.Command, args []string) (launch.Job, err
 	if err != nil {
 		return job, err
 	}
-	if !r.usesSrun() {
-		job.Plan = withRealHostName(job.Plan)
+	// Open MPI 3 does not find localhost in a rankfile.
+	if hosts := job.Plan.Hosts; len(hosts) == 1 && hosts[0].Host == "localhost" && !r.usesSrun() {
+		hosts[0].Host = thisHost()
 	}
 	tellLaunchNotes(cmd, job, launch.Mpirun)
 	return job, nil
@@ -92,7 +93,7 @@ func (r *runFlags) findLauncher(cmd *cobra.Command) (err error) {
 	if r.launcherPath, err = exec.LookPath(r.launcher); err != nil {
 		return fault.NotFound.Errorf("cannot find %s; load your MPI's module, or name the launcher with --launcher", r.launcher)
 	}
-	return r.settleLibrary(cmd, r.launcherPath, r.usesSrun())
+	return r.settleLibrary(cmd)
 }
 
 // command returns the job's launcher, ready to be started by this process.
@@ -140,8 +141,8 @@ func (r *runFlags) command(cmd *cobra.Command, job launch.Job) (*exec.Cmd, error
 }
 
 // settleLibrary asks the launcher for what --mpi left open.
-func (r *runFlags) settleLibrary(cmd *cobra.Command, launcher string, srun bool) error {
-	named := &r.launch.settings.Library
+func (r *runFlags) settleLibrary(cmd *cobra.Command) error {
+	named, launcher, srun := &r.launch.settings.Library, r.launcherPath, r.usesSrun()
 	if srun {
 		launcher = "mpirun"
 	}
@@ -186,16 +187,6 @@ func (r *runFlags) checkThisHost(plan *placement.Plan) (alike bool, err error) {
 		alike = alike && err == nil && bound.Equal(seat.CPUs)
 	}
 	return alike, nil
-}
-
-// withRealHostName renames localhost, which Open MPI 3 does not find in a rankfile.
-func withRealHostName(plan *placement.Plan) *placement.Plan {
-	renamed := *plan
-	renamed.Hosts = slices.Clone(plan.Hosts)
-	if len(renamed.Hosts) == 1 && renamed.Hosts[0].Host == "localhost" {
-		renamed.Hosts[0].Host = thisHost()
-	}
-	return &renamed
 }
 
 // saveNameless keeps text in a file that has no name, only a descriptor that

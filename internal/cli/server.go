@@ -18,6 +18,7 @@ type serverFlags struct {
 	server  string
 	timeout time.Duration
 	proof   client.DialOptions
+	opened  client.Client
 }
 
 func (s *serverFlags) add(cmd *cobra.Command) {
@@ -44,4 +45,31 @@ func (s *serverFlags) dial() (client.Client, error) {
 		return nil, fault.Invalid.Errorf("this needs a server; name it with --server unix://PATH or HOST:PORT, or set RAILYARD_SERVER")
 	}
 	return client.Dial(s.address(), s.proof)
+}
+
+// open is dial for a connection that all of a command's calls share, and that ends with the command.
+func (s *serverFlags) open(cmd *cobra.Command) (_ client.Client, err error) {
+	if s.opened == nil {
+		if s.opened, err = s.dial(); err == nil {
+			context.AfterFunc(cmd.Context(), func() { s.opened.Close() })
+		}
+	}
+	return s.opened, err
+}
+
+// callee is the flags of a server, or of any source.
+type callee interface {
+	open(*cobra.Command) (client.Client, error)
+	bounded(*cobra.Command) (context.Context, context.CancelFunc)
+}
+
+// ask makes one call within --timeout, as in ask(cmd, source, client.Client.Node, "n1").
+func ask[Question, Answer any](cmd *cobra.Command, whom callee, call func(client.Client, context.Context, Question) (Answer, error), q Question) (none Answer, _ error) {
+	c, err := whom.open(cmd)
+	if err != nil {
+		return none, err
+	}
+	ctx, cancel := whom.bounded(cmd)
+	defer cancel()
+	return call(c, ctx, q)
 }

@@ -66,39 +66,25 @@ func (c *showCommand) run(cmd *cobra.Command, args []string) error {
 	}
 }
 
-func (c *showCommand) node(cmd *cobra.Command) (*client.Node, error) {
-	nodes, host, err := c.open(cmd)
+func (c *showCommand) node(cmd *cobra.Command) (_ *client.Node, err error) {
+	source := &c.source
+	switch {
+	case source.remote() || source.isFolder():
+		if c.host == "" {
+			c.host, err = source.defaultHost("name the host to show")
+		}
+	case source.isLive():
+		if c.host = cmp.Or(c.host, thisHost()); !isThisHost(c.host) {
+			err = fault.Invalid.Errorf("%q is not this host; show another with --server ADDR, or a file with --topology FILE", c.host)
+		}
+	default:
+		var machine reading
+		if machine, err = source.read(cmd); err == nil {
+			c.host, err = cmp.Or(c.host, machine.host(), "unnamed"), source.use(machine.forAnyHost)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer nodes.Close()
-	ctx, cancel := c.source.bounded(cmd)
-	defer cancel()
-	return nodes.Node(ctx, host)
-}
-
-// open returns the source, and the name of the host to ask it for.
-func (c *showCommand) open(cmd *cobra.Command) (nodes client.Client, host string, err error) {
-	if c.source.remote() || c.source.isFolder() {
-		if host = c.host; host == "" {
-			if host, err = c.source.defaultHost("name the host to show"); err != nil {
-				return nil, "", err
-			}
-		}
-		nodes, err = c.source.open(cmd)
-		return nodes, host, err
-	}
-	if c.source.isLive() && c.host != "" && !isThisHost(c.host) {
-		return nil, "", fault.Invalid.Errorf("%q is not this host; show another with --server ADDR, or a file with --topology FILE", c.host)
-	}
-	machine, err := c.source.read(cmd)
-	if err != nil {
-		return nil, "", err
-	}
-	nameless := "unnamed"
-	if c.source.isLive() {
-		nameless = thisHost()
-	}
-	nodes, err = c.source.inProcess(machine.forAnyHost)
-	return nodes, cmp.Or(c.host, machine.host(), nameless), err
+	return ask(cmd, source, client.Client.Node, c.host)
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
-	"github.com/railyard-hpc/railyard/internal/text/textfile"
 	"github.com/railyard-hpc/railyard/placement/site"
 )
 
@@ -21,23 +20,12 @@ func (s *siteFlag) path() string { return cmdline.SiteFile(s.site) }
 
 // inProcess returns a client that plans in this process, by the site's rules. hosts may be nil.
 func (s *siteFlag) inProcess(hosts client.Source) (client.Client, error) {
-	options := client.InProcessOptions{Source: hosts}
 	rules, err := s.rules()
-	if rules != nil {
-		options.Site = rules
+	if err != nil {
+		return nil, err
 	}
-	return client.InProcess(options), err
+	return client.InProcess(client.InProcessOptions{Source: hosts, Site: rules}), nil
 }
 
 // rules is nil when the site has no file.
-func (s *siteFlag) rules() (*site.Site, error) {
-	path := s.path()
-	if path == "" {
-		return nil, nil
-	}
-	data, err := textfile.Read(path)
-	if err != nil {
-		return nil, ifMissing(err, "check the path of the site file in --site or RAILYARD_SITE")
-	}
-	return site.Parse(path, data)
-}
+func (s *siteFlag) rules() (*site.Site, error) { return cmdline.ReadSite(s.site) }

@@ -10,6 +10,8 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/mapping"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // sourceFlags say where a command learns about hosts: from this machine, from files or from a server.
@@ -18,8 +20,8 @@ type sourceFlags struct {
 	serverFlags
 	siteFlag
 	dumpFlag
-	// standIn, if set, takes the place of this machine and of the server.
-	standIn client.Source
+	// local is the planner in this process, once there is one. It takes the place of any server.
+	local client.Client
 }
 
 func (s *sourceFlags) add(cmd *cobra.Command) {
@@ -31,24 +33,31 @@ func (s *sourceFlags) add(cmd *cobra.Command) {
 }
 
 // remote reports whether a server is the source. Files on the command line win over RAILYARD_SERVER.
-func (s *sourceFlags) remote() bool { return s.standIn == nil && s.isLive() && s.address() != "" }
+func (s *sourceFlags) remote() bool { return s.local == nil && s.isLive() && s.address() != "" }
 
-// open returns a client that knows the source's hosts. The caller closes it.
+// open returns a client that knows the source's hosts. Files are read only the first time.
 func (s *sourceFlags) open(cmd *cobra.Command) (client.Client, error) {
-	if s.standIn != nil {
-		return s.inProcessWithDumps(s.standIn)
-	}
-	if !s.remote() {
-		hosts, err := s.hostSource(cmd)
-		if err != nil {
-			return nil, err
-		}
-		return s.inProcessWithDumps(hosts)
-	}
-	if s.site != "" {
+	switch {
+	case s.local != nil:
+		return s.local, nil
+	case s.remote() && s.site != "":
 		return nil, fault.Invalid.Errorf("the server at %s applies its own site file; drop --site, or plan from --topology or --root", s.address())
+	case s.remote():
+		return s.serverFlags.open(cmd)
 	}
-	return s.dial()
+	hosts, err := s.hostSource(cmd)
+	if err == nil {
+		err = s.use(hosts)
+	}
+	return s.local, err
+}
+
+// use makes these hosts the source, with the site's rules and what the dumps say of their ports.
+func (s *sourceFlags) use(hosts client.Source) (err error) {
+	if err = s.readDumps(); err == nil {
+		s.local, err = s.inProcess(s.withDumps(hosts))
+	}
+	return err
 }
 
 // bounded returns the context for one call. Work in this process cannot hang, so only --timeout bounds it.
@@ -69,4 +78,55 @@ func (s *sourceFlags) defaultHost(howToName string) (string, error) {
 		return thisHost(), err
 	}
 	return "", fault.Invalid.Errorf("%s has no export of this host (%s); %s: it has %.200s", s.topology, thisHost(), howToName, report.Hosts(hosts))
+}
+
+// topologies returns a function that looks a host up, each only once.
+func (s *sourceFlags) topologies(cmd *cobra.Command) func(host string) (*topology.Node, error) {
+	known := map[string]*topology.Node{}
+	return func(host string) (*topology.Node, error) {
+		if known[host] == nil {
+			found, err := ask(cmd, s, client.Client.Node, host)
+			if err != nil {
+				return nil, err
+			}
+			known[host] = found.Topology
+		}
+		return known[host], nil
+	}
+}
+
+// nodes lists the hosts that are registered.
+func (s *sourceFlags) nodes(cmd *cobra.Command, options ...client.ListOption) ([]client.Node, error) {
+	return ask(cmd, s, func(c client.Client, ctx context.Context, _ any) ([]client.Node, error) {
+		return c.Nodes(ctx, options...)
+	}, nil)
+}
+
+// registered returns the topology of each host that the server knows, with its drains.
+func (s *sourceFlags) registered(cmd *cobra.Command) (known topology.HostIndex[*topology.Node], err error) {
+	all, err := s.nodes(cmd)
+	for _, node := range all {
+		known.Add(node.Name, node.Topology)
+	}
+	return known, err
+}
+
+// hardware returns the topology of each host.
+func (s *sourceFlags) hardware(cmd *cobra.Command, hosts []mapping.Host) (_ []*topology.Node, err error) {
+	var known topology.HostIndex[*topology.Node]
+	// One list of the cluster, with like nodes once, costs less than many calls.
+	if s.remote() && len(hosts) > callsAtOnce {
+		if known, err = s.registered(cmd); err != nil {
+			return nil, err
+		}
+	}
+	nodes, lookUp := make([]*topology.Node, len(hosts)), s.topologies(cmd)
+	for i, host := range hosts {
+		if found := known.Find(host.Name); len(found) == 1 {
+			nodes[i] = found[0]
+		} else if nodes[i], err = lookUp(host.Name); err != nil {
+			return nil, err
+		}
+	}
+	return nodes, nil
 }

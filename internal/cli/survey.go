@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,14 +58,8 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 	cmd.Flags().Lookup("root").Hidden = true
 	cmd.Flags().Lookup("topology").Usage = "read a folder of <host>.xml files in place of a server"
 	cmd.Args = cmdline.Arguments(0, math.MaxInt)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		var wanted []string
-		if len(args) > 0 {
-			if wanted, err = expandHosts(strings.Join(args, ",")); err != nil {
-				return err
-			}
-		}
-		hosts, err := source.survey(cmd, wanted)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		hosts, err := source.survey(cmd, args)
 		if err != nil && len(hosts) == 0 {
 			return err
 		}
@@ -83,9 +76,10 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 	return cmd
 }
 
-// survey returns the wanted hosts, which are sorted, or else all. With an error it may still return some.
-func (s *sourceFlags) survey(cmd *cobra.Command, wanted []string) ([]client.Node, error) {
-	if err := s.readDumps(); err != nil {
+// survey returns the hosts of some lists such as n[1-4], or else all. With an error it may still return some.
+func (s *sourceFlags) survey(cmd *cobra.Command, hostLists []string) ([]client.Node, error) {
+	wanted, err := cmdline.Hosts(hostLists)
+	if err = cmp.Or(err, s.readDumps()); err != nil {
 		return nil, err
 	}
 	switch {
@@ -94,14 +88,7 @@ func (s *sourceFlags) survey(cmd *cobra.Command, wanted []string) ([]client.Node
 	case !s.remote():
 		return nil, fault.Invalid.Errorf("name a cluster: a server with --server or RAILYARD_SERVER, or a folder of <host>.xml files with --topology DIR")
 	}
-	server, err := s.open(cmd)
-	if err != nil {
-		return nil, err
-	}
-	defer server.Close()
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	hosts, err := server.Nodes(ctx, client.WithAddresses)
+	hosts, err := s.nodes(cmd, client.WithAddresses)
 	if err != nil || wanted == nil {
 		return s.lookUp(hosts), err
 	}
@@ -133,24 +120,13 @@ func (s *sourceFlags) surveyFolder(cmd *cobra.Command, names []string) (hosts []
 			return nil, err
 		}
 	}
-	cluster, err := s.inProcess(nil)
-	if err != nil {
+	if s.local, err = s.inProcess(nil); err != nil {
 		return nil, err
 	}
-	defer cluster.Close()
-	ctx, cancel := s.bounded(cmd)
-	defer cancel()
-	read := exports.reader()
-	result := forEachHost(names, newProgressBar(cmd.ErrOrStderr(), len(names)), func(host string) error {
-		machine, err := read(host)
-		if err == nil {
-			_, err = cluster.Register(ctx, host, machine.Machine, client.ObservedAt(machine.observedAt))
-		}
-		return err
-	})
-	hosts, err = cluster.Nodes(ctx, client.WithAddresses)
+	result := s.register(cmd, s.local, names, exports.reader())
+	hosts, err = s.nodes(cmd, client.WithAddresses)
 	for i := range hosts {
 		hosts[i].UnmatchedRules = nil // a folder may hold only a part of the cluster
 	}
-	return s.lookUp(hosts), errors.Join(result.err(), err)
+	return s.lookUp(hosts), errors.Join(result.err, err)
 }

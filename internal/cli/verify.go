@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -106,7 +105,7 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) error {
 
 // countersRoot is absolute, as the ranks may start in another folder.
 func (c *verifyCommand) countersRoot() string {
-	root, _ := filepath.Abs(cmp.Or(c.source.root, "/")) // if it fails, so does reading the machine
+	root, _ := filepath.Abs(c.source.rootDir()) // if it fails, so does reading the machine
 	return root
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/diagnose/verify"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // unchanged prepares the user's own command.
@@ -49,47 +48,20 @@ func (c *verifyCommand) unchanged(cmd *cobra.Command, args, reader []string) (*w
 		return nil, fault.Invalid.Errorf("outside an allocation srun gets other hosts each time; run this under salloc or sbatch, or name the hosts with srun's -w")
 	default:
 		w.own, w.reader = own, own.Running(reader)
-		return w, c.checkTopology(cmd)
+		if c.source.topology != "" {
+			_, err = c.source.open(cmd) // before the job, so that a bad file does not cost a run
+		}
 	}
-	return w, nil
-}
-
-// checkTopology reads a named file before the job, so that a bad one does not cost a run.
-func (c *verifyCommand) checkTopology(cmd *cobra.Command) error {
-	if c.source.topology == "" || c.source.topology == "-" {
-		return nil
-	}
-	// A pipe can be read only once, and which of a folder's files count is known only after the job.
-	if info, err := os.Stat(c.source.topology); err == nil && !info.Mode().IsRegular() {
-		return nil
-	}
-	source, err := c.source.open(cmd)
-	if err != nil {
-		return err
-	}
-	return source.Close()
+	return w, err
 }
 
 // planFor plans the ranks where the user's command puts them.
 func (c *verifyCommand) planFor(cmd *cobra.Command, reading verify.Reading) (*placement.Plan, error) {
-	source, err := c.source.open(cmd)
+	mapped, err := reading.Mapped(c.source.topologies(cmd))
 	if err != nil {
 		return nil, err
 	}
-	defer source.Close()
-	ctx, cancel := c.source.bounded(cmd)
-	defer cancel()
-	mapped, err := reading.Mapped(func(host string) (*topology.Node, error) {
-		node, err := source.Node(ctx, host)
-		if err != nil {
-			return nil, err
-		}
-		return node.Topology, nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return placement.SolveMapped(ctx, mapped, c.job.options)
+	return placement.SolveMapped(cmd.Context(), mapped, c.job.options)
 }
 
 // improved returns the line that would use the idle rails. Narrowing the devices would not get a job off TCP.

@@ -2,11 +2,13 @@ package cmdline
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/hostlist"
 )
 
 // NoArguments is the Args of a command that takes only flags.
@@ -55,4 +57,17 @@ func Group(group *cobra.Command) *cobra.Command {
 		return fault.Invalid.Errorf("unknown command %q; %s", args[0], choices)
 	}
 	return group
+}
+
+// Hosts returns each host of some lists, such as n[1-4],m7, once and sorted. It is nil for no lists.
+func Hosts(lists []string) ([]string, error) {
+	if len(lists) == 0 {
+		return nil, nil
+	}
+	hosts, err := hostlist.Expand(strings.Join(lists, ","))
+	if err == nil && len(hosts) == 0 {
+		err = fault.Invalid.Errorf("the list of hosts is empty; name them, such as n[1-4]")
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts), err
 }

@@ -31,19 +31,19 @@ const (
 // Execute runs a command line, tells what went wrong, and returns the exit status. args must not be nil.
 func Execute(ctx context.Context, root *cobra.Command, args []string) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
-	addBuiltins(root)
-	root.SetArgs(args)
+	WithBuiltins(root).SetArgs(args)
 
 	// Cobra's errors have no type, so a wrong call is told by when it fails.
 	accepted := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		err := cmp.Or(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), checkEitherOr(cmd.Flags()))
+		err := checkEitherOr(cmd.Flags())
 		accepted = err == nil
 		return err
 	}
 	root.SetFlagErrorFunc(explainFlagError)
-	root.SetUsageFunc(writeUsage)
 
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0

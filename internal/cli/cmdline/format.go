@@ -2,6 +2,8 @@ package cmdline
 
 import (
 	"github.com/spf13/cobra"
+
+	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
 // Format is a value of --format.
@@ -20,4 +22,12 @@ const (
 func AddFormat(cmd *cobra.Command, target *Format, choices ...Format) {
 	forPeople := map[Format]Format{Table: choices[0], Text: choices[0]}
 	(&choice[Format]{target: target, placeholder: "FORMAT", choices: choices, synonyms: forPeople}).add(cmd, "format", "what to print")
+}
+
+// Print writes doc if the format is JSON, and otherwise the page that write fills.
+func (f Format) Print(cmd *cobra.Command, doc any, write func(*report.Page) error) error {
+	if f == JSON {
+		return report.JSON(cmd.OutOrStdout(), doc)
+	}
+	return write(report.NewPage(cmd.OutOrStdout()))
 }

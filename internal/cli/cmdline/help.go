@@ -41,8 +41,9 @@ func writeUsage(cmd *cobra.Command) error {
 	return err
 }
 
-// addBuiltins adds cobra's own commands, with examples and exit codes like the others'.
-func addBuiltins(root *cobra.Command) {
+// WithBuiltins completes a command tree with its help, and with cobra's own commands, given examples and exit codes like the others'.
+func WithBuiltins(root *cobra.Command) *cobra.Command {
+	root.SetUsageFunc(writeUsage)
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
 	program := root.Name()
@@ -62,10 +63,5 @@ func addBuiltins(root *cobra.Command) {
 			}
 		}
 	}
-}
-
-// WithBuiltins returns a command tree as its users see it, from which the man pages are made.
-func WithBuiltins(root *cobra.Command) *cobra.Command {
-	addBuiltins(root)
 	return root
 }

@@ -14,8 +14,7 @@ var references embed.FS
 func PageName(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.CommandPath(), " ", "-") }
 
 // Reference returns the sections that follow a command's flags in its help and its man page.
-// A heading starts at the margin and ends in a colon. Paragraphs, "- " items and terms are
-// indented by two; a term's meaning follows after two spaces, or on deeper lines.
+// A heading starts at the margin and ends in a colon. All else is indented, and fits 80 columns.
 func Reference(cmd *cobra.Command) string {
 	text, _ := references.ReadFile("reference/" + PageName(cmd) + ".txt") // most commands have none
 	return string(text)

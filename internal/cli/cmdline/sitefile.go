@@ -3,8 +3,12 @@ package cmdline
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
+
+	"github.com/railyard-hpc/railyard/internal/text/textfile"
+	"github.com/railyard-hpc/railyard/placement/site"
 )
 
 const defaultSiteFile = "/etc/railyard/site.toml"
@@ -21,4 +25,17 @@ func SiteFile(flag string) string {
 		return ""
 	}
 	return defaultSiteFile
+}
+
+// ReadSite returns the rules of the site file, given the value of --site. They are nil when the site has none.
+func ReadSite(flag string) (*site.Site, error) {
+	path := SiteFile(flag)
+	if path == "" {
+		return nil, nil
+	}
+	data, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the site file: %w; check the path in --site or RAILYARD_SITE", err)
+	}
+	return site.Parse(path, data)
 }

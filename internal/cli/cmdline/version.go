@@ -1,13 +1,27 @@
 package cmdline
 
 import (
-	"io"
+	"cmp"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/cli/version"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 )
+
+// version is set by the linker, for a tree that has no history to take a version from.
+var version string
+
+// build is what the Go toolchain recorded in the binary. What it did not record is empty.
+type build struct {
+	Version    string `json:"version"`
+	Commit     string `json:"commit"`
+	CommitTime string `json:"commit_time"`
+	Modified   bool   `json:"modified"`
+	Go         string `json:"go"`
+	Platform   string `json:"platform"`
+}
 
 // NewVersionCommand returns the version command of a program.
 func NewVersionCommand(program string) *cobra.Command {
@@ -17,20 +31,23 @@ func NewVersionCommand(program string) *cobra.Command {
 		Short:   "Print what this program was built from",
 		Example: "  " + program + " version --format json",
 		Args:    NoArguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if output == JSON {
-				return report.JSON(cmd.OutOrStdout(), version.Read())
-			}
-			return printVersion(cmd)
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return printVersion(cmd, output) },
 	}
 	AddFormat(cmd, &output, Text, JSON)
 	return cmd
 }
 
-// printVersion writes the build for people to read, under the name of cmd's program.
-func printVersion(cmd *cobra.Command) error {
-	b := version.Read()
+func printVersion(cmd *cobra.Command, output Format) error {
+	info, _ := debug.ReadBuildInfo()
+	info = cmp.Or(info, &debug.BuildInfo{})
+	recorded := map[string]string{}
+	for _, setting := range info.Settings {
+		recorded[setting.Key] = setting.Value
+	}
+	b := build{
+		Version: cmp.Or(version, info.Main.Version), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Commit: recorded["vcs.revision"], CommitTime: recorded["vcs.time"], Modified: recorded["vcs.modified"] == "true",
+	}
 	source := "commit not recorded; build in a git clone with -buildvcs=true"
 	if b.Commit != "" {
 		source = "commit " + b.Commit + " of " + b.CommitTime
@@ -38,8 +55,12 @@ func printVersion(cmd *cobra.Command) error {
 	if b.Modified {
 		source += ", modified"
 	}
-	_, err := io.WriteString(cmd.OutOrStdout(), cmd.Root().Name()+" "+b.Version+"\n"+source+"\nbuilt with "+b.Go+" for "+b.Platform+"\n")
-	return err
+	return output.Print(cmd, b, func(page *report.Page) error {
+		page.Verbatim(cmd.Root().Name() + " " + b.Version)
+		page.Verbatim(source)
+		page.Verbatim("built with " + b.Go + " for " + b.Platform)
+		return page.Flush()
+	})
 }
 
 // AddVersionFlag makes root answer --version. Cobra's own flag would read the build at every start.
@@ -49,6 +70,6 @@ func AddVersionFlag(root *cobra.Command) {
 		if !*asked {
 			return otherwise(cmd, args)
 		}
-		return printVersion(cmd)
+		return printVersion(cmd, Text)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/certs/issue"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/hostlist"
 )
 
 const maxCertificateDays = 3650
@@ -96,7 +95,7 @@ func (f *certsFlags) make(stdout, stderr io.Writer) error {
 }
 
 func (f *certsFlags) holders() ([]caller.Caller, error) {
-	nodes, err := hostNames(f.nodes)
+	nodes, err := cmdline.Hosts(f.nodes)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +119,7 @@ func (f *certsFlags) holders() ([]caller.Caller, error) {
 	return holders, nil
 }
 
-// serverNames is hostNames for lists that may hold IPv6 addresses too.
+// serverNames is cmdline.Hosts for lists that may hold IPv6 addresses too.
 func serverNames(lists []string) ([]string, error) {
 	var addresses, others []string
 	for _, list := range lists {
@@ -132,20 +131,6 @@ func serverNames(lists []string) ([]string, error) {
 			}
 		}
 	}
-	names, err := hostNames(others)
+	names, err := cmdline.Hosts(others)
 	return append(names, addresses...), err
-}
-
-func hostNames(lists []string) ([]string, error) {
-	if len(lists) == 0 {
-		return nil, nil
-	}
-	names, err := hostlist.Expand(strings.Join(lists, ","))
-	if err != nil {
-		return nil, err
-	}
-	if len(names) == 0 {
-		return nil, fault.Invalid.Errorf("a list of hosts is empty; name them, such as n[1-4]")
-	}
-	return names, nil
 }

@@ -2,10 +2,13 @@ package daemon
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net"
 	"net/http"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -13,6 +16,24 @@ import (
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/server"
 )
+
+func (f *servingFlags) serve(ctx context.Context, log *slog.Logger) error {
+	// A reload that is asked for during start-up must not end the process.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+
+	// What can be refused without touching the disk is refused first.
+	options, err := f.serverOptions()
+	if err != nil {
+		return err
+	}
+	options.Log = log
+	s, err := server.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.run(ctx, s, log, hangUps), s.Close())
+}
 
 // run listens, and serves until ctx ends. Each hang-up reloads the site file and the certificates.
 func (f *servingFlags) run(ctx context.Context, s *server.Server, log *slog.Logger, hangUps <-chan os.Signal) error {

@@ -13,28 +13,31 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/internal/auth/certs"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
-	"github.com/railyard-hpc/railyard/internal/text/textfile"
+	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/server"
 )
 
-// servingFlags say where the server listens, whom it trusts, and what it tells of itself.
+// servingFlags say where the server listens, whom it trusts, what it keeps, and what it tells of itself.
 type servingFlags struct {
-	listen         []string
-	site, metrics  string
-	ca, cert, key  string
-	admins, agents []string
-	mungeSocket    string
-	noMunge        bool
-	logFormat      cmdline.Format
-	logLevel       slog.Level
+	listen            []string
+	site, metrics     string
+	ca, cert, key     string
+	admins, agents    []string
+	access            server.Access
+	store             storeFlags
+	retention         time.Duration
+	userMiB, totalMiB uint32
+	logFormat         cmdline.Format
+	logLevel          slog.Level
 }
 
 func (f *servingFlags) add(cmd *cobra.Command) {
@@ -46,11 +49,15 @@ func (f *servingFlags) add(cmd *cobra.Command) {
 	flags.StringVar(&f.ca, "ca", "", "take the client certificates that the CA in this `FILE` signed (default "+certs.DefaultCA+" if it exists)")
 	flags.StringSliceVar(&f.admins, "admins", nil, "make these `USERS` admins, on the socket and under MUNGE")
 	flags.StringSliceVar(&f.agents, "agent-users", nil, "let these `USERS` speak for the node that they call from, as root may")
-	flags.StringVar(&f.mungeSocket, "munge-socket", "", "reach munged at this `PATH` (default MUNGE's own)")
-	flags.BoolVar(&f.noMunge, "no-munge", false, "on TCP, take only client certificates")
+	flags.StringVar(&f.access.MungeSocket, "munge-socket", "", "reach munged at this `PATH` (default MUNGE's own)")
+	flags.BoolVar(&f.access.NoMunge, "no-munge", false, "on TCP, take only client certificates")
 	flags.StringVar(&f.metrics, "metrics", "", "serve Prometheus metrics to anyone at `HOST:PORT`, under /metrics")
 	cmdline.AddChoice(cmd, &f.logFormat, "log-format", "FORMAT", "how to write the log", cmdline.Text, cmdline.JSON)
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL` up: debug, info, warn or error")
+	f.store.add(flags)
+	flags.DurationVar(&f.retention, "retention", registry.DefaultRetention, "keep a plan for this `TIME`, and a Slurm job for as long after its end")
+	flags.Uint32Var(&f.userMiB, "user-quota", 64, "keep this many `MiB` of each user's plans, and as many of their ended jobs")
+	flags.Uint32Var(&f.totalMiB, "total-quota", 256, "keep this many `MiB` of plans in all, and as many of ended jobs")
 }
 
 func (f *servingFlags) logger(w io.Writer) *slog.Logger {
@@ -67,10 +74,21 @@ func (f *servingFlags) addresses() ([]wire.Address, error) {
 
 // serverOptions checks the flags and reads the files that they name.
 func (f *servingFlags) serverOptions() (options server.Options, err error) {
-	if _, _, err := net.SplitHostPort(f.metrics); f.metrics != "" && err != nil {
-		return options, fault.Invalid.Errorf("--metrics %q is not an address; write HOST:PORT, such as localhost:9443", f.metrics)
+	if err := f.store.check(); err != nil {
+		return options, err
 	}
-	options.Access = server.Access{MungeSocket: f.mungeSocket, NoMunge: f.noMunge}
+	switch _, _, err := net.SplitHostPort(f.metrics); {
+	case f.metrics != "" && err != nil:
+		return options, fault.Invalid.Errorf("--metrics %q is not an address; write HOST:PORT, such as localhost:9443", f.metrics)
+	case f.retention <= 0:
+		return options, fault.Invalid.Errorf("--retention is %v; give a time above 0, such as 720h", f.retention)
+	case f.userMiB == 0 || f.totalMiB == 0:
+		return options, fault.Invalid.Errorf("a quota of 0 would keep no plan; give --user-quota and --total-quota at least 1 MiB")
+	}
+	options = server.Options{
+		Data: f.store.data, Etcd: server.Etcd(f.store.etcd), Access: f.access,
+		Retention: f.retention, UserQuota: int64(f.userMiB) << 20, TotalQuota: int64(f.totalMiB) << 20,
+	}
 	if options.Access.Admins, err = uidsOf(f.admins); err != nil {
 		return options, err
 	}
@@ -84,15 +102,10 @@ func (f *servingFlags) serverOptions() (options server.Options, err error) {
 // readFiles reads what a reload reads again.
 func (f *servingFlags) readFiles() (*site.Site, *server.TLS, error) {
 	certificates, err := f.readTLS()
-	path := cmdline.SiteFile(f.site)
-	if err != nil || path == "" {
-		return nil, certificates, err
-	}
-	data, err := textfile.Read(path)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot read the site file: %w", err)
+		return nil, nil, err
 	}
-	rules, err := site.Parse(path, data)
+	rules, err := cmdline.ReadSite(f.site)
 	return rules, certificates, err
 }
 
@@ -108,7 +121,7 @@ func (f *servingFlags) readTLS() (*server.TLS, error) {
 		return nil, fmt.Errorf("serving at %s needs TLS: %w", addresses[tcp], err)
 	}
 	// A site whose callers all use MUNGE may have its server's certificate from elsewhere, and no CA.
-	if _, err := os.Stat(certs.DefaultCA); f.ca == "" && !f.noMunge && errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(certs.DefaultCA); f.ca == "" && !f.access.NoMunge && errors.Is(err, fs.ErrNotExist) {
 		return &settings, nil
 	}
 	settings.ClientCAs, err = certs.ReadCAs(cmp.Or(f.ca, certs.DefaultCA))

@@ -1,11 +1,8 @@
 package daemon
 
 import (
-	"time"
-
 	"github.com/spf13/pflag"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -46,28 +43,6 @@ func (f *storeFlags) check() error {
 		return fault.Invalid.Errorf("the --etcd flags are for a store in etcd; name it with --store etcd://HOST:PORT")
 	case f.data == "":
 		return fault.Invalid.Errorf("--data is empty; name a directory, or leave the flag out")
-	}
-	return nil
-}
-
-// retentionFlags say how much of the past a store keeps.
-type retentionFlags struct {
-	age               time.Duration
-	userMiB, totalMiB uint32
-}
-
-func (f *retentionFlags) add(flags *pflag.FlagSet) {
-	flags.DurationVar(&f.age, "retention", registry.DefaultRetention, "keep a plan for this `TIME`, and a Slurm job for as long after its end")
-	flags.Uint32Var(&f.userMiB, "user-quota", 64, "keep this many `MiB` of each user's plans, and as many of their ended jobs")
-	flags.Uint32Var(&f.totalMiB, "total-quota", 256, "keep this many `MiB` of plans in all, and as many of ended jobs")
-}
-
-func (f *retentionFlags) check() error {
-	switch {
-	case f.age <= 0:
-		return fault.Invalid.Errorf("--retention is %v; give a time above 0, such as 720h", f.age)
-	case f.userMiB == 0 || f.totalMiB == 0:
-		return fault.Invalid.Errorf("a quota of 0 would keep no plan; give --user-quota and --total-quota at least 1 MiB")
 	}
 	return nil
 }

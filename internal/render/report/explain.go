@@ -53,11 +53,3 @@ func reasonTone(reason placement.Reason) Tone {
 		return Strong
 	}
 }
-
-// NoteLabel returns the word that goes before a note's text.
-func NoteLabel(note explain.Note) string {
-	if note.Warning {
-		return "warning: "
-	}
-	return "note: "
-}

@@ -2,7 +2,6 @@
 package textfile
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -39,42 +38,12 @@ func ReadDecoded(path string) ([]byte, error) {
 
 // ReadAll is Read for an open file, such as standard input.
 func ReadAll(r io.Reader) ([]byte, error) {
-	size, known := regularSize(r)
-	if !known {
-		// A buffer that had to grow would cost a large stream several times its size, so it gets all the room
-		// at once. A small one, such as /dev/null for a site file, must not: that starts the garbage collector.
-		const smallStream = 1 << 20
-		start, err := io.ReadAll(io.LimitReader(r, smallStream))
-		if err != nil {
-			return nil, fault.BadInput.Errorf("%w", err)
-		}
-		if len(start) < smallStream {
-			return start, nil
-		}
-		size, r = MaxBytes, io.MultiReader(bytes.NewReader(start), r)
-	}
-	if size > MaxBytes {
-		return nil, tooLarge()
-	}
-	text := bytes.NewBuffer(make([]byte, 0, size+1+bytes.MinRead))
-	if _, err := text.ReadFrom(io.LimitReader(r, MaxBytes+1)); err != nil {
+	data, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	switch {
+	case err != nil:
 		return nil, fault.BadInput.Errorf("%w", err)
+	case len(data) > MaxBytes:
+		return nil, fault.TooLarge.Errorf("larger than the limit of %d MiB; check that it is the right file", MaxBytes>>20)
 	}
-	if text.Len() > MaxBytes {
-		return nil, tooLarge()
-	}
-	return text.Bytes(), nil
-}
-
-func regularSize(r io.Reader) (size int64, known bool) {
-	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-			return info.Size(), true
-		}
-	}
-	return 0, false
-}
-
-func tooLarge() error {
-	return fault.TooLarge.Errorf("larger than the limit of %d MiB; check that it is the right file", MaxBytes>>20)
+	return data, nil
 }
