@@ -19,153 +19,106 @@ const (
 	rowRight  = rankX + rankWidth + pad
 	cardX     = 616
 	cardWidth = pageWidth - margin - pad - cardX
+	cardRight = cardX + cardWidth - 8
 )
 
 // The heights.
 const (
-	pad          = 6
-	rankHeight   = 36
-	cardHeader   = 22
-	portHeight   = 22
-	gpuHeight    = 22
-	switchHeader = 20
+	pad        = 6
+	rankHeight = 36
+	// lineBox is the height of a GPU, a port, and the heading of a card or a switch.
+	lineBox = 22
 )
 
-// floor is the floor plan of a node: what goes in which band and row, and then at what height.
+// floor is the floor plan of a node: what goes in which band and row.
 type floor struct {
 	node  *topology.Node
+	ports []topology.PortRef
 	bands []*band
-	// rowOf holds the row of each NUMA node, by ID.
-	rowOf map[int]*row
-	// portY holds the middle of each of node.Ports.
-	portY []int
-	// gpuY does the same for node.GPUs.
-	gpuY []int
+	// job is nil in a picture of the hardware alone.
+	job *hostJob
+	// portY and gpuY hold the middle of each port and GPU, once they are drawn.
+	portY, gpuY map[int]int
 }
 
 // band is a socket, or a place for what belongs to no one socket.
 type band struct {
-	label    string
-	isSocket bool
-	rows     []*row
-	span
+	label string
+	rows  []*row
 }
 
 // row is a NUMA node, or a place for what belongs to no one node.
 type row struct {
-	key     string
-	numa    []int
-	cpus    cpuset.Set
-	devices []*device
-	// switches holds the PCIe switches that join several of the devices.
-	switches []pcieSwitch
-	// ranks counts the boxes of ranks that the row must have room for.
-	ranks int
-	span
+	key  string
+	numa []int
+	cpus cpuset.Set
+	// devices are grouped by the PCIe switch that they are behind, or else stand alone.
+	devices lists.Groups[string, device]
+	ranks   []*rankBox
 }
 
 // device is a card or a GPU.
 type device struct {
 	topology.Attachment
+	// card is nil for a GPU.
 	card *topology.Card
-	// firstPort is the position in node.Ports of a card's first port.
-	firstPort int
-	// gpu is a position in node.GPUs, if card is nil.
-	gpu int
-	span
+	// position is that of a card's first port in the node's ports, or of a GPU in its GPUs.
+	position int
 }
-
-// pcieSwitch is the frame round the devices behind one switch.
-type pcieSwitch struct {
-	address string
-	span
-}
-
-// outerSwitch returns the address of the switch nearest the CPU on the way to the device, or "".
-// The path is the host bridge, a root port, and then two bridges for each switch.
-func (d *device) outerSwitch() string {
-	if len(d.Bridges) < 4 {
-		return ""
-	}
-	return d.Bridges[2]
-}
-
-type span struct{ y, height int }
-
-func (s span) middle() int { return s.y + s.height/2 }
 
 func newFloor(node *topology.Node) *floor {
-	f := &floor{node: node, rowOf: map[int]*row{}, portY: make([]int, len(node.Ports())), gpuY: make([]int, len(node.GPUs))}
-	devices := devicesOf(node)
-	order := make([]int, len(node.NUMA))
-	for i := range order {
-		order[i] = i
-	}
-	firstSocket := func(i int) int { return slices.Min(append([]int{len(node.Sockets)}, node.NUMA[i].Sockets...)) }
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(firstSocket(a), firstSocket(b)) })
-
-	homes := node.Homes()
-	for _, i := range order {
-		numa := node.NUMA[i]
-		b := f.band(socketLabel(numa.Sockets), len(numa.Sockets) > 0)
+	f := &floor{node: node, ports: node.Ports(), portY: map[int]int{}, gpuY: map[int]int{}}
+	devices, rowOf := devicesOf(node), map[int]*row{}
+	for i, cpus := range node.Homes() {
+		numa, label := node.NUMA[i], "No socket"
+		if len(numa.Sockets) > 0 {
+			label = phrase.Numbered("Socket", numa.Sockets)
+		}
 		// Nodes that hold only memory share a row.
 		key := "memory"
-		if !homes[i].IsEmpty() || slices.ContainsFunc(devices, func(d *device) bool { return d.LocalityKnown() && d.NUMA[0] == numa.ID }) {
+		if !cpus.IsEmpty() || slices.ContainsFunc(devices, func(d device) bool { return d.LocalityKnown() && d.NUMA[0] == numa.ID }) {
 			key = strconv.Itoa(numa.ID)
 		}
-		r := b.row(key)
-		r.numa, r.cpus, f.rowOf[numa.ID] = append(r.numa, numa.ID), homes[i], r
+		r := f.row(label, key)
+		r.numa, r.cpus, rowOf[numa.ID] = append(r.numa, numa.ID), cpus, r
 	}
 	for _, d := range devices {
-		var r *row
-		if d.LocalityKnown() {
-			r = f.rowOf[d.NUMA[0]]
-		} else {
-			r = f.band("Unknown locality", false).row("devices")
+		// The bridges are the host bridge, a root port, and then two for each switch.
+		group := d.PCI
+		if len(d.Bridges) >= 4 {
+			group = d.Bridges[2]
 		}
-		r.devices = append(r.devices, d)
+		if d.LocalityKnown() {
+			rowOf[d.NUMA[0]].devices.Add(group, d)
+		} else {
+			f.row("Unknown locality", "devices").devices.Add(group, d)
+		}
 	}
 	return f
 }
 
 // devicesOf returns the cards and GPUs in PCI order.
-func devicesOf(node *topology.Node) []*device {
-	var devices []*device
+func devicesOf(node *topology.Node) (devices []device) {
 	firstPort := 0
 	for i, card := range node.Cards {
-		devices = append(devices, &device{
-			Attachment: card.Attachment, card: &node.Cards[i], firstPort: firstPort,
-			span: span{height: cardHeader + len(card.Ports)*portHeight + 2},
-		})
+		devices = append(devices, device{card.Attachment, &node.Cards[i], firstPort})
 		firstPort += len(card.Ports)
 	}
 	for i, gpu := range node.GPUs {
-		devices = append(devices, &device{Attachment: gpu.Attachment, gpu: i, span: span{height: gpuHeight}})
+		devices = append(devices, device{gpu.Attachment, nil, i})
 	}
-	slices.SortStableFunc(devices, func(a, b *device) int { return cmp.Compare(a.PCI, b.PCI) })
+	slices.SortStableFunc(devices, func(a, b device) int { return cmp.Compare(a.PCI, b.PCI) })
 	return devices
 }
 
-func socketLabel(sockets []int) string {
-	if len(sockets) == 0 {
-		return "No socket"
-	}
-	return phrase.Numbered("Socket", sockets)
-}
-
-// band finds or adds a band.
-func (f *floor) band(label string, isSocket bool) *band {
+// row finds or adds a row, and its band.
+func (f *floor) row(label, key string) *row {
 	i := slices.IndexFunc(f.bands, func(b *band) bool { return b.label == label })
 	if i < 0 {
-		i, f.bands = len(f.bands), append(f.bands, &band{label: label, isSocket: isSocket})
+		i, f.bands = len(f.bands), append(f.bands, &band{label: label})
 	}
-	return f.bands[i]
-}
-
-// row finds or adds a row.
-func (b *band) row(key string) *row {
-	i := slices.IndexFunc(b.rows, func(r *row) bool { return r.key == key })
-	if i < 0 {
+	b := f.bands[i]
+	if i = slices.IndexFunc(b.rows, func(r *row) bool { return r.key == key }); i < 0 {
 		i, b.rows = len(b.rows), append(b.rows, &row{key: key})
 	}
 	return b.rows[i]
@@ -182,62 +135,37 @@ func (f *floor) rowFor(cpus cpuset.Set) *row {
 			all = cpuset.Union(all, r.cpus)
 		}
 		if all.Covers(cpus) {
-			return b.row("ranks")
+			return f.row(b.label, "ranks")
 		}
 	}
-	return f.band("Across sockets", false).row("ranks")
+	return f.row("Across sockets", "ranks")
 }
 
-// stack gives everything its height, from top down, and returns the lower edge.
-func (f *floor) stack(top int) int {
-	y := top
-	for _, b := range f.bands {
-		b.y = y
-		y += pad
-		for _, r := range b.rows {
-			devices := f.stackDevices(r, 0)
-			r.span = span{y, max(rankHeight+2, r.ranks*(rankHeight+pad)+pad, devices)}
-			f.stackDevices(r, r.middle()-devices/2)
-			y += r.height + pad
-		}
-		b.height = y - b.y
-		y += pad
+func (r *row) height() int {
+	devices := -pad
+	for _, group := range r.devices.All() {
+		devices += groupHeight(group) + pad
 	}
-	return y
+	return max(rankHeight+2, len(r.ranks)*(rankHeight+pad)+pad, devices)
 }
 
-// stackDevices places a row's devices and switches from top down, and returns their height.
-func (f *floor) stackDevices(r *row, top int) int {
-	var bySwitch lists.Groups[string, *device]
-	for _, d := range r.devices {
-		bySwitch.Add(cmp.Or(d.outerSwitch(), d.PCI), d)
+// isFramed reports whether a switch joins the devices. A card or GPU may have one of its own inside, which joins it to nothing.
+func isFramed(group []device) bool { return group[0].PCI != group[len(group)-1].PCI }
+
+func groupHeight(group []device) int {
+	height := -pad
+	if isFramed(group) {
+		height += lineBox + pad/2
 	}
-	y := top
-	r.switches = nil
-	for address, devices := range bySwitch.All() {
-		// A card or GPU may have a switch of its own inside, which joins it to nothing.
-		framed, frameTop := devices[0].PCI != devices[len(devices)-1].PCI, y
-		if framed {
-			y += switchHeader
-		}
-		for _, d := range devices {
-			f.place(d, y)
-			y += d.height + pad
-		}
-		if framed {
-			r.switches = append(r.switches, pcieSwitch{address, span{frameTop, y - pad/2 - frameTop}})
-			y += pad / 2
-		}
+	for _, d := range group {
+		height += d.height() + pad
 	}
-	return y - pad - top
+	return height
 }
 
-func (f *floor) place(d *device, y int) {
-	if d.y = y; d.card == nil {
-		f.gpuY[d.gpu] = d.middle()
-		return
+func (d device) height() int {
+	if d.card == nil {
+		return lineBox
 	}
-	for p := range d.card.Ports {
-		f.portY[d.firstPort+p] = y + cardHeader + p*portHeight + portHeight/2
-	}
+	return (1+len(d.card.Ports))*lineBox + 2
 }

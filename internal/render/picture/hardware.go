@@ -3,70 +3,66 @@ package picture
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
+	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// overlay is what a kind of picture adds to the hardware.
-type overlay interface {
-	// portStatus draws the right half of the line of the live port at position p.
-	portStatus(c *canvas, p, y int)
-	// excludes reports whether a job leaves out the port at position p.
-	excludes(p int) bool
-	portHover(p int) []string
-	gpuStatus(gpu int) string
+// Node draws a host's hardware.
+func Node(w io.Writer, host string, node *topology.Node, now time.Time) error {
+	title := host + ": " + report.Hardware(node)
+	c := newCanvas(title)
+	c.legend()
+	newFloor(node).draw(c, now)
+	c.paragraph("faint", "Hover over a NUMA node for its distances, or over a port for details.")
+	return c.writeTo(w, title)
 }
 
-const (
-	statusX     = cardX + 142
-	statusRight = cardX + cardWidth - 8
-)
-
 // draw adds the sockets, NUMA nodes, cards, ports and GPUs below what is there.
-func (f *floor) draw(c *canvas, over overlay, now time.Time) {
-	c.y = f.stack(c.y + pad)
-	ports := f.node.Ports()
+func (f *floor) draw(c *canvas, now time.Time) {
+	c.y += pad
 	for _, b := range f.bands {
-		class := "nowhere"
-		if b.isSocket {
+		class, height := "nowhere", pad
+		if strings.HasPrefix(b.label, "Socket") {
 			class = "socket"
 		}
-		c.rect(class, margin, b.y, pageWidth-2*margin, b.height, 8)
+		for _, r := range b.rows {
+			height += r.height() + pad
+		}
+		c.rect(class, margin, c.y, pageWidth-2*margin, height, 8)
 		lines := report.Lines(b.label, 10)
 		for i, line := range lines {
-			c.text("strong", margin+10, b.middle()+(2*i+1-len(lines))*8, clip(line, 10))
+			c.text("strong", margin+10, c.y+height/2+(2*i+1-len(lines))*8, clip(line, 10))
 		}
+		c.y += pad
 		for _, r := range b.rows {
-			f.drawRow(c, r, ports)
-			for _, s := range r.switches {
-				c.rect("switch", cardX-pad/2, s.y, cardWidth+pad, s.height, 8)
-				c.text("faint", cardX+10, s.y+switchHeader/2, clip("PCIe switch "+s.address, 40))
-			}
-			for _, d := range r.devices {
-				if d.card == nil {
-					f.drawGPU(c, d, over)
-					continue
-				}
-				drawCard(c, d)
-				for p := d.firstPort; p < d.firstPort+len(d.card.Ports); p++ {
-					c.hover(append(describePort(f.node, ports[p], now), over.portHover(p)...), func() { f.drawPort(c, ports[p], p, over) })
-				}
-			}
+			f.drawRow(c, r)
+			f.drawDevices(c, r, now)
+			c.y += r.height() + pad
 		}
+		c.y += pad
 	}
 }
 
-func (f *floor) drawRow(c *canvas, r *row, ports []topology.PortRef) {
-	if len(r.numa) == 0 {
-		if r.ranks > 0 {
-			c.text("faint", rowX+10, r.middle(), "several NUMA nodes")
-		} else {
-			c.text("faint", rowX+10, r.middle(), "The firmware does not say where these are plugged in.")
-		}
+// drawRow also tells the row's ranks where they go.
+func (f *floor) drawRow(c *canvas, r *row) {
+	height := r.height()
+	middle := c.y + height/2
+	for i, box := range r.ranks {
+		box.y = c.y + pad/2 + (2*i+1)*(height-pad)/(2*len(r.ranks))
+	}
+	switch r.key {
+	case "ranks":
+		c.text("faint", rowX+10, middle, "several NUMA nodes")
+		return
+	case "devices":
+		c.text("faint", rowX+10, middle, "The firmware does not say where these are plugged in.")
 		return
 	}
 	name, cpus := "NUMA "+phrase.Ranges(r.numa), "no CPUs of its own"
@@ -74,48 +70,71 @@ func (f *floor) drawRow(c *canvas, r *row, ports []topology.PortRef) {
 		cpus = "CPUs " + r.cpus.String()
 	}
 	lines := []string{name + ": " + cpus}
-	for _, port := range ports {
-		lines = append(lines, "distance to "+port.Name()+": "+report.Distance(f.node, f.distance(r, port.Card)))
+	for _, port := range f.ports {
+		distance := f.node.DistanceTo(f.node.NUMAIndex(r.numa[0]), port.Card.Attachment)
+		lines = append(lines, "distance to "+port.Name()+": "+report.Distance(f.node, distance))
 	}
 	c.hover(lines, func() {
-		c.rect("box", rowX, r.y, rowRight-rowX, r.height, 6)
-		c.text("strong", rowX+10, r.middle()-8, clip(name, 16))
-		c.text("faint", rowX+10, r.middle()+8, clip(cpus, 21))
+		c.rect("box", rowX, c.y, rowRight-rowX, height, 6)
+		c.text("strong", rowX+10, middle-8, clip(name, 16))
+		c.text("faint", rowX+10, middle+8, clip(cpus, 21))
 	})
 }
 
-func (f *floor) distance(from *row, to *topology.Card) topology.Distance {
-	return f.node.DistanceTo(f.node.NUMAIndex(from.numa[0]), to.Attachment)
+func (f *floor) drawDevices(c *canvas, r *row, now time.Time) {
+	top := c.y
+	for address, group := range r.devices.All() {
+		y := top
+		if isFramed(group) {
+			c.rect("switch", cardX-pad/2, y, cardWidth+pad, groupHeight(group), 8)
+			c.text("faint", cardX+10, y+lineBox/2, clip("PCIe switch "+address, 40))
+			y += lineBox
+		}
+		for _, d := range group {
+			if d.card == nil {
+				f.drawGPU(c, d.position, y)
+			} else {
+				f.drawCard(c, d, y, now)
+			}
+			y += d.height() + pad
+		}
+		top += groupHeight(group) + pad
+	}
 }
 
-func (f *floor) drawGPU(c *canvas, d *device, over overlay) {
-	gpu := f.node.GPUs[d.gpu]
-	name, status := fmt.Sprintf("GPU %d", gpu.Index), over.gpuStatus(d.gpu)
-	c.hover([]string{fmt.Sprintf("%s: %s at %s, NUMA node %s", name, gpu.Vendor, gpu.PCI, report.Locality(gpu.Attachment)), status}, func() {
-		c.rect("gpu", cardX, d.y, cardWidth, d.height, 6)
-		c.text("strong", cardX+10, d.middle(), name)
-		c.text("faint", cardX+66, d.middle(), clip(gpu.PCI, 16))
-		c.text("faint end", statusRight, d.middle(), clip(status, 15))
+func (f *floor) drawGPU(c *canvas, g, top int) {
+	gpu, y := f.node.GPUs[g], top+lineBox/2
+	f.gpuY[g] = y
+	name := fmt.Sprintf("GPU %d", gpu.Index)
+	c.hover([]string{fmt.Sprintf("%s: %s at %s, NUMA node %s", name, gpu.Vendor, gpu.PCI, report.Locality(gpu.Attachment))}, func() {
+		c.rect("gpu", cardX, top, cardWidth, lineBox, 6)
+		c.text("strong", cardX+10, y, name)
+		c.text("faint", cardX+66, y, clip(gpu.PCI, 16))
 	})
 }
 
-func drawCard(c *canvas, d *device) {
-	c.rect("box", cardX, d.y, cardWidth, d.height, 6)
-	name := "Card "
+func (f *floor) drawCard(c *canvas, d device, top int, now time.Time) {
+	c.rect("box", cardX, top, cardWidth, d.height(), 6)
+	name, y := "Card ", top+lineBox/2
 	if slices.ContainsFunc(d.card.Ports, func(port topology.Port) bool { return port.Cable != 0 }) {
 		name = "½ card "
 	}
-	c.text("faint", cardX+10, d.y+cardHeader/2+1, clip(name+d.PCI, 21))
+	c.text("faint", cardX+10, y+1, clip(name+d.PCI, 21))
 	switch {
 	case len(d.NUMA) > 1:
-		c.text("faint end", statusRight, d.y+cardHeader/2+1, clip("NUMA "+phrase.Ranges(d.NUMA), 18))
+		c.text("faint end", cardRight, y+1, clip("NUMA "+phrase.Ranges(d.NUMA), 18))
 	case d.card.Link.Known():
-		c.text("faint end", statusRight, d.y+cardHeader/2+1, fmt.Sprintf("PCIe %.0f Gb/s raw", float64(d.card.Link)))
+		c.text("faint end", cardRight, y+1, fmt.Sprintf("PCIe %.0f Gb/s raw", float64(d.card.Link)))
+	}
+	for i := range d.card.Ports {
+		p := d.position + i
+		f.portY[p] = y + (i+1)*lineBox
+		c.hover(f.describePort(p, now), func() { f.drawPort(c, p) })
 	}
 }
 
-func (f *floor) drawPort(c *canvas, port topology.PortRef, p int, over overlay) {
-	y := f.portY[p]
+func (f *floor) drawPort(c *canvas, p int) {
+	port, y := f.ports[p], f.portY[p]
 	background, light, trouble := "hit", "up", ""
 	switch {
 	case !port.Alive():
@@ -127,66 +146,62 @@ func (f *floor) drawPort(c *canvas, port topology.PortRef, p int, over overlay) 
 		light, trouble = "held", "not for jobs"
 	case port.Drain != nil:
 		light, trouble = "held", "drained"
-	case port.ExcludedBy != "" || over.excludes(p):
+	case port.ExcludedBy != "" || f.job != nil && f.job.layout.Unusable[p].Reason() == placement.Excluded:
 		light, trouble = "held", "excluded"
 	case port.State != topology.Active:
 		light = "idle"
 	}
-	c.rect(background, cardX+2, y-portHeight/2+1, cardWidth-4, portHeight-2, 4)
+	c.rect(background, cardX+2, y-lineBox/2+1, cardWidth-4, lineBox-2, 4)
 	c.dot(light, cardX+14, y)
 	c.text("strong", cardX+24, y, clip(port.Name(), 14))
-	if trouble != "" {
-		c.text("strong end "+light, statusRight, y, trouble)
-	} else {
-		over.portStatus(c, p, y)
+	switch {
+	case trouble != "":
+		c.text("strong end "+light, cardRight, y, trouble)
+	case f.job != nil:
+		f.job.drawLoad(c, p, y)
+	default:
+		c.text("faint end", cardRight, y, clip(describeLink(port), 21))
 	}
 }
 
-func describePort(node *topology.Node, port topology.PortRef, now time.Time) []string {
-	lines := []string{
+func describeLink(port topology.PortRef) string {
+	text := port.Fabric.Network.Title()
+	if port.BondMembers > 0 {
+		text += " bond"
+	}
+	if port.Rate.Known() {
+		text += " " + port.Rate.String()
+	}
+	return text
+}
+
+func (f *floor) describePort(p int, now time.Time) []string {
+	port := f.ports[p]
+	lines := append([]string{
 		fmt.Sprintf("%s: state %s, %s, rate %v", port.Name(), port.State, port.Fabric, port.Rate),
 		fmt.Sprintf("card %s, PCIe link %v, NUMA node %s", cmp.Or(port.Card.PCI, "without a slot"), port.Card.Link, report.Locality(port.Card.Attachment)),
+	}, report.Remarks(f.node, port, now)...)
+	if f.job != nil {
+		lines = append(lines, f.job.explainPort(p, port.Name())...)
 	}
-	return slices.Concat(lines, report.Cabling(node, port), report.Remarks(port, now))
+	return lines
 }
 
-// legend adds a line of samples, and what each means.
-type legend struct {
-	*canvas
-	x int
-}
+// sample is a kind of line in a legend.
+type sample struct{ class, meaning string }
 
-func newLegend(c *canvas) *legend {
+// legend adds a line that explains the given lines, and the ports' lights.
+func (c *canvas) legend(lines ...sample) {
+	x, y := margin, c.y+lineHeight/2+2
+	for i, s := range append(lines, sample{"up", "active"}, sample{"dead", "down"}, sample{"held", "drained or excluded"}, sample{"idle", "state unknown"}) {
+		if i < len(lines) {
+			c.link(s.class, x, y, x+28, y, 2)
+			x += 20
+		} else {
+			c.dot(s.class, x+4, y)
+		}
+		c.text("faint", x+14, y, s.meaning)
+		x += len(s.meaning)*11/2 + 40
+	}
 	c.y += lineHeight + 4
-	return &legend{c, margin}
-}
-
-func (l *legend) middle() int { return l.y - lineHeight/2 - 2 }
-
-func (l *legend) line(class, meaning string) {
-	l.link(class, l.x, l.middle(), l.x+28, l.middle(), 2)
-	l.label(34, meaning)
-}
-
-func (l *legend) light(class, meaning string) {
-	l.dot(class, l.x+4, l.middle())
-	l.label(14, meaning)
-}
-
-func (l *legend) label(indent int, text string) {
-	l.text("faint", l.x+indent, l.middle(), text)
-	l.x += indent + len(text)*11/2 + 26
-}
-
-func (l *legend) lights() {
-	l.light("up", "active")
-	l.light("dead", "down")
-	l.light("held", "drained or excluded")
-	l.light("idle", "state unknown")
-}
-
-func noteEstimates(c *canvas, node *topology.Node) {
-	if node.DistancesEstimated() && len(node.Cards) > 0 {
-		c.paragraph("faint", "~ Estimated from the tree: the firmware gives no distance matrix.")
-	}
 }

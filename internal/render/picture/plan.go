@@ -1,7 +1,6 @@
 package picture
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -16,21 +15,18 @@ import (
 	"github.com/railyard-hpc/railyard/placement/explain"
 )
 
-// Plan draws each kind of host of a plan once, with its ranks joined to their ports and GPUs.
+// Plan draws each group of like hosts once, with its ranks joined to their ports and GPUs.
 func Plan(w io.Writer, plan *placement.Plan, now time.Time) error {
 	title := report.Headline(plan)
 	c := newCanvas(title)
 	if whole := report.WholeJob(plan); whole != "" {
 		c.paragraph("", "Whole job: "+whole)
 	}
-	key := newLegend(c)
-	key.line("", "on-socket")
-	key.line("off", "off-socket")
-	key.line("unsure", "locality unknown")
+	lines := []sample{{"", "on-socket"}, {"off", "off-socket"}, {"unsure", "locality unknown"}}
 	if plan.Options.GPUsPerRank > 0 {
-		key.line("togpu", "GPU")
+		lines = append(lines, sample{"togpu", "GPU"})
 	}
-	key.lights()
+	c.legend(lines...)
 	explainer := explain.NewExplainer(plan)
 	for _, group := range report.HostGroups(plan) {
 		if len(group.Hosts) == 0 {
@@ -48,26 +44,26 @@ func Plan(w io.Writer, plan *placement.Plan, now time.Time) error {
 	return c.writeTo(w, title)
 }
 
-// planOverlay is one kind of host with its ranks.
-type planOverlay struct {
+// hostJob is one host's part of a plan.
+type hostJob struct {
 	layout *placement.Layout
 	loads  []int
-	boxes  []rankBox
+	boxes  []*rankBox
 }
 
 // rankBox is like ranks of one row, which share a box.
 type rankBox struct {
 	report.RankGroup
-	row *row
 	// why explains the first of them.
 	why *explain.Explanation
+	y   int
 }
 
 func drawGroup(c *canvas, plan *placement.Plan, explainer explain.Explainer, group report.HostGroup, now time.Time) error {
 	layout := group.Layout
 	f := newFloor(layout.Node)
-	over := &planOverlay{layout: layout, loads: layout.Loads()}
-	// Finding each rank among all the hosts would take time in the square of a job of unlike ones.
+	f.job = &hostJob{layout: layout, loads: layout.Loads()}
+	// The ranks are looked up on this host alone. Among all the hosts, a job of unlike ones would take quadratic time.
 	drawnHost := *plan
 	drawnHost.Hosts = group.Hosts[:1]
 	for _, folded := range group.RankGroups() {
@@ -75,72 +71,52 @@ func drawGroup(c *canvas, plan *placement.Plan, explainer explain.Explainer, gro
 		if err != nil {
 			return err
 		}
-		why, err := explainer.Rank(rank, "")
-		if err != nil {
+		box, r := &rankBox{RankGroup: folded}, f.rowFor(folded.CPUs)
+		if box.why, err = explainer.Rank(rank, ""); err != nil {
 			return err
 		}
-		s := rankBox{RankGroup: folded, row: f.rowFor(folded.CPUs), why: why}
-		s.row.ranks++
-		over.boxes = append(over.boxes, s)
+		r.ranks, f.job.boxes = append(r.ranks, box), append(f.job.boxes, box)
 	}
-	f.draw(c, over, now)
-
-	// In the order of their GPUs or ports, the links of a row do not cross.
-	linkY := func(s rankBox) int {
-		switch {
-		case len(s.Seat.GPUs) > 0:
-			return f.gpuY[s.Seat.GPUs[0]]
-		case len(s.Seat.Ports) > 0:
-			return f.portY[s.Seat.Ports[0]]
-		}
-		return 0
-	}
-	drawn := map[*row]int{}
-	for _, s := range slices.SortedStableFunc(slices.Values(over.boxes), func(a, b rankBox) int { return cmp.Compare(linkY(a), linkY(b)) }) {
-		y := s.row.y + pad/2 + (2*drawn[s.row]+1)*(s.row.height-pad)/(2*s.row.ranks)
-		drawn[s.row]++
-		c.hover(s.reasons(), func() { over.drawRanks(c, f, s, y) })
+	f.draw(c, now)
+	for _, box := range f.job.boxes {
+		c.hover(box.reasons(), func() { f.drawRanks(c, box) })
 	}
 	if layout.Prediction.Limit != "" {
 		c.paragraph("", "Predicted: "+report.Predicted(layout.Prediction))
 		c.paragraph("", "Bottleneck: "+explain.Bottleneck(layout))
 	}
-	noteEstimates(c, layout.Node)
+	if layout.Node.DistancesEstimated() && len(f.ports) > 0 {
+		c.paragraph("faint", "~ Estimated from the tree: the firmware gives no distance matrix.")
+	}
 	return nil
 }
 
-func (o *planOverlay) drawRanks(c *canvas, f *floor, s rankBox, y int) {
-	node := o.layout.Node
-	ports := node.Ports()
-	box := "unsure"
+func (f *floor) drawRanks(c *canvas, s *rankBox) {
+	// The box has the colour of the link to its nearest port.
+	box, detail := "unsure", "no port"
 	for i, p := range s.Seat.Ports {
 		class := ""
-		if !ports[p].Card.LocalityKnown() {
+		if !f.ports[p].Card.LocalityKnown() {
 			class = "unsure"
 		} else if s.OffSocket[i] {
 			class = "off"
 		}
 		if i == 0 {
-			box = class
+			box, detail = class, "distance "+report.Distance(f.node, s.Seat.Distance())
 		}
-		c.link(class, rankX+rankWidth, y, cardX, f.portY[p], min(1.5+math.Log2(float64(len(s.Ranks)))/4, 3))
+		c.link(class, rankX+rankWidth, s.y, cardX, f.portY[p], min(1.5+math.Log2(float64(len(s.Ranks)))/4, 3))
 	}
 	for _, g := range s.Seat.GPUs {
-		c.link("togpu", rankX+rankWidth, y, cardX, f.gpuY[g], 1.5)
+		c.link("togpu", rankX+rankWidth, s.y, cardX, f.gpuY[g], 1.5)
 	}
-	c.rect("rank "+box, rankX, y-rankHeight/2, rankWidth, rankHeight, 6)
-	c.text("strong", rankX+10, y-7, clip(ranksLabel(s.Ranks), 28))
-
-	detail := "no port"
-	if len(s.Seat.Ports) > 0 {
-		detail = "distance " + report.Distance(node, s.Seat.Distance())
-	}
-	c.text("faint end", rankX+rankWidth-8, y+9, detail)
+	c.rect("rank "+box, rankX, s.y-rankHeight/2, rankWidth, rankHeight, 6)
+	c.text("strong", rankX+10, s.y-7, clip(ranksLabel(s.Ranks), 28))
+	c.text("faint end", rankX+rankWidth-8, s.y+9, detail)
 	cpus := "unbound"
 	if s.Seat.Bound {
 		cpus = phrase.Numbered("CPU", s.CPUs.Slice())
 	}
-	c.text("faint", rankX+10, y+9, clip(cpus, 33-len(detail)))
+	c.text("faint", rankX+10, s.y+9, clip(cpus, 33-len(detail)))
 }
 
 func ranksLabel(ranks []int) string {
@@ -150,7 +126,7 @@ func ranksLabel(ranks []int) string {
 	return phrase.Count(len(ranks), "rank") + ": " + phrase.Ranges(ranks)
 }
 
-func (s rankBox) reasons() []string {
+func (s *rankBox) reasons() []string {
 	var lines []string
 	if len(s.Ranks) > 1 {
 		lines = append(lines, fmt.Sprintf("%s, on CPUs %v. The first stands for all.", ranksLabel(s.Ranks), s.CPUs))
@@ -162,51 +138,34 @@ func (s rankBox) reasons() []string {
 	return lines
 }
 
-func (o *planOverlay) portStatus(c *canvas, p, y int) {
-	if o.loads[p] == 0 {
-		c.text("faint end", statusRight, y, report.Idle(o.layout, p))
+// drawLoad draws the right half of the line of the live port at position p.
+func (j *hostJob) drawLoad(c *canvas, p, y int) {
+	if j.loads[p] == 0 {
+		c.text("faint end", cardRight, y, report.Idle(j.layout, p))
 		return
 	}
-	const width = 56
-	c.rect("track", statusX, y-4, width, 8, 2)
-	c.rect("load", statusX, y-4, max(2, width*o.loads[p]/slices.Max(o.loads)), 8, 2)
-	c.text("end", statusRight, y, phrase.Count(o.loads[p], "rank"))
+	const x, width = cardX + 142, 56
+	c.rect("track", x, y-4, width, 8, 2)
+	c.rect("load", x, y-4, max(2, width*j.loads[p]/slices.Max(j.loads)), 8, 2)
+	c.text("end", cardRight, y, phrase.Count(j.loads[p], "rank"))
 }
 
-func (o *planOverlay) excludes(p int) bool {
-	return o.layout.Unusable[p].Reason() == placement.Excluded
-}
-
-// portHover names the port's ranks, and gives the reason of the first or, if it has none, of the host's first rank.
-func (o *planOverlay) portHover(p int) []string {
-	users, witness := o.users(func(seat *placement.Seat) []int { return seat.Ports }, p)
-	lines := []string{"", "Used by no rank."}
-	if len(users) > 0 {
+// explainPort names the port's ranks, and gives the reason of the first or, if it has none, of the host's first rank.
+func (j *hostJob) explainPort(p int, name string) []string {
+	var users []int
+	lines, first := []string{"", "Used by no rank."}, j.boxes[0]
+	for _, box := range slices.Backward(j.boxes) {
+		if slices.Contains(box.Seat.Ports, p) {
+			users, first = append(users, box.Ranks...), box
+		}
+	}
+	if users != nil {
 		lines[1] = "Used by " + ranksLabel(users) + "."
 	}
-	name := o.layout.Node.Ports()[p].Name()
-	for _, port := range witness.why.Ports {
+	for _, port := range first.why.Ports {
 		if port.Name == name {
-			lines = append(lines, strings.TrimSpace(fmt.Sprintf("For rank %d (%s): %s %s", witness.Ranks[0], port.Reason, port.Detail, port.Fix)))
+			lines = append(lines, strings.TrimSpace(fmt.Sprintf("For rank %d (%s): %s %s", first.Ranks[0], port.Reason, port.Detail, port.Fix)))
 		}
 	}
 	return lines
-}
-
-func (o *planOverlay) gpuStatus(gpu int) string {
-	if users, _ := o.users(func(seat *placement.Seat) []int { return seat.GPUs }, gpu); len(users) > 0 {
-		return ranksLabel(users)
-	}
-	return ""
-}
-
-// users returns the ranks whose list holds a position, and the box of the first; or none, and the first box.
-func (o *planOverlay) users(list func(*placement.Seat) []int, position int) (ranks []int, first rankBox) {
-	first = o.boxes[0]
-	for _, s := range slices.Backward(o.boxes) {
-		if slices.Contains(list(s.Seat), position) {
-			ranks, first = append(ranks, s.Ranks...), s
-		}
-	}
-	return ranks, first
 }

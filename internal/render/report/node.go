@@ -39,7 +39,7 @@ func Node(page *Page, host *topology.Host, now time.Time) error {
 	}
 	page.Table(portTable(node))
 	for _, port := range node.Ports() {
-		if remarks := append(Cabling(node, port), Remarks(port, now)...); len(remarks) > 0 {
+		if remarks := Remarks(node, port, now); len(remarks) > 0 {
 			page.Paragraph(Caution, "", port.Name()+": "+strings.Join(remarks, "; "))
 		}
 	}
@@ -53,21 +53,6 @@ func Node(page *Page, host *topology.Host, now time.Time) error {
 	page.Gap()
 	writeDistances(page, node)
 	return page.Flush()
-}
-
-// Cabling says if a port can carry no job, shares its cable, or is several links.
-func Cabling(node *topology.Node, port topology.PortRef) []string {
-	var remarks []string
-	if why := node.WhyUnfit(port); why != "" && port.Alive() {
-		remarks = append(remarks, "not for jobs, as it "+why.Description())
-	}
-	if half, shared := node.OtherHalf(port); shared {
-		remarks = append(remarks, "shares its cable with "+half.Name())
-	}
-	if port.BondMembers > 0 {
-		remarks = append(remarks, "a bond, whose rate is the sum of "+phrase.Count(port.BondMembers, "link"))
-	}
-	return remarks
 }
 
 func numaTable(node *topology.Node) Table {

@@ -62,13 +62,20 @@ func describeDrain(drain *topology.Drain, now time.Time) string {
 }
 
 // Remarks lists what is unusual about a port.
-func Remarks(port topology.PortRef, now time.Time) []string {
+func Remarks(node *topology.Node, port topology.PortRef, now time.Time) []string {
 	var remarks []string
 	add := func(applies bool, remark string) {
 		if applies {
 			remarks = append(remarks, remark)
 		}
 	}
+	if why := node.WhyUnfit(port); why != "" {
+		add(port.Alive(), "not for jobs, as it "+why.Description())
+	}
+	if half, shared := node.OtherHalf(port); shared {
+		remarks = append(remarks, "shares its cable with "+half.Name())
+	}
+	add(port.BondMembers > 0, "a bond, whose rate is the sum of "+phrase.Count(port.BondMembers, "link"))
 	if port.Drain != nil {
 		remarks = append(remarks, describeDrain(port.Drain, now))
 	}
