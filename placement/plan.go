@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -36,6 +37,9 @@ type Plan struct {
 	// Labels holds the hosts that share a layout, but were drained for other reasons or
 	// changed by other rules than its Node says. Whoever supplied the nodes sets it.
 	Labels []HostLabels
+
+	// surveyed returns the FabricMap, if that is kept. Copies of the plan share it.
+	surveyed func() *fabric.Map
 }
 
 // HostLabels is the labels of each port of one host.
@@ -104,6 +108,9 @@ func (l *Layout) HomeName(seat *Seat) string {
 	}
 	return l.Node.Ports()[seat.Ports[seat.Home]].Name()
 }
+
+// Usable returns the positions in Node.Ports that the job may use.
+func (l *Layout) Usable() []int { return withCause(l.Unusable, "") }
 
 // Loads counts the ranks on each of Node.Ports.
 func (l *Layout) Loads() []int {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -12,6 +11,7 @@ import (
 // chooseFabrics picks the job's network and its fabric or planes, and takes all other ports out of play.
 func (j *jobPlanner) chooseFabrics() error {
 	surveyed := survey(j.hostGroups)
+	j.surveyed = func() *fabric.Map { return surveyed }
 	shared := sharedFabrics(j.hostGroups)
 	main := j.chooseNetwork(shared)
 	if main == nil {
@@ -77,22 +77,12 @@ func (j *jobPlanner) planesForRanks(fabrics []sharedFabric) []sharedFabric {
 	for _, next := range fabrics[1:] {
 		more := append(slices.Clip(planes), next)
 		gains := j.bandwidth(planes) < libraryFloor*j.bandwidth(more) || j.Options.PortsPerRank > 0
-		if gains && len(more) <= cmp.Or(j.Options.PortsPerRank, j.libraryLimit()) && !j.lookAlike(next, planes) {
+		alike := slices.ContainsFunc(j.hostGroups, func(hg *hostGroup) bool { return j.LookAlike(hg.node, hg.portsOn(next), hg.portsOn(planes...)) })
+		if gains && !alike && len(more) <= cmp.Or(j.Options.PortsPerRank, j.libraryLimit()) {
 			planes = more
 		}
 	}
 	return planes
-}
-
-// lookAlike reports whether, on some host, a library would take a plane for one of the others.
-func (j *jobPlanner) lookAlike(plane sharedFabric, others []sharedFabric) bool {
-	return slices.ContainsFunc(j.hostGroups, func(hg *hostGroup) bool { return hg.lookAlike(hg.portsOn(plane), hg.portsOn(others...)) })
-}
-
-func (hg *hostGroup) lookAlike(ports, others []int) bool {
-	return slices.ContainsFunc(ports, func(p int) bool {
-		return slices.ContainsFunc(others, func(q int) bool { return fabric.LookAlike(hg.ports[p].Fabric, hg.ports[q].Fabric) })
-	})
 }
 
 // libraryLimit returns how many ports one rank can really drive.
@@ -104,44 +94,4 @@ func (p *Plan) libraryLimit() int {
 	default:
 		return cmp.Or(p.Options.MaxPortsPerRank, mostPortsPerRank)
 	}
-}
-
-// ConnectedPorts returns the ports of each layout that reach the other hosts: the usable
-// ones, and those of planes that the ranks are kept off but that NCCL can use by itself.
-func (p *Plan) ConnectedPorts() [][]int {
-	ports := make([][]int, len(p.Layouts))
-	for i, layout := range p.Layouts {
-		for port, cause := range layout.Unusable {
-			if cause == "" || cause == CauseOtherPlane {
-				ports[i] = append(ports[i], port)
-			}
-		}
-	}
-	return ports
-}
-
-// FabricMap returns what is known of which ports of the plan's hosts reach each other.
-func (p *Plan) FabricMap() *fabric.Map {
-	var names lists.Groups[*topology.Node, string]
-	for _, placed := range p.Hosts {
-		names.Add(p.Layouts[placed.Shape].Node, placed.Host)
-	}
-	var hosts []fabric.Hosts
-	for node, like := range names.All() {
-		hosts = append(hosts, fabric.Hosts{Node: node, Names: like})
-	}
-	return fabric.Survey(hosts)
-}
-
-// Assumes reports whether the plan takes some of its usable ports to reach each other without proof.
-func (p *Plan) Assumes() bool {
-	fabrics := p.FabricMap()
-	for _, layout := range p.Layouts {
-		for port, cause := range layout.Unusable {
-			if cause == "" && !fabrics.Proven(fabric.Port{Node: layout.Node, Index: port}) {
-				return true
-			}
-		}
-	}
-	return false
 }

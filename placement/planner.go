@@ -138,10 +138,5 @@ func (j *jobPlanner) layOut(ctx context.Context, hosts []*hostProblem, incomplet
 // needsEveryPort reports whether ranks with different ports might not reach each other, so that the
 // library must keep its choice: RoCE ports refuse each other, or the ranks have planes that look alike.
 func (j *jobPlanner) needsEveryPort(hg *hostGroup) bool {
-	for i, plane := range hg.planes {
-		if hg.lookAlike(plane, slices.Concat(hg.planes[:i]...)) {
-			return true
-		}
-	}
-	return len(j.refusing(hg.node, hg.unusable)) > 0
+	return j.LookAlike(hg.node, hg.usable(), hg.usable()) || len(j.Refusing(&Layout{Node: hg.node, Unusable: hg.unusable})) > 0
 }

@@ -90,10 +90,12 @@ func hasFitPhysicalFunction(node *topology.Node, card *topology.Card) bool {
 }
 
 // usable returns the positions of the ports that are still in play.
-func (hg *hostGroup) usable() []int {
-	var ports []int
-	for p, cause := range hg.unusable {
-		if cause == "" {
+func (hg *hostGroup) usable() []int { return withCause(hg.unusable, "") }
+
+// withCause returns the positions of the ports that have one of those causes.
+func withCause(unusable []Cause, causes ...Cause) (ports []int) {
+	for p, cause := range unusable {
+		if slices.Contains(causes, cause) {
 			ports = append(ports, p)
 		}
 	}

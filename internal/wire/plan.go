@@ -37,6 +37,7 @@ func DecodePlan(m *pb.Plan) (*placement.Plan, error) {
 		if d.err == nil {
 			d.check(checkPlan(plan))
 		}
+		plan.KeepFabricMap()
 		return plan
 	})
 }

@@ -47,7 +47,7 @@ func (s *subject) whyOtherFabric(p int) (rule, fix string) {
 func (s *subject) whyOtherPlane(p int) (rule, fix string) {
 	rule = s.whyApart(p) + " Every host has this plane too, but "
 	switch {
-	case slices.ContainsFunc(s.Ports, func(q int) bool { return fabric.LookAlike(s.ports[p].Fabric, s.ports[q].Fabric) }):
+	case s.plan.LookAlike(s.node, []int{p}, s.Ports):
 		return rule + "the two have the same prefix, so a library would pair ports that do not meet.", "Give each plane a subnet prefix of its own; 'railyard doctor' says how."
 	case s.plan.Options.PortsPerRank > 0 || s.plan.Options.MaxPortsPerRank > 0:
 		return rule + "each rank has too few ports to be on it as well.", "To use both, " + morePorts + "."
@@ -78,8 +78,8 @@ func (s *subject) whyTogether(p int) string {
 
 func fabricWords(plan *placement.Plan) string {
 	var names []string
-	for _, fabric := range plan.Fabrics {
-		names = append(names, fabric.String())
+	for _, on := range plan.Fabrics {
+		names = append(names, on.String())
 	}
 	return phrase.List(names)
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -156,12 +155,10 @@ func evenedNote(plan *placement.Plan) string {
 }
 
 // alikePlanesNote warns of planes that stay idle only because they have the prefix of the job's.
-func alikePlanesNote(_ *placement.Plan, layout *placement.Layout) string {
+func alikePlanesNote(plan *placement.Plan, layout *placement.Layout) string {
 	var idle []string
-	ports := layout.Node.Ports()
-	for p, port := range ports {
-		alike := func(q int) bool { return fabric.LookAlike(port.Fabric, ports[q].Fabric) }
-		if layout.Unusable[p] == placement.CauseOtherPlane && slices.ContainsFunc(layout.Seats[0].Ports, alike) {
+	for p, port := range layout.Node.Ports() {
+		if layout.Unusable[p] == placement.CauseOtherPlane && plan.LookAlike(layout.Node, []int{p}, layout.Seats[0].Ports) {
 			idle = append(idle, port.Name())
 		}
 	}

@@ -162,8 +162,13 @@ func whyApart(a, b *surveyedPort) string {
 	return fmt.Sprintf("%s has its subnet manager at LID %d and %s at LID %d, and one host sees both at once", a.Name(), x.ManagerLID, b.Name(), y.ManagerLID)
 }
 
+// LookAlike reports whether two live ports are on different fabrics that have the same subnet prefix or IP subnet.
+func (m *Map) LookAlike(p, q Port) bool {
+	a, b := m.port(p), m.port(q)
+	return a.subnet != nil && b.subnet != nil && a.fabric != b.fabric && LookAlike(a.signs, b.signs)
+}
+
 // LookAlike reports whether an MPI library takes two ports for one fabric, whether or not they are.
-// UCX and Open MPI go by the subnet prefix or the IP subnet alone.
 func LookAlike(a, b topology.Fabric) bool {
 	if a.Network.IsEthernet() {
 		return a.IPSubnet.IsValid() && a.IPSubnet == b.IPSubnet

@@ -91,5 +91,5 @@ func SocketAddress(t testing.TB) string {
 
 // Diff compares two values of the model, and takes an empty list for a nil one.
 func Diff[T any](want, got T) string {
-	return cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Prefix{}))
+	return cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(placement.Plan{}), cmpopts.EquateComparable(netip.Prefix{}))
 }

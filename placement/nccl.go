@@ -2,6 +2,16 @@ package placement
 
 import "slices"
 
+// ConnectedPorts returns the ports of each layout that reach the other hosts: the usable
+// ones, and those of planes that the ranks are kept off but that NCCL can use by itself.
+func (p *Plan) ConnectedPorts() [][]int {
+	ports := make([][]int, len(p.Layouts))
+	for i, layout := range p.Layouts {
+		ports[i] = withCause(layout.Unusable, "", CauseOtherPlane)
+	}
+	return ports
+}
+
 // EvenPorts cuts each layout's ConnectedPorts down to as many as the host with the
 // fewest has, because NCCL needs the same number on every host. If one host has lost
 // its third rail, all give up theirs. Beside hosts with GPUs, one without does not count.
