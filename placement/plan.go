@@ -54,7 +54,7 @@ type Observation struct {
 	At   time.Time
 }
 
-// Layout is the plan of one kind of host.
+// Layout is the plan of a host, which all like hosts share.
 type Layout struct {
 	Node *topology.Node
 	// CPUs holds all that the job may use on such a host.
@@ -139,45 +139,19 @@ func (p *Plan) Size() int { return p.Mapping.Ranks }
 // Ranks yields every rank in order.
 func (p *Plan) Ranks() iter.Seq[Rank] {
 	return func(yield func(Rank) bool) {
-		// Most jobs fill one host after another, which needs no table of the ranks.
-		var hostOf []int32
-		if !p.numberedHostByHost() {
-			hostOf = p.hostOfEachRank()
-		}
-		nextLocal := make([]int, len(p.Hosts))
-		for number, h, size := 0, 0, p.Size(); number < size; number++ {
-			if hostOf != nil {
-				h = int(hostOf[number])
-			} else if nextLocal[h] == p.Hosts[h].Ranks[0].Count {
-				h++
+		hostOf, nextLocal := make([]int32, p.Size()), make([]int, len(p.Hosts))
+		for h, host := range p.Hosts {
+			for _, number := range host.Ranks.All() {
+				hostOf[number] = int32(h)
 			}
+		}
+		for number, h := range hostOf {
 			if !yield(p.rankAt(&p.Hosts[h], nextLocal[h], number)) {
 				return
 			}
 			nextLocal[h]++
 		}
 	}
-}
-
-func (p *Plan) numberedHostByHost() bool {
-	next := 0
-	for _, host := range p.Hosts {
-		if len(host.Ranks) != 1 || host.Ranks[0] != (mapping.Run{First: next, Count: max(host.Ranks[0].Count, 1), Stride: 1}) {
-			return false
-		}
-		next += host.Ranks[0].Count
-	}
-	return true
-}
-
-func (p *Plan) hostOfEachRank() []int32 {
-	hostOf := make([]int32, p.Size())
-	for h, host := range p.Hosts {
-		for _, number := range host.Ranks.All() {
-			hostOf[number] = int32(h)
-		}
-	}
-	return hostOf
 }
 
 // Rank looks up one rank.

@@ -29,13 +29,13 @@ func (k Kind) Error() string { return string(k) }
 // Errorf returns an error of this kind with exactly the given text, which
 // should name the cause and the way out.
 func (k Kind) Errorf(format string, args ...any) error {
-	return &kindError{kind: k, cause: fmt.Errorf(format, args...)}
+	return &classifiedError{kind: k, cause: fmt.Errorf(format, args...)}
 }
 
-type kindError struct {
+type classifiedError struct {
 	kind  Kind
 	cause error
 }
 
-func (e *kindError) Error() string   { return e.cause.Error() }
-func (e *kindError) Unwrap() []error { return []error{e.kind, e.cause} }
+func (e *classifiedError) Error() string   { return e.cause.Error() }
+func (e *classifiedError) Unwrap() []error { return []error{e.kind, e.cause} }

@@ -13,12 +13,9 @@ import (
 // errOverload marks a binding that fails only because ranks would share CPUs.
 var errOverload = errors.New("more ranks than CPUs")
 
-// bind returns the bindings of a host's ranks. spec has its defaults filled in.
-// With an error come the bindings of the ranks before the one that failed.
-func (v *view) bind(ctx context.Context, spec Spec, ranks int) ([]Binding, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
+// bind returns the bindings of a host's ranks.
+func (s *hostShare) bind(ctx context.Context, spec Spec) ([]Binding, error) {
+	v, ranks := s.view, s.ranks
 	if spec.MapBy.Object == Rail && len(v.targets) == 0 {
 		spec = railless(spec)
 	}
@@ -26,6 +23,8 @@ func (v *view) bind(ctx context.Context, spec Spec, ranks int) ([]Binding, error
 		return nil, err
 	}
 	switch to := spec.BindTo.Object; {
+	case s.pins != nil:
+		return s.bindPins(ctx, spec.countsThreads())
 	case to == None:
 		// Nothing but a binding keeps a rank inside --cpu-set.
 		return slices.Repeat([]Binding{{CPUs: v.cpus, Bound: !v.cpus.Equal(v.visible)}}, ranks), nil
@@ -84,7 +83,7 @@ func (v *view) checkWidth(spec Spec, ranks int) error {
 	return nil
 }
 
-// occupancy counts the ranks bound to each object of one kind.
+// occupancy counts the ranks bound to each of the objects that --bind-to names.
 type occupancy struct {
 	objects []cpuset.Set
 	// room holds each object's cores, or its threads where those count as CPUs.
@@ -125,6 +124,7 @@ func (o *occupancy) withRoom(home int) int {
 // bindToParts binds as Open MPI does. A rank that is bound to what it is mapped
 // to stays there while there is room; any other takes the least used object that
 // touches its own. With :PE=n it takes the objects that follow as well.
+// With an error come the bindings of the ranks before the one that failed.
 func (v *view) bindToParts(ctx context.Context, spec Spec, ranks int) ([]Binding, error) {
 	by, to := spec.MapBy, spec.BindTo
 	o, locales := v.newOccupancy(spec), v.locales(by.Object)

@@ -2,17 +2,15 @@ package mapping
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
 // countRanks decides how many ranks each host gets, and returns the job's size.
-func countRanks(ctx context.Context, spec Spec, shares []hostShare) (int, error) {
+func countRanks(spec Spec, shares []*hostShare) (int, error) {
 	by := spec.MapBy
 	fitSlots(spec, shares)
 	slots := sum(shares, func(s *hostShare) int { return s.slots })
@@ -31,7 +29,7 @@ func countRanks(ctx context.Context, spec Spec, shares []hostShare) (int, error)
 	case by.Object == Node && ranks > slots:
 		err = spreadEvenly(shares, ranks)
 	case by.Object == Node:
-		err = countByNode(ctx, shares, ranks)
+		countByNode(shares, ranks)
 	case by.spans(shares):
 		err = countBySpan(cmp.Or(by.Object, Socket), shares, ranks)
 	default:
@@ -50,7 +48,7 @@ func countRanks(ctx context.Context, spec Spec, shares []hostShare) (int, error)
 
 // fitSlots lowers each host's slots to the ranks that it can bind, so that with :PE=4 a host of 8 cores takes
 // 2 ranks and the rest go to the next. Slots that the user gave stand if the job's size was given too.
-func fitSlots(spec Spec, shares []hostShare) {
+func fitSlots(spec Spec, shares []*hostShare) {
 	if spec.MapBy.PerObject > 0 || spec.MapBy.Span {
 		return
 	}
@@ -62,13 +60,13 @@ func fitSlots(spec Spec, shares []hostShare) {
 	}
 	// If the job would no longer fit, the slots stay. It then fails on its binding, which is what the user must change.
 	if sum(shares, fitted) >= spec.Ranks {
-		for i := range shares {
-			shares[i].slots = fitted(&shares[i])
+		for _, s := range shares {
+			s.slots = fitted(s)
 		}
 	}
 }
 
-func defaultSize(by MapBy, shares []hostShare, slots int) int {
+func defaultSize(by MapBy, shares []*hostShare, slots int) int {
 	if by.PerObject == 0 {
 		return min(slots, sum(shares, func(s *hostShare) int { return cmp.Or(s.view.holds, MaxRanks+1) }))
 	}
@@ -87,7 +85,7 @@ func (m MapBy) pattern(s *hostShare) int {
 	return m.PerObject * len(s.view.locales(m.Object))
 }
 
-func countByPattern(by MapBy, shares []hostShare, ranks int) error {
+func countByPattern(by MapBy, shares []*hostShare, ranks int) error {
 	if ranks == 0 {
 		return errNoL3Cache()
 	}
@@ -95,24 +93,21 @@ func countByPattern(by MapBy, shares []hostShare, ranks int) error {
 		return fault.Unsatisfiable.Errorf("--map-by %s holds %d ranks on these hosts, not %d; raise its count, add hosts or lower --np",
 			by, ranks-left, ranks)
 	}
-	for i := range shares {
-		if err := shares[i].checkSlots(by); err != nil {
-			return err
-		}
-	}
-	return nil
+	return checkSlots(by, shares)
 }
 
 // checkSlots is for the mappings that place ranks without looking at slots.
-func (s *hostShare) checkSlots(by MapBy) error {
-	switch {
-	case s.ranks > s.most():
-		return fault.Unsatisfiable.Errorf("host %s would get %d ranks but has max_slots=%d; raise that or place fewer there",
-			s.host.Name, s.ranks, s.host.MaxSlots)
-	case s.ranks > s.slots && !by.Oversubscribe:
-		by.Oversubscribe = true
-		return fault.Unsatisfiable.Errorf("host %s would get %d ranks but has %s; place fewer there, give it more (--hosts %[1]s:%[2]d) or use --map-by %[4]s",
-			s.host.Name, s.ranks, phrase.Count(s.slots, "slot"), by)
+func checkSlots(by MapBy, shares []*hostShare) error {
+	for _, s := range shares {
+		switch {
+		case s.ranks > s.most():
+			return fault.Unsatisfiable.Errorf("host %s would get %d ranks but has max_slots=%d; raise that or place fewer there",
+				s.host.Name, s.ranks, s.host.MaxSlots)
+		case s.ranks > s.slots && !by.Oversubscribe:
+			by.Oversubscribe = true
+			return fault.Unsatisfiable.Errorf("host %s would get %d ranks but has %s; place fewer there, give it more (--hosts %[1]s:%[2]d) or use --map-by %[4]s",
+				s.host.Name, s.ranks, phrase.Count(s.slots, "slot"), by)
+		}
 	}
 	return nil
 }
@@ -121,33 +116,22 @@ func (s *hostShare) checkSlots(by MapBy) error {
 func (s *hostShare) most() int { return cmp.Or(s.host.MaxSlots, MaxRanks) }
 
 // fillInOrder fills each host before the next, and returns the ranks left over.
-func fillInOrder(shares []hostShare, ranks int, room func(*hostShare) int) int {
-	for i := range shares {
-		shares[i].ranks = min(ranks, room(&shares[i]))
-		ranks -= shares[i].ranks
+func fillInOrder(shares []*hostShare, ranks int, room func(*hostShare) int) int {
+	for _, s := range shares {
+		s.ranks = min(ranks, room(s))
+		ranks -= s.ranks
 	}
 	return ranks
 }
 
-// spreadEvenly adds ranks as if dealing one to each host in turn, past its slots but not its max_slots.
-func spreadEvenly(shares []hostShare, ranks int) error {
-	if ranks == 0 {
-		return nil
-	}
-	takenIn := func(rounds int) int {
-		return sum(shares, func(s *hostShare) int { return min(rounds, s.most()-s.ranks) })
-	}
-	if room := takenIn(ranks); room < ranks {
-		return fault.Unsatisfiable.Errorf("the hosts' max_slots leave no room for %s; raise max_slots, add hosts or lower --np", phrase.Count(ranks-room, "rank"))
-	}
-	fullRounds := sort.Search(ranks, func(rounds int) bool { return takenIn(rounds+1) > ranks })
-	left := ranks - takenIn(fullRounds)
-	for i := range shares {
-		s := &shares[i]
-		s.ranks = min(s.ranks+fullRounds, s.most())
-		if left > 0 && s.ranks < s.most() {
+// spreadEvenly deals further ranks to each host in turn, past its slots but not its max_slots.
+func spreadEvenly(shares []*hostShare, ranks int) error {
+	for open := slices.Clone(shares); ranks > 0; ranks -= len(open) {
+		if open = slices.DeleteFunc(open, func(s *hostShare) bool { return s.ranks >= s.most() }); len(open) == 0 {
+			return fault.Unsatisfiable.Errorf("the hosts' max_slots leave no room for %s; raise max_slots, add hosts or lower --np", phrase.Count(ranks, "rank"))
+		}
+		for _, s := range open[:min(len(open), ranks)] {
 			s.ranks++
-			left--
 		}
 	}
 	return nil
@@ -156,15 +140,8 @@ func spreadEvenly(shares []hostShare, ranks int) error {
 // countByNode shares ranks as Open MPI does, which is not quite one at a time:
 // each pass divides what is left by the number of hosts that took part in the
 // pass before, and gives the remainder to the first hosts that still have room.
-func countByNode(ctx context.Context, shares []hostShare, ranks int) error {
-	open := make([]*hostShare, len(shares))
-	for i := range shares {
-		open[i] = &shares[i]
-	}
-	for ranks > 0 {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
+func countByNode(shares []*hostShare, ranks int) {
+	for open := slices.Clone(shares); ranks > 0; {
 		each, remainder := divide(ranks, len(open))
 		open = slices.DeleteFunc(open, func(s *hostShare) bool { return s.ranks == s.slots })
 		for i, s := range open {
@@ -177,21 +154,20 @@ func countByNode(ctx context.Context, shares []hostShare, ranks int) error {
 			ranks -= take
 		}
 	}
-	return nil
 }
 
 // spans reports whether :span has objects to spread ranks over.
-func (m MapBy) spans(shares []hostShare) bool {
+func (m MapBy) spans(shares []*hostShare) bool {
 	if !m.Span || m.Object == Slot {
 		return false
 	}
-	return m.Object != L3Cache || slices.ContainsFunc(shares, func(s hostShare) bool { return s.view.all(L3Cache) != nil })
+	return m.Object != L3Cache || slices.ContainsFunc(shares, func(s *hostShare) bool { return s.view.all(L3Cache) != nil })
 }
 
 // countBySpan treats the objects of all hosts as one list. Like Open MPI, it
 // holds the job to its total of slots, but no host to its own.
-func countBySpan(kind Object, shares []hostShare, ranks int) error {
-	objects := func(s *hostShare) int { return len(s.view.locales(kind)) }
+func countBySpan(object Object, shares []*hostShare, ranks int) error {
+	objects := func(s *hostShare) int { return len(s.view.locales(object)) }
 	each, remainder := divide(ranks, sum(shares, objects))
 	return spreadEvenly(shares, fillInOrder(shares, ranks, func(s *hostShare) int {
 		extra := min(remainder, objects(s))
@@ -208,17 +184,17 @@ func divide(ranks, takers int) (each, remainder int) {
 	return ranks / takers, ranks % takers
 }
 
-func tooFewSlots(spec Spec, shares []hostShare, ranks, slots int) error {
+func tooFewSlots(spec Spec, shares []*hostShare, ranks, slots int) error {
 	has := "the hosts have " + phrase.Count(slots, "slot")
 	if len(shares) == 1 {
 		has = "host " + shares[0].host.Name + " has " + phrase.Count(slots, "slot")
 	}
 	ways := "add hosts"
-	if slices.ContainsFunc(shares, func(s hostShare) bool { return s.host.Slots > 0 }) {
+	if slices.ContainsFunc(shares, func(s *hostShare) bool { return s.host.Slots > 0 }) {
 		ways += " or slots"
 	} else if spec.BindTo.Object != HWThread {
 		has += ", one per core"
-		if at := slices.IndexFunc(shares, func(s hostShare) bool { return !s.view.node.Allowed.Covers(s.view.node.CPUs()) }); at >= 0 {
+		if at := slices.IndexFunc(shares, func(s *hostShare) bool { return !s.view.node.Allowed.Covers(s.view.node.CPUs()) }); at >= 0 {
 			has += fmt.Sprintf(" that the cgroup allows (CPUs %s of %s)", shares[at].view.node.Allowed, shares[at].view.node.CPUs())
 			ways += ", read the topology from outside that cgroup"
 		}
@@ -232,10 +208,10 @@ func tooFewSlots(spec Spec, shares []hostShare, ranks, slots int) error {
 		ranks, has, slots, ways, spec.MapBy)
 }
 
-func sum(shares []hostShare, of func(*hostShare) int) int {
+func sum(shares []*hostShare, of func(*hostShare) int) int {
 	total := 0
-	for i := range shares {
-		total += of(&shares[i])
+	for _, s := range shares {
+		total += of(s)
 	}
 	return total
 }

@@ -125,16 +125,16 @@ func reserve(units []cpuset.Set, wishes [][]choice, widths []int) []cpuset.Set {
 
 // widen returns the binding of a rank with those reserved CPUs.
 func (v *view) widen(spec Spec, reserved, target cpuset.Set) cpuset.Set {
-	kind := spec.BindTo.Object
+	object := spec.BindTo.Object
 	switch {
-	case kind == spec.unit():
+	case object == spec.unit():
 		return reserved
-	case kind.isDevice() && target.Intersects(reserved):
+	case object.isDevice() && target.Intersects(reserved):
 		return target.Intersect(v.cpus)
-	case kind.isDevice():
-		kind = NUMA
+	case object.isDevice():
+		object = NUMA
 	}
-	return cpuset.Union(append(touching(v.all(kind), reserved), reserved)...)
+	return cpuset.Union(append(touching(v.all(object), reserved), reserved)...)
 }
 
 func touching(objects []cpuset.Set, cpus cpuset.Set) []cpuset.Set {

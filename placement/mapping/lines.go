@@ -2,6 +2,7 @@ package mapping
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/text/charset"
@@ -29,12 +30,11 @@ func eachLine(data []byte, parse func(line string) error) error {
 			continue
 		}
 		if err := parse(line); err != nil {
-			kind := fault.BadInput
 			if errors.Is(err, fault.TooLarge) {
-				kind = fault.TooLarge
+				return fmt.Errorf("line %d: %w", number, err)
 			}
-			// The cause's own kind is dropped: a mistake in a file is not a wrong call.
-			return kind.Errorf("line %d: %s", number, err.Error())
+			// The cause is not wrapped: a mistake in a file is never fault.Invalid, which is a wrong call.
+			return fault.BadInput.Errorf("line %d: %s", number, err.Error())
 		}
 	}
 	return nil

@@ -1,13 +1,16 @@
 // Package mapping places ranks on hosts and CPUs by the rules of Open MPI 4.1.
 //
 // Map works in three steps: it counts each host's ranks, numbers them, and
-// binds them once for each distinct kind of host and count.
+// binds them once for all the hosts that have the same hardware and count.
 package mapping
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -44,56 +47,70 @@ func Map(ctx context.Context, spec Spec, hosts []Host, nodes []*topology.Node, t
 	if len(spec.Rankfile) > 0 {
 		return mapPins(ctx, spec, shares)
 	}
-	ranks, err := countRanks(ctx, spec, shares)
+	ranks, err := countRanks(spec, shares)
 	if err != nil {
 		return nil, err
 	}
-	filled := spec.withDefaults(ranks)
 	shares = occupied(shares)
-	result := &Result{Spec: filled, Hosts: numberRanks(filled.MapBy, shares)}
+	numberRanks(spec.MapBy, shares)
 
 	// A binding that nobody asked for gives way when the ranks do not fit.
 	optional := spec.BindTo.Object == Default && spec.MapBy.CoresPerRank == 0
-	if optional && oversubscribed(shares) {
-		result.Spec.BindTo.Object = None
+	spec = spec.withDefaults(ranks)
+	if !optional || !oversubscribed(shares) {
+		if result, err := bindHosts(ctx, spec, shares); !optional || !errors.Is(err, errOverload) {
+			return result, err
+		}
 	}
-	err = result.bind(ctx, shares)
-	if optional && errors.Is(err, errOverload) {
-		result.Spec.BindTo.Object = None
-		err = result.bind(ctx, shares)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return result, nil
+	spec.BindTo.Object = None
+	return bindHosts(ctx, spec, shares)
 }
 
-// bind gives each of r.Hosts its shape. shares is in the same order.
-func (r *Result) bind(ctx context.Context, shares []hostShare) error {
-	type shapeKey struct {
+// numberRanks numbers the ranks host by host or, when mapping by node, one on each host in turn.
+func numberRanks(by MapBy, shares []*hostShare) {
+	next := 0
+	if by.Object != Node || by.PerObject > 0 {
+		for _, s := range shares {
+			s.numbers = Ranks{{First: next, Count: s.ranks, Stride: 1}}
+			next += s.ranks
+		}
+		return
+	}
+	for waiting, turn := slices.Clone(shares), 1; len(waiting) > 0; turn++ {
+		for _, s := range waiting {
+			s.numbers = s.numbers.Append(next)
+			next++
+		}
+		waiting = slices.DeleteFunc(waiting, func(s *hostShare) bool { return s.ranks == turn })
+	}
+}
+
+// bindHosts binds the ranks of every host, like hosts once. spec has its defaults filled in.
+func bindHosts(ctx context.Context, spec Spec, shares []*hostShare) (*Result, error) {
+	type likeness struct {
 		view  *view
 		ranks int
+		pins  string
 	}
-	shapes := map[shapeKey]int{}
-	var unlike []hostShare
-	ranks := 0
+	result := &Result{Spec: spec, Hosts: make([]Placement, len(shares))}
+	shapes, ranks := map[likeness]int{}, 0
+	var unlike []*hostShare
 	for i, s := range shares {
-		key := shapeKey{s.view, s.ranks}
+		key := likeness{s.view, s.ranks, strings.Join(s.pins, "\n")}
 		if _, seen := shapes[key]; !seen {
 			shapes[key], unlike, ranks = len(unlike), append(unlike, s), ranks+s.ranks
 		}
-		r.Hosts[i].Shape = shapes[key]
+		result.Hosts[i] = Placement{Host: s.host.Name, Shape: shapes[key], Ranks: s.numbers}
 	}
 	if ranks > maxUnlikeRanks {
-		return tooManyUnlike("ranks", maxUnlikeRanks)
+		return nil, tooManyUnlike("ranks", maxUnlikeRanks)
 	}
-	r.Shapes = nil
 	for _, s := range unlike {
-		bindings, err := s.view.bind(ctx, r.Spec, s.ranks)
-		if err != nil {
-			return fmt.Errorf("host %s: %w", s.host.Name, err)
+		bindings, err := s.bind(ctx, spec)
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return nil, fmt.Errorf("host %s: %w", s.host.Name, err)
 		}
-		r.Shapes = append(r.Shapes, s.view.shape(bindings))
+		result.Shapes = append(result.Shapes, Shape{Node: s.view.node, CPUs: s.view.cpus, Bindings: bindings})
 	}
-	return nil
+	return result, nil
 }

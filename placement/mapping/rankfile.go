@@ -88,51 +88,36 @@ func RankfileHosts(pins []Pin) ([]Host, error) {
 }
 
 // mapPins is Map for a job with a rankfile.
-func mapPins(ctx context.Context, spec Spec, shares []hostShare) (*Result, error) {
+func mapPins(ctx context.Context, spec Spec, shares []*hostShare) (*Result, error) {
 	spec.Ranks = cmp.Or(spec.Ranks, len(spec.Rankfile))
 	spec.BindTo.Object = spec.unit()
 	pins, err := pinsByRank(spec)
 	if err != nil {
 		return nil, err
 	}
-	ranks, err := countPins(pins, shares)
-	if err != nil {
+	var position topology.HostIndex[int]
+	for i, s := range shares {
+		position.Add(s.host.Name, i)
+	}
+	for rank, pin := range pins {
+		i, found := relativeHost(pin.Host)
+		if named := position.Find(pin.Host); len(named) == 1 {
+			i, found = named[0], true
+		}
+		if !found || i >= len(shares) {
+			return nil, fault.NotFound.Errorf("the rankfile puts rank %d on %.60q, which is not among the job's hosts; add it to --hosts, or leave --hosts out",
+				rank, pin.Host)
+		}
+		s := shares[i]
+		if s.ranks++; s.ranks > MaxRanksPerHost {
+			return nil, tooManyRanksOn(s.host.Name, s.ranks)
+		}
+		s.numbers, s.pins = s.numbers.Append(rank), append(s.pins, pin.Slots)
+	}
+	if err := checkSlots(spec.MapBy, shares); err != nil {
 		return nil, err
 	}
-	result := &Result{Spec: spec}
-	type shapeKey struct {
-		view  *view
-		slots string
-	}
-	shapes, unlikeRanks := map[shapeKey]int{}, 0
-	for i, s := range shares {
-		if s.ranks == 0 {
-			continue
-		}
-		if err := cmp.Or(ctx.Err(), s.checkSlots(spec.MapBy)); err != nil {
-			return nil, err
-		}
-		local := make([]*Pin, s.ranks)
-		var slots []byte
-		for l, rank := range ranks[i].All() {
-			local[l] = pins[rank]
-			slots = append(append(slots, pins[rank].Slots...), '\n')
-		}
-		key := shapeKey{s.view, string(slots)}
-		if _, solved := shapes[key]; !solved {
-			if unlikeRanks += s.ranks; unlikeRanks > maxUnlikeRanks {
-				return nil, tooManyUnlike("ranks", maxUnlikeRanks)
-			}
-			bindings, err := s.view.bindPins(ctx, local, spec.countsThreads())
-			if err != nil {
-				return nil, fmt.Errorf("host %s: %w", s.host.Name, err)
-			}
-			shapes[key] = len(result.Shapes)
-			result.Shapes = append(result.Shapes, s.view.shape(bindings))
-		}
-		result.Hosts = append(result.Hosts, Placement{Host: s.host.Name, Shape: shapes[key], Ranks: ranks[i]})
-	}
-	return result, nil
+	return bindHosts(ctx, spec, occupied(shares))
 }
 
 // pinsByRank returns the pin of each of the job's ranks. As in Open MPI, a
@@ -155,45 +140,18 @@ func pinsByRank(spec Spec) ([]*Pin, error) {
 	return pins, nil
 }
 
-// countPins counts each host's ranks and returns their numbers.
-func countPins(pins []*Pin, shares []hostShare) ([]Ranks, error) {
-	var position topology.HostIndex[int]
-	for i, s := range shares {
-		position.Add(s.host.Name, i)
-	}
-	ranks := make([]Ranks, len(shares))
-	for rank, pin := range pins {
-		i, found := relativeHost(pin.Host)
-		if named := position.Find(pin.Host); len(named) == 1 {
-			i, found = named[0], true
+func (s *hostShare) bindPins(ctx context.Context, threads bool) ([]Binding, error) {
+	numbering := NewNumbering(s.view.node, s.view.visible)
+	bindings := make([]Binding, s.ranks)
+	for local, rank := range s.numbers.All() {
+		cpus, err := numbering.CPUs(s.pins[local], threads)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, fmt.Errorf("rank %d of the rankfile: %w", rank, err)
 		}
-		if !found || i >= len(shares) {
-			return nil, fault.NotFound.Errorf("the rankfile puts rank %d on %.60q, which is not among the job's hosts; add it to --hosts, or leave --hosts out",
-				rank, pin.Host)
+		if !s.view.cpus.Intersects(cpus) {
+			return nil, fault.Unsatisfiable.Errorf("the rankfile puts rank %d on CPUs %s, outside --cpu-set; widen that or leave it out", rank, cpus)
 		}
-		if shares[i].ranks++; shares[i].ranks > MaxRanksPerHost {
-			return nil, tooManyRanksOn(shares[i].host.Name, shares[i].ranks)
-		}
-		ranks[i] = ranks[i].Append(rank)
-	}
-	return ranks, nil
-}
-
-func (v *view) bindPins(ctx context.Context, pins []*Pin, threads bool) ([]Binding, error) {
-	numbering := NewNumbering(v.node, v.visible)
-	bindings := make([]Binding, len(pins))
-	for i, pin := range pins {
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		cpus, err := numbering.CPUs(pin.Slots, threads)
-		if err != nil {
-			return nil, fmt.Errorf("rank %d of the rankfile: %w", pin.Rank, err)
-		}
-		if !v.cpus.Intersects(cpus) {
-			return nil, fault.Unsatisfiable.Errorf("the rankfile puts rank %d on CPUs %s, outside --cpu-set; widen that or leave it out", pin.Rank, cpus)
-		}
-		bindings[i] = Binding{CPUs: cpus.Intersect(v.cpus), Bound: true}
+		bindings[local] = Binding{CPUs: cpus.Intersect(s.view.cpus), Bound: true}
 	}
 	return bindings, nil
 }

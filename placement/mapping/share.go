@@ -16,10 +16,13 @@ type hostShare struct {
 	view  *view
 	slots int
 	ranks int
+	// numbers holds those ranks' numbers in the job, and pins the Pin.Slots of each if there is a rankfile.
+	numbers Ranks
+	pins    []string
 }
 
 // startShares checks the hosts and finds the like ones, which share a view.
-func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology.Node, targets Targets) ([]hostShare, error) {
+func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology.Node, targets Targets) ([]*hostShare, error) {
 	switch {
 	case len(hosts) == 0:
 		return nil, fault.Invalid.Errorf("the job has no hosts; name them with --hosts")
@@ -34,7 +37,7 @@ func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology
 	}
 	views, unlikeCores := map[viewKey]*view{}, 0
 	var names topology.HostIndex[int]
-	shares := make([]hostShare, len(hosts))
+	shares := make([]*hostShare, len(hosts))
 	for i := range hosts {
 		host := &hosts[i]
 		if err := host.validate(); err != nil {
@@ -56,7 +59,7 @@ func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology
 			}
 			views[key] = v
 		}
-		shares[i] = hostShare{host: host, view: v, slots: cmp.Or(host.Slots, host.MaxSlots, v.slots)}
+		shares[i] = &hostShare{host: host, view: v, slots: cmp.Or(host.Slots, host.MaxSlots, v.slots)}
 	}
 	return shares, nil
 }
@@ -73,10 +76,10 @@ func (h *Host) validate() error {
 	return topology.ValidateHostName(h.Name)
 }
 
-func occupied(shares []hostShare) []hostShare {
-	return slices.DeleteFunc(shares, func(s hostShare) bool { return s.ranks == 0 })
+func occupied(shares []*hostShare) []*hostShare {
+	return slices.DeleteFunc(shares, func(s *hostShare) bool { return s.ranks == 0 })
 }
 
-func oversubscribed(shares []hostShare) bool {
-	return slices.ContainsFunc(shares, func(s hostShare) bool { return s.ranks > s.slots })
+func oversubscribed(shares []*hostShare) bool {
+	return slices.ContainsFunc(shares, func(s *hostShare) bool { return s.ranks > s.slots })
 }

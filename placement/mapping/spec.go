@@ -156,7 +156,7 @@ func tooManyRanksOn(host string, ranks int) error {
 }
 
 func tooManyUnlike(things string, limit int) error {
-	return fault.TooLarge.Errorf("the job's unlike hosts have more than the limit of %d %s; give hosts of one kind the same slots and CPUs", limit, things)
+	return fault.TooLarge.Errorf("the job's unlike hosts have more than the limit of %d %s; give like hosts the same slots and CPUs", limit, things)
 }
 
 func tooManyHosts() error {

@@ -74,35 +74,27 @@ func within(cpus, limit cpuset.Set) cpuset.Set {
 	return cpus.Intersect(limit)
 }
 
-func (v *view) shape(bindings []Binding) Shape {
-	return Shape{Node: v.node, CPUs: v.cpus, Bindings: bindings}
-}
-
-// all returns the usable CPUs of each object of a kind that has any, in hwloc's
-// logical order. For a kind such as Slot or Node, it returns the whole host as one object.
-func (v *view) all(kind Object) []cpuset.Set {
-	parts, known := v.parts[kind]
+// all returns the usable CPUs of each socket, core or other such object that has any, in
+// hwloc's logical order. For Slot or Node, it returns the whole host as one object.
+func (v *view) all(object Object) []cpuset.Set {
+	parts, known := v.parts[object]
 	if known {
 		return parts
 	}
-	for _, cpus := range v.wholeParts(kind) {
+	for _, cpus := range v.wholeParts(object) {
 		if cpus = cpus.Intersect(v.cpus); !cpus.IsEmpty() {
 			parts = append(parts, cpus)
 		}
 	}
-	switch {
-	case len(parts) > 0:
-	case kind == L3Cache:
-		parts = nil
-	default:
+	if parts == nil && object != L3Cache {
 		parts = []cpuset.Set{v.cpus}
 	}
-	v.parts[kind] = parts
+	v.parts[object] = parts
 	return parts
 }
 
-func (v *view) wholeParts(kind Object) []cpuset.Set {
-	switch kind {
+func (v *view) wholeParts(object Object) []cpuset.Set {
+	switch object {
 	case Socket:
 		return v.node.Sockets
 	case L3Cache:
@@ -128,11 +120,11 @@ func (v *view) wholeParts(kind Object) []cpuset.Set {
 
 // locales returns the objects that ranks are dealt to. Like Open MPI, it maps
 // by slot where there is no such object.
-func (v *view) locales(kind Object) []cpuset.Set {
-	if kind.isDevice() && len(v.targets) > 0 {
+func (v *view) locales(object Object) []cpuset.Set {
+	if object.isDevice() && len(v.targets) > 0 {
 		return v.targets
 	}
-	if parts := v.all(kind); parts != nil {
+	if parts := v.all(object); parts != nil {
 		return parts
 	}
 	return v.all(Node)
