@@ -34,7 +34,7 @@ const maxUnmatched = 10
 // addClusterFindings adds what shows only among all the hosts.
 func (reg *Registry) addClusterFindings(hosts []topology.Host) {
 	linkhealth.AddSlowLinks(hosts)
-	unmatched := reg.Site.MatchesNothing(hosts)
+	unmatched := reg.Site.Unmatched(hosts, true)
 	for i := range hosts {
 		hosts[i].UnmatchedRules = unmatched[:min(len(unmatched), maxUnmatched)]
 	}

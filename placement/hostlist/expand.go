@@ -25,26 +25,20 @@ const (
 // Expand returns the names in a list, in its order and with its repeats. Of
 // several brackets in one name, the last counts fastest.
 func Expand(list string) ([]string, error) {
-	var items []item
-	total := 0
+	names := []string{}
 	for text := range Items(list) {
 		it, err := parseItem(text)
 		if err != nil {
 			return nil, err
 		}
-		if total += it.count(); total > MaxHosts {
+		if len(names)+it.count() > MaxHosts {
 			return nil, fault.TooLarge.Errorf("%.60q names more than the limit of %d hosts; check its ranges", list, MaxHosts)
 		}
-		items = append(items, it)
-	}
-	names := make([]string, 0, total)
-	for _, it := range items {
-		first := len(names)
 		names = it.appendNames(names, "")
-		for _, name := range names[first:] {
-			if err := topology.ValidateHostName(name); err != nil {
-				return nil, err
-			}
+	}
+	for _, name := range names {
+		if err := topology.ValidateHostName(name); err != nil {
+			return nil, err
 		}
 	}
 	return names, nil

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"weak"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -21,7 +20,7 @@ import (
 const (
 	// maxBytes holds a rule for each of 20,000 hosts.
 	maxBytes = 4 << 20
-	// maxMistakes keeps the report on a wrong kind of file short.
+	// maxMistakes keeps the report on a wrong file short.
 	maxMistakes = 50
 )
 
@@ -45,7 +44,7 @@ func Parse(name string, data []byte) (*Site, error) {
 		return nil, notTOML(name, err)
 	}
 	p := parser{name: name, lines: findLines(data)}
-	site := &Site{rules: p.rules(document), applied: map[application]weak.Pointer[topology.Node]{}}
+	site := &Site{rules: p.rules(document), applied: map[application]*topology.Node{}}
 	if len(p.mistakes) > 0 {
 		return nil, p.report()
 	}
@@ -121,8 +120,10 @@ func (p *parser) rule(position int, keys map[string]any) rule {
 	acts := false
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		acts = acts || key != "hosts" && key != "ports" && key != "reason"
-		for _, err := range r.set(key, keys[key]) {
-			p.note(place{position, key}, "%v", err)
+		if err := r.set(key, keys[key]); err != nil {
+			for mistake := range strings.SplitSeq(err.Error(), "\n") {
+				p.note(place{position, key}, "%s", mistake)
+			}
 		}
 	}
 	if !acts {

@@ -14,73 +14,42 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// selector picks ports by the name of their device or by its PCI address.
-type selector struct {
-	device string
-	// pci is a function's whole address, or a slot's up to and with the dot.
-	pci string
-	// number is zero for every port.
-	number int
-}
+// selector picks ports. It is a device or a PCI function, either perhaps with a port's number, or a PCI
+// slot: mlx5_0, mlx5_0:1, 0000:c1:00.0, 0000:c1:00.0:1 or 0000:c1:00.
+type selector string
 
-func (s selector) matches(port *topology.Port) bool {
-	if s.number != 0 && s.number != port.Number {
-		return false
-	}
-	if s.pci != "" {
-		return strings.HasPrefix(port.PCI, s.pci)
-	}
-	return port.Device == s.device
-}
-
-func (s selector) String() string {
-	text := cmp.Or(s.device, strings.TrimSuffix(s.pci, "."))
-	if s.number != 0 {
-		text += ":" + strconv.Itoa(s.number)
-	}
-	return text
+func (s selector) matches(port topology.PortRef) bool {
+	owner := strings.TrimSuffix(string(s), ":"+strconv.Itoa(port.Number))
+	return owner == port.Device || owner == port.PCI || strings.HasPrefix(port.PCI, string(s)+".")
 }
 
 // Select returns the ports that a list picks, which is written as a rule's ports are. Each of its parts must pick some.
 func Select(list string, ports []topology.PortRef) ([]topology.PortRef, error) {
-	parts := words(list)
-	if parts == nil {
-		return nil, fault.Invalid.Errorf("the list of ports is empty; name them, such as mlx5_0:1 or 0000:3b:00.0")
+	selectors, err := parseList(list, parseSelector, "the list of ports is empty; name them, such as mlx5_0:1 or 0000:3b:00.0")
+	if err != nil {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		return nil, fault.Invalid.Errorf("%s", first)
 	}
-	var r rule
-	if mistakes := r.setPorts(list); mistakes != nil {
-		return nil, fault.Invalid.Errorf("%w", mistakes[0])
-	}
-	for i, s := range r.ports {
-		if !slices.ContainsFunc(ports, func(port topology.PortRef) bool { return s.matches(port.Port) }) {
-			return nil, fault.NotFound.Errorf("no device or port named %.64q", parts[i])
+	for _, s := range selectors {
+		if !slices.ContainsFunc(ports, s.matches) {
+			return nil, fault.NotFound.Errorf("no device or port named %.64q", s)
 		}
 	}
-	return lists.Where(ports, func(port topology.PortRef) bool { return r.selects(port.Port) }), nil
+	return lists.Where(ports, (&rule{ports: selectors}).selects), nil
 }
 
-// The forms capture domain, bus:slot, function and port number, or device and port number.
-var (
-	pciForm = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}:[0-9a-f]{2})(?:\.([0-7])(?::([1-9][0-9]{0,2}))?)?$`)
-	})
-	deviceForm = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(\w[\w.-]*)(?::([1-9][0-9]{0,2}))?$`)
-	})
-)
+// selectorForm captures a PCI address's domain, which may be left out, and the rest of it.
+var selectorForm = sync.OnceValue(func() *regexp.Regexp {
+	const number = `(?::[1-9][0-9]{0,2})?`
+	return regexp.MustCompile(`^(?i:([0-9a-f]{4,8}:)?([0-9a-f]{2}:[0-9a-f]{2}(?:\.[0-7]` + number + `)?))$|^\w[\w.-]*` + number + `$`)
+})
 
 func parseSelector(text string) (selector, error) {
-	if m := pciForm().FindStringSubmatch(strings.ToLower(text)); m != nil {
-		return selector{pci: cmp.Or(m[1], "0000") + ":" + m[2] + "." + m[3], number: portNumber(m[4])}, nil
+	switch m := selectorForm().FindStringSubmatch(text); {
+	case m == nil:
+		return "", fmt.Errorf("%.60q names no port; write an exact name such as mlx5_0 or mlx5_0:1, a PCI address such as 0000:3b:00.0, or all", text)
+	case m[2] != "":
+		return selector(strings.ToLower(cmp.Or(m[1], "0000:") + m[2])), nil
 	}
-	if m := deviceForm().FindStringSubmatch(text); m != nil {
-		return selector{device: m[1], number: portNumber(m[2])}, nil
-	}
-	return selector{}, fmt.Errorf("%.60q names no port; write an exact name such as mlx5_0 or mlx5_0:1, a PCI address such as 0000:3b:00.0, or all", text)
-}
-
-// portNumber reads the digits that a form captured, which are none for every port.
-func portNumber(digits string) int {
-	number, _ := strconv.Atoi(digits)
-	return number
+	return selector(text), nil
 }

@@ -4,10 +4,8 @@ package site
 
 import (
 	"encoding/binary"
-	"runtime"
 	"slices"
 	"sync"
-	"weak"
 
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -18,13 +16,16 @@ import (
 // Site is a site file. It is safe for concurrent use, and nil is a site without rules.
 type Site struct {
 	rules []rule
-	// byPrefix holds the positions of the rules under what their hosts' names begin with.
+	// byPrefix holds the positions of the rules under what their hosts' names begin with,
+	// so that a site with a rule for each host does not try them all on every one.
 	byPrefix map[string][]int
 
 	mu sync.Mutex
-	// applied holds each result of Apply for as long as a caller does.
-	applied map[application]weak.Pointer[topology.Node]
+	// applied holds recent results of Apply, at most maxApplied.
+	applied map[application]*topology.Node
 }
+
+const maxApplied = 1024
 
 // application is a node and the positions of the rules that change it.
 type application struct {
@@ -50,7 +51,7 @@ type rule struct {
 
 // Apply returns the node as the site's rules for that host correct it; of two
 // rules that set the same thing, the later wins. It never changes node. It
-// returns node itself if no rule applies, and one shared value to all hosts with
+// returns node itself if no rule applies, and as a rule one shared value to hosts with
 // the same node and rules. It fails if a rule names a NUMA node that the host lacks.
 func (s *Site) Apply(host string, node *topology.Node) (*topology.Node, error) {
 	if s == nil {
@@ -58,8 +59,9 @@ func (s *Site) Apply(host string, node *topology.Node) (*topology.Node, error) {
 	}
 	var rules []*rule
 	var positions []byte
-	for _, i := range s.mayCover(host) {
-		if r := &s.rules[i]; r.covers(host) && r.selectsAny(node) {
+	ports := node.Ports()
+	for _, i := range s.rulesFor(host) {
+		if r := &s.rules[i]; slices.ContainsFunc(ports, r.selects) {
 			rules = append(rules, r)
 			positions = binary.AppendUvarint(positions, uint64(i))
 		}
@@ -71,7 +73,7 @@ func (s *Site) Apply(host string, node *topology.Node) (*topology.Node, error) {
 	key := application{node: node, rules: string(positions)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if corrected := s.applied[key].Value(); corrected != nil {
+	if corrected := s.applied[key]; corrected != nil {
 		return corrected, nil
 	}
 	corrected := node.WithOwnCards()
@@ -80,8 +82,10 @@ func (s *Site) Apply(host string, node *topology.Node) (*topology.Node, error) {
 			return nil, err
 		}
 	}
-	s.applied[key] = weak.Make(corrected)
-	runtime.AddCleanup(corrected, s.forget, key)
+	if len(s.applied) == maxApplied {
+		clear(s.applied)
+	}
+	s.applied[key] = corrected
 	return corrected, nil
 }
 
@@ -98,57 +102,40 @@ func indexByPrefix(rules []rule) map[string][]int {
 	return byPrefix
 }
 
-// mayCover returns the positions of the rules that may be for a host, in order,
-// so that a site with a rule for each host does not try them all on every one.
-func (s *Site) mayCover(host string) (positions []int) {
-	host, _ = topology.FoldHostName(host)
-	for length := range len(host) + 1 {
-		positions = append(positions, s.byPrefix[host[:length]]...)
+// rulesFor returns the positions of the rules that are for a host, in order.
+func (s *Site) rulesFor(host string) (positions []int) {
+	folded, _ := topology.FoldHostName(host)
+	for length := range len(folded) + 1 {
+		positions = append(positions, s.byPrefix[folded[:length]]...)
 	}
 	slices.Sort(positions)
-	return slices.Compact(positions)
-}
-
-func (s *Site) forget(key application) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// Apply may have stored a new result since the old one died.
-	if s.applied[key].Value() == nil {
-		delete(s.applied, key)
-	}
+	return slices.DeleteFunc(slices.Compact(positions), func(i int) bool { return !s.rules[i].covers(host) })
 }
 
 func (r *rule) covers(host string) bool {
 	return r.hosts == nil || slices.ContainsFunc(r.hosts, func(p hostlist.Pattern) bool { return p.Match(host) })
 }
 
-func (r *rule) selects(port *topology.Port) bool {
+func (r *rule) selects(port topology.PortRef) bool {
 	return r.ports == nil || slices.ContainsFunc(r.ports, func(s selector) bool { return s.matches(port) })
 }
 
-func (r *rule) selectsAny(node *topology.Node) bool {
-	for c := range node.Cards {
-		for p := range node.Cards[c].Ports {
-			if r.selects(&node.Cards[c].Ports[p]) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 func (r *rule) apply(host string, node *topology.Node) error {
+	var ids []int
+	for _, numa := range node.NUMA {
+		ids = append(ids, numa.ID)
+	}
 	for _, id := range r.numa {
-		if node.NUMAIndex(id) < 0 {
+		if !slices.Contains(ids, id) {
 			return fault.BadInput.Errorf("the site rule at %s names NUMA node %d, but host %s has only %s; correct its numa or its hosts",
-				r.label, id, host, numaIDs(node))
+				r.label, id, host, phrase.Ranges(ids))
 		}
 	}
 	if r.remoteFactor != 0 {
 		node.RemoteFactor, node.RemoteFactorSetBy = r.remoteFactor, r.label
 	}
 	for _, port := range node.Ports() {
-		if !r.selects(port.Port) {
+		if !r.selects(port) {
 			continue
 		}
 		if r.exclude != nil {
@@ -168,12 +155,4 @@ func (r *rule) apply(host string, node *topology.Node) error {
 		}
 	}
 	return nil
-}
-
-func numaIDs(node *topology.Node) string {
-	ids := make([]int, len(node.NUMA))
-	for i, numa := range node.NUMA {
-		ids[i] = numa.ID
-	}
-	return phrase.Ranges(ids)
 }

@@ -7,11 +7,9 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -117,7 +115,6 @@ func TestLikeHostsShareOneNode(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 8 {
 		group.Go(func() {
-			runtime.GC()
 			if apply(t, site, fmt.Sprint("n", i), node) != first {
 				t.Errorf("n%d got a node of its own", i)
 			}
@@ -126,19 +123,13 @@ func TestLikeHostsShareOneNode(t *testing.T) {
 	group.Wait()
 }
 
-func TestUnusedNodesAreForgotten(t *testing.T) {
+func TestOldNodesAreForgotten(t *testing.T) {
 	site := parse(t, "[[rule]]\nrate = 100")
-	for range 100 {
+	for range 3 * maxApplied {
 		apply(t, site, "n1", newNode())
 	}
-	for deadline, held := time.Now().Add(time.Minute), 1; held > 0; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("%d nodes are still held", held)
-		}
-		runtime.GC()
-		site.mu.Lock()
-		held = len(site.applied)
-		site.mu.Unlock()
+	if len(site.applied) > maxApplied {
+		t.Errorf("%d nodes are still held", len(site.applied))
 	}
 }
 

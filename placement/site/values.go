@@ -19,33 +19,36 @@ const (
 	minRate, maxRate = 0.0001, 10000
 )
 
-// set takes one key of a rule with its TOML value, and returns all that is wrong with it.
-func (r *rule) set(key string, value any) []error {
-	var err error
+// set takes one key of a rule with its TOML value. The error has a line for each mistake.
+func (r *rule) set(key string, value any) (err error) {
 	switch key {
 	case "hosts":
-		return r.setHosts(value)
+		r.hosts, err = parseList(value, hostlist.ParsePattern, `hosts must be text or a list of it, such as "n[001-128],gpu*"; leave it out for every host`)
 	case "ports":
-		return r.setPorts(value)
+		r.ports, err = parseList(value, parseSelector, `ports must be text or a list of it, such as ["mlx5_0:1", "0000:3b:00.0"]; leave it out for every port`)
 	case "exclude":
-		err = r.setExclude(value)
+		exclude, ok := value.(bool)
+		if r.exclude = &exclude; !ok {
+			err = errors.New("exclude must be true or false, without quotes; the ports go in ports")
+		}
 	case "fabric":
-		err = r.setFabric(value)
+		r.fabric, err = parseFabric(value)
 	case "numa":
-		err = r.setNUMA(value)
+		r.numa, err = parseNUMA(value)
 	case "rate":
-		err = r.setRate(value)
+		if r.rate = topology.Speed(number(value)); !(minRate <= r.rate && r.rate <= maxRate) {
+			err = fmt.Errorf("rate must be a number of Gb/s from %v to %v, without quotes or a unit, such as 200", minRate, maxRate)
+		}
 	case "remote_factor":
-		err = r.setRemoteFactor(value)
+		if r.remoteFactor = number(value); !topology.ValidRemoteFactor(r.remoteFactor) {
+			err = fmt.Errorf("remote_factor must be a number from %v to 1, without quotes, such as 0.7", topology.MinRemoteFactor)
+		}
 	case "reason":
-		err = r.setReason(value)
+		err = r.addReason(value)
 	default:
 		err = fmt.Errorf("unknown key %.40q; a rule has hosts, ports, exclude, fabric, numa, rate, remote_factor and reason", key)
 	}
-	if err != nil {
-		return []error{err}
-	}
-	return nil
+	return err
 }
 
 // oneOrMore reads a value of type T or a list of them that is not empty.
@@ -64,86 +67,51 @@ func oneOrMore[T any](value any) ([]T, bool) {
 	return values, len(values) > 0
 }
 
-// words reads text, or a list of texts, and splits it at commas and blanks.
-func words(value any) []string {
+// parseList reads text, or a list of texts, with commas or blanks between its parts. It returns nil if one of them is "all" or "*".
+func parseList[T any](value any, parse func(string) (T, error), ifEmpty string) (parts []T, err error) {
 	texts, _ := oneOrMore[string](value)
-	var all []string
+	var mistakes []error
+	all := false
 	for _, text := range texts {
-		all = slices.AppendSeq(all, hostlist.Items(text))
-	}
-	return all
-}
-
-func meansAll(word string) bool { return word == "all" || word == "*" }
-
-func (r *rule) setHosts(value any) (mistakes []error) {
-	patterns := words(value)
-	if patterns == nil {
-		return []error{errors.New(`hosts must be text or a list of it, such as "n[001-128],gpu*"; leave it out for every host`)}
-	}
-	for _, text := range patterns {
-		pattern, err := hostlist.ParsePattern(text)
-		if err != nil {
-			mistakes = append(mistakes, err)
+		for word := range hostlist.Items(text) {
+			if word == "all" || word == "*" {
+				all = true
+				continue
+			}
+			part, err := parse(word)
+			parts, mistakes = append(parts, part), append(mistakes, err)
 		}
-		r.hosts = append(r.hosts, pattern)
 	}
-	if slices.ContainsFunc(patterns, meansAll) {
-		r.hosts = nil
+	if all {
+		parts = nil
+	} else if parts == nil {
+		return nil, errors.New(ifEmpty)
 	}
-	return mistakes
+	return parts, errors.Join(mistakes...)
 }
 
-func (r *rule) setPorts(value any) (mistakes []error) {
-	names := words(value)
-	if names == nil {
-		return []error{errors.New(`ports must be text or a list of it, such as ["mlx5_0:1", "0000:3b:00.0"]; leave it out for every port`)}
-	}
-	for _, name := range names {
-		s, err := parseSelector(name)
-		if err != nil && !meansAll(name) {
-			mistakes = append(mistakes, err)
-		}
-		r.ports = append(r.ports, s)
-	}
-	if slices.ContainsFunc(names, meansAll) {
-		r.ports = nil
-	}
-	return mistakes
-}
-
-func (r *rule) setExclude(value any) error {
-	exclude, ok := value.(bool)
-	if !ok {
-		return errors.New("exclude must be true or false, without quotes; the ports go in ports")
-	}
-	r.exclude = &exclude
-	return nil
-}
-
-func (r *rule) setFabric(value any) error {
+func parseFabric(value any) (string, error) {
 	name, _ := value.(string)
 	name = strings.TrimSpace(name)
 	unfit := func(c rune) bool {
 		return !unicode.In(c, unicode.Letter, unicode.Mark, unicode.Digit) && !strings.ContainsRune(" ._-", c)
 	}
 	if name == "" || len(name) > maxFabricName || strings.ContainsFunc(name, unfit) {
-		return fmt.Errorf(`fabric must be a name of up to %d letters, digits, spaces, dots, hyphens and underscores, such as "compute"`, maxFabricName)
+		return "", fmt.Errorf(`fabric must be a name of up to %d letters, digits, spaces, dots, hyphens and underscores, such as "compute"`, maxFabricName)
 	}
-	r.fabric = name
-	return nil
+	return name, nil
 }
 
-func (r *rule) setNUMA(value any) error {
+func parseNUMA(value any) (numa []int, err error) {
 	ids, ok := oneOrMore[int64](value)
 	if !ok || slices.Min(ids) < 0 || slices.Max(ids) > math.MaxInt32 {
-		return errors.New("numa must be a NUMA node's number or a list of them, such as 1 or [0, 1]")
+		return nil, errors.New("numa must be a NUMA node's number or a list of them, such as 1 or [0, 1]")
 	}
 	slices.Sort(ids)
 	for _, id := range slices.Compact(ids) {
-		r.numa = append(r.numa, int(id))
+		numa = append(numa, int(id))
 	}
-	return nil
+	return numa, nil
 }
 
 // number reads a value with or without a fraction. Anything else is 0.
@@ -155,23 +123,7 @@ func number(value any) float64 {
 	return fraction
 }
 
-func (r *rule) setRemoteFactor(value any) error {
-	if r.remoteFactor = number(value); !topology.ValidRemoteFactor(r.remoteFactor) {
-		return fmt.Errorf("remote_factor must be a number from %v to 1, without quotes, such as 0.7", topology.MinRemoteFactor)
-	}
-	return nil
-}
-
-func (r *rule) setRate(value any) error {
-	rate := number(value)
-	if math.IsNaN(rate) || rate < minRate || rate > maxRate {
-		return fmt.Errorf("rate must be a number of Gb/s from %v to %v, without quotes or a unit, such as 200", minRate, maxRate)
-	}
-	r.rate = topology.Speed(rate)
-	return nil
-}
-
-func (r *rule) setReason(value any) error {
+func (r *rule) addReason(value any) error {
 	reason, ok := value.(string)
 	reason = strings.Join(strings.Fields(reason), " ")
 	if !ok || len(reason) > maxReason || strings.ContainsFunc(reason, unicode.IsControl) {

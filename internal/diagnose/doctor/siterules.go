@@ -1,18 +1,13 @@
 package doctor
 
-import (
-	"iter"
-	"strings"
-
-	"github.com/railyard-hpc/railyard/placement/topology"
-)
+import "strings"
 
 // siteRules finds a port in the site file that no host has. A misspelt exclusion leaves its port in use.
 func siteRules(s *Subject) Finding {
 	if len(s.withCards()) == 0 {
 		return s.noDevice()
 	}
-	unmatched := s.Site.Unmatched(s.topologies())
+	unmatched := s.Site.Unmatched(s.Hosts, false)
 	if s.Site == nil {
 		unmatched = s.Hosts[0].UnmatchedRules // a server's
 	}
@@ -26,15 +21,5 @@ func siteRules(s *Subject) Finding {
 		return Skipped.because("The site file names ports that are not here, but that other hosts may have: %s.", list).fixedBy(fix)
 	default:
 		return Warn.because("The site file names what no node has: %s.", list).fixedBy(fix)
-	}
-}
-
-func (s *Subject) topologies() iter.Seq2[string, *topology.Node] {
-	return func(yield func(string, *topology.Node) bool) {
-		for _, host := range s.Hosts {
-			if !yield(host.Name, host.Topology) {
-				return
-			}
-		}
 	}
 }
