@@ -58,9 +58,9 @@ func surveyDevices(node *topology.Node, devices []topology.Attachment) *Surveyor
 	return s
 }
 
-// OnSocket is From(cpus)[device].OnSocket(), without the cost of the other views.
-func (s *Surveyor) OnSocket(cpus cpuset.Set, device int) bool {
-	return s.devices[device].socketCPUs.Intersects(cpus)
+// OnSocket reports whether a card is on a socket that has some of those CPUs.
+func OnSocket(node *topology.Node, cpus cpuset.Set, card *topology.Card) bool {
+	return slices.ContainsFunc(node.SocketsOf(card.Attachment), func(socket int) bool { return node.Sockets[socket].Intersects(cpus) })
 }
 
 // From returns the view of each device from those CPUs.

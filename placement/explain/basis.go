@@ -8,7 +8,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // Basis says what a plan rests on beyond the hosts' topologies: what it assumes of the fabric, and what was measured. It may be empty.
@@ -26,14 +25,12 @@ func nearerCores(plan *placement.Plan, layout *placement.Layout) string {
 		return ""
 	}
 	var beside, taken cpuset.Set
-	for p, port := range layout.Node.Ports() {
-		if layout.Unusable[p] != "" {
-			continue
-		}
-		if !port.Card.LocalityKnown() {
+	ports := layout.Node.Ports()
+	for _, p := range layout.Usable() {
+		if !ports[p].Card.LocalityKnown() {
 			return ""
 		}
-		beside = cpuset.Union(beside, layout.Node.LocalCPUs(port.Card.Attachment))
+		beside = cpuset.Union(beside, layout.Node.LocalCPUs(ports[p].Card.Attachment))
 	}
 	if !slices.ContainsFunc(layout.Seats, func(seat placement.Seat) bool { return !seat.CPUs.Intersects(beside) }) {
 		return ""
@@ -84,13 +81,9 @@ func planes(plan *placement.Plan) string {
 	return fmt.Sprintf("The hosts are on %d isolated planes, so each rank has a port on each: %s.", len(plan.Fabrics), fabricWords(plan))
 }
 
-// assumedReach owns up when ranks on different ports must reach each other and only the fabric's looks say that they can.
+// assumedReach says so if ranks on different ports must reach each other, and nothing proves that they can.
 func assumedReach(plan *placement.Plan) string {
-	spread := false
-	for i := range plan.Layouts {
-		inUse := portsWhere(&plan.Layouts[i], func(_ topology.PortRef, load int) bool { return load > 0 })
-		spread = spread || len(inUse) > len(plan.Fabrics)
-	}
+	spread := slices.ContainsFunc(plan.Layouts, func(layout placement.Layout) bool { return len(portsInUse(&layout)) > len(plan.Fabrics) })
 	if !spread || !plan.Assumes() {
 		return ""
 	}

@@ -4,7 +4,6 @@ package explain
 import (
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
@@ -43,24 +42,16 @@ func Rank(plan *placement.Plan, number int, device string) (*Explanation, error)
 	if err != nil {
 		return nil, err
 	}
-	return NewExplainer(plan).Rank(rank, device)
+	return Seat(plan, rank, device)
 }
 
-// Explainer explains many ranks of one plan, and works out once what they have in common.
-type Explainer struct {
-	plan *placement.Plan
-	// fabrics is surveyed when first needed, which for most plans is never.
-	fabrics func() *fabric.Map
-}
-
-// NewExplainer returns an Explainer of the plan.
-func NewExplainer(plan *placement.Plan) Explainer {
-	return Explainer{plan, sync.OnceValue(plan.FabricMap)}
-}
-
-// Rank is the function Rank, for a rank that has been looked up.
-func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error) {
-	s := x.subject(rank)
+// Seat is Rank for a rank that has been looked up.
+func Seat(plan *placement.Plan, rank placement.Rank, device string) (*Explanation, error) {
+	node := rank.Layout.Node
+	s := &subject{Rank: rank, plan: plan, fabrics: plan.FabricMap(), node: node, ports: node.Ports(), loads: rank.Layout.Loads()}
+	if at := slices.IndexFunc(plan.Labels, func(l placement.HostLabels) bool { return l.Host == rank.Host }); at >= 0 {
+		s.ports = node.WithLabels(plan.Labels[at].Ports).Ports()
+	}
 	e := &Explanation{Rank: rank.Number, Host: rank.Host, CPUs: rank.CPUs, NUMA: s.node.NUMAOf(rank.CPUs), Summary: s.summary(), Ports: []Port{}}
 	for p, port := range s.ports {
 		if device != "" && !port.Matches(device) {
@@ -70,7 +61,9 @@ func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error
 		rule, fix := s.byCause(p)
 		e.Ports = append(e.Ports, Port{
 			Name: port.Name(), PCI: port.PCI, Reason: verdict.Cause.Reason(), Distance: verdict.Distance,
-			Detail: phrase.Sentences(rule, s.whereIs(p), overrides(port), s.whyTogether(p)), Fix: fix,
+			Detail: phrase.Sentences(rule, s.whereIs(p),
+				setBy("locality", port.Card.LocalitySetBy), setBy("rate of "+port.Rate.String(), port.RateSetBy), setBy("fabric", port.FabricSetBy), s.whyTogether(p)),
+			Fix: fix,
 		})
 	}
 	if device != "" && len(e.Ports) == 0 {
@@ -81,24 +74,12 @@ func (x Explainer) Rank(rank placement.Rank, device string) (*Explanation, error
 
 // subject is the rank that is being explained.
 type subject struct {
-	Explainer
 	placement.Rank
-	node  *topology.Node
-	ports []topology.PortRef
-	loads []int
-	// views has an entry for each card.
-	views []placement.View
-}
-
-func (x Explainer) subject(rank placement.Rank) *subject {
-	node, labelled := rank.Layout.Node, rank.Layout.Node
-	if at := slices.IndexFunc(x.plan.Labels, func(l placement.HostLabels) bool { return l.Host == rank.Host }); at >= 0 {
-		labelled = node.WithLabels(x.plan.Labels[at].Ports)
-	}
-	return &subject{
-		Explainer: x, Rank: rank, node: node, ports: labelled.Ports(), loads: rank.Layout.Loads(),
-		views: placement.SurveyCards(node).From(rank.CPUs),
-	}
+	plan    *placement.Plan
+	fabrics *fabric.Map
+	node    *topology.Node
+	ports   []topology.PortRef
+	loads   []int
 }
 
 func (s *subject) summary() string {
@@ -145,50 +126,33 @@ func (s *subject) whereIs(p int) string {
 	return card + ". " + s.howFar(p)
 }
 
-func overrides(port topology.PortRef) string {
-	var set []string
-	for _, o := range []struct{ what, by string }{
-		{"locality", port.Card.LocalitySetBy},
-		{"rate of " + port.Rate.String(), port.RateSetBy},
-		{"fabric", port.FabricSetBy},
-	} {
-		if o.by != "" {
-			set = append(set, fmt.Sprintf("Its %s is set by %s.", o.what, o.by))
-		}
+// setBy cites the site rule, if there is one, that set something of a port.
+func setBy(what, rule string) string {
+	if rule == "" {
+		return ""
 	}
-	return phrase.Sentences(set...)
+	return fmt.Sprintf("Its %s is set by %s.", what, rule)
 }
 
 func (s *subject) howFar(p int) string {
-	verdict := s.Verdicts[p]
-	text := fmt.Sprintf("Its distance from %s (%s) is %s", cpuWords(s.CPUs), numaWords(s.node.NUMAOf(s.CPUs)), verdict.Distance)
-	if verdict.Cause != placement.CauseChosen && len(s.Ports) > 0 {
+	numa := s.node.NUMAOf(s.CPUs)
+	text := fmt.Sprintf("Its distance from %s (%s) is %s", cpuWords(s.CPUs), numaWords(numa), s.Verdicts[p].Distance)
+	if s.Verdicts[p].Cause != placement.CauseChosen && len(s.Ports) > 0 {
 		rival := s.rival(p)
 		text += fmt.Sprintf(", against %s for the chosen %s", s.plannedDistance(rival), s.ports[rival].Name())
 	}
-	return fmt.Sprintf("%s, %s.", text, s.distanceSource())
-}
-
-// rival returns the chosen port that p would have had to beat: the farthest, on p's plane if there are several.
-func (s *subject) rival(p int) int {
-	for _, q := range slices.Backward(s.Ports) {
-		if s.onOnePlane(p, q) {
-			return q
-		}
+	switch {
+	case s.node.DistancesEstimated():
+		text += ", estimated from the tree because the firmware gives no latency matrix"
+	case s.node.Latency == nil:
+		text += ", as the host has one NUMA node"
+	default:
+		text += ", by the firmware's latency matrix"
 	}
-	return s.Ports[len(s.Ports)-1]
-}
-
-func (s *subject) onOnePlane(p, q int) bool {
-	if len(s.plan.Fabrics) < 2 {
-		return true
+	if len(numa) > 1 {
+		text += " (the mean over the rank's CPUs)"
 	}
-	relation, _ := s.between(p, q)
-	return relation != fabric.Apart
-}
-
-func (s *subject) between(p, q int) (fabric.Relation, string) {
-	return s.fabrics().Between(fabric.Port{Node: s.node, Index: p}, fabric.Port{Node: s.node, Index: q})
+	return text + "."
 }
 
 func (s *subject) plannedDistance(p int) string {
@@ -198,18 +162,23 @@ func (s *subject) plannedDistance(p int) string {
 	return "an assumed " + s.node.LargestDistance().String()
 }
 
-func (s *subject) distanceSource() string {
-	source := "by the firmware's latency matrix"
-	switch {
-	case s.node.DistancesEstimated():
-		source = "estimated from the tree because the firmware gives no latency matrix"
-	case s.node.Latency == nil:
-		source = "as the host has one NUMA node"
+// rival returns the chosen port that p would have had to beat: the farthest, on p's plane if there are several.
+func (s *subject) rival(p int) int {
+	for _, q := range slices.Backward(s.Ports) {
+		if !s.apart(p, q) {
+			return q
+		}
 	}
-	if len(s.node.NUMAOf(s.CPUs)) > 1 {
-		source += " (the mean over the rank's CPUs)"
-	}
-	return source
+	return s.Ports[len(s.Ports)-1]
+}
+
+func (s *subject) apart(p, q int) bool {
+	relation, _ := s.between(p, q)
+	return relation == fabric.Apart
+}
+
+func (s *subject) between(p, q int) (fabric.Relation, string) {
+	return s.fabrics.Between(fabric.Port{Node: s.node, Index: p}, fabric.Port{Node: s.node, Index: q})
 }
 
 func cpuWords(cpus cpuset.Set) string { return phrase.Numbered("CPU", cpus.Slice()) }

@@ -10,24 +10,6 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-const joinFabrics = "If a router joins the fabrics, give them one name in the site file."
-
-func whyUnfit(unfit topology.Unfitness) (rule, fix string) {
-	rule = fmt.Sprintf("It %s, so no job can use it.", unfit.Description())
-	switch unfit {
-	case topology.NoGID:
-		return rule, "Move its network interface into this namespace, or use the ports that are there."
-	case topology.NoAddress:
-		return rule, "Give its interface an IP address."
-	default:
-		return rule, "Nothing is wrong: the port is not meant for jobs."
-	}
-}
-
-func (s *subject) whyOtherNetwork(port topology.PortRef) string {
-	return fmt.Sprintf("It is on %s. A job never mixes networks, and this one uses %s, the best that all its hosts have.", port.Fabric.Network.Title(), s.plan.Network.Title())
-}
-
 // whyApart quotes the evidence that port p is not on the fabric of the rank's home.
 func (s *subject) whyApart(p int) string {
 	home := s.Ports[s.Home]
@@ -36,12 +18,13 @@ func (s *subject) whyApart(p int) string {
 }
 
 func (s *subject) whyOtherFabric(p int) (rule, fix string) {
-	for _, odd := range s.fabrics().Miscabled {
+	for _, odd := range s.fabrics.Miscabled {
 		if odd.Port == (fabric.Port{Node: s.node, Index: p}) {
 			return fmt.Sprintf("It is on %s, where like hosts have %s.", odd.On, odd.Usual), "Check where its cable goes; 'railyard node diff' compares the hosts."
 		}
 	}
-	return phrase.Sentences(s.whyApart(p), fmt.Sprintf("Some host of the job has no usable port on its fabric, so the job uses %s.", fabricWords(s.plan))), joinFabrics
+	return phrase.Sentences(s.whyApart(p), fmt.Sprintf("Some host of the job has no usable port on its fabric, so the job uses %s.", fabricWords(s.plan))),
+		"If a router joins the fabrics, give them one name in the site file."
 }
 
 func (s *subject) whyOtherPlane(p int) (rule, fix string) {

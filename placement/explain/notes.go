@@ -27,7 +27,9 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 			notes = append(notes, Note{Warning: warning, Text: text})
 		}
 	}
-	add(true, staleNote(plan))
+	if len(plan.Stale) > 0 {
+		add(true, fmt.Sprintf("The data of %s is stale: the agent there has stopped reporting, so a port may have died since.", hostlist.Compress(plan.Stale)))
+	}
 	add(true, onHosts(plan, slowerNetworkNote))
 	add(true, miscabledNote(plan))
 	add(true, onHosts(plan, alikePlanesNote))
@@ -36,16 +38,21 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 	if plan.Owner != "" && plan.ID == "" {
 		add(false, "The server could not store the plan, so it has no ID and cannot be explained later; the server's log says why.")
 	}
-	add(false, onHosts(plan, slingshotNote))
+	add(false, onNodes(plan, func(node *topology.Node) bool { return node.Slingshot },
+		"The host has Slingshot, which railyard does not plan."))
 	if plan.Network == "" {
 		add(false, fmt.Sprintf("%s has no usable port, so the ranks get none; a job on one host runs without.", plan.Hosts[0].Host))
 		return notes
 	}
 	add(false, evenedNote(plan))
-	add(false, onHosts(plan, unknownLocalityNote))
-	add(false, onHosts(plan, unknownStateNote))
-	add(false, onHosts(plan, estimatedNote))
-	add(false, onHosts(plan, bondNote))
+	add(false, onPortsInUse(plan, func(port topology.PortRef) bool { return !port.Card.LocalityKnown() },
+		"The locality of %s is unknown, so it is planned as the farthest; the site file can give the NUMA node."))
+	add(false, onPortsInUse(plan, func(port topology.PortRef) bool { return port.State == topology.StateUnknown },
+		"The topology gives no state for %s, which the plan takes to be active."))
+	add(false, onNodes(plan, (*topology.Node).DistancesEstimated,
+		"Distances are estimated from the tree, as the firmware gives no latency matrix."))
+	add(false, onPortsInUse(plan, func(port topology.PortRef) bool { return port.BondMembers > 1 },
+		"The rate of %s is the sum of a bond's members. One queue pair uses one member, so a lone pair of ranks gets less."))
 	add(false, ageNote(plan, now))
 	return notes
 }
@@ -77,23 +84,39 @@ func onHosts(plan *placement.Plan, say func(*placement.Plan, *placement.Layout) 
 	return phrase.Sentences(parts...)
 }
 
-// portsWhere names the layout's ports that match.
-func portsWhere(layout *placement.Layout, matches func(port topology.PortRef, load int) bool) []string {
-	var names []string
-	loads := layout.Loads()
-	for p, port := range layout.Node.Ports() {
-		if matches(port, loads[p]) {
-			names = append(names, port.Name())
+// onNodes says a text of the hosts that match.
+func onNodes(plan *placement.Plan, matches func(*topology.Node) bool, text string) string {
+	return onHosts(plan, func(_ *placement.Plan, layout *placement.Layout) string {
+		if !matches(layout.Node) {
+			return ""
 		}
-	}
-	return names
+		return text
+	})
 }
 
-func staleNote(plan *placement.Plan) string {
-	if len(plan.Stale) == 0 {
+// onPortsInUse says a sentence, in which %s stands for their names, of the ports that have ranks and match.
+func onPortsInUse(plan *placement.Plan, matches func(topology.PortRef) bool, format string) string {
+	return onHosts(plan, func(_ *placement.Plan, layout *placement.Layout) string {
+		return ofPorts(lists.Where(portsInUse(layout), matches), format)
+	})
+}
+
+// ofPorts puts the ports' names into a sentence. It returns "" if there are none.
+func ofPorts(ports []topology.PortRef, format string) string {
+	if len(ports) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The data of %s is stale: the agent there has stopped reporting, so a port may have died since.", hostlist.Compress(plan.Stale))
+	return fmt.Sprintf(format, phrase.List(topology.PortNames(ports)))
+}
+
+func portsInUse(layout *placement.Layout) (ports []topology.PortRef) {
+	loads := layout.Loads()
+	for p, port := range layout.Node.Ports() {
+		if loads[p] > 0 {
+			ports = append(ports, port)
+		}
+	}
+	return ports
 }
 
 // ageNote speaks of a host that was registered long ago, and has no agent.
@@ -107,22 +130,14 @@ func ageNote(plan *placement.Plan, now time.Time) string {
 
 // slowerNetworkNote warns of a job that fell back to Ethernet for want of InfiniBand ports in service.
 func slowerNetworkNote(plan *placement.Plan, layout *placement.Layout) string {
-	lost := portsWhere(layout, func(port topology.PortRef, _ int) bool {
-		return !port.Fabric.Network.IsEthernet() && port.Unfit == "" && (!port.Alive() || port.Drain != nil)
-	})
-	inService := portsWhere(layout, func(port topology.PortRef, _ int) bool {
-		return !port.Fabric.Network.IsEthernet() && port.Unfit == "" && port.Alive() && port.Drain == nil
-	})
-	if plan.Network == "" || !plan.Network.IsEthernet() || lost == nil || inService != nil {
+	faster := lists.Where(layout.Node.Ports(), func(port topology.PortRef) bool { return !port.Fabric.Network.IsEthernet() && port.Unfit == "" })
+	if plan.Network == "" || !plan.Network.IsEthernet() || slices.ContainsFunc(faster, func(port topology.PortRef) bool { return port.Alive() && port.Drain == nil }) {
 		return ""
 	}
-	return fmt.Sprintf("The job runs on %s, as %s cannot be used (down or drained).", plan.Network.Title(), phrase.List(lost))
+	return ofPorts(faster, "The job runs on "+plan.Network.Title()+", as %s cannot be used (down or drained).")
 }
 
 func miscabledNote(plan *placement.Plan) string {
-	if len(plan.Layouts) < 2 {
-		return ""
-	}
 	switch odd := plan.FabricMap().Miscabled; len(odd) {
 	case 0:
 		return ""
@@ -156,31 +171,13 @@ func evenedNote(plan *placement.Plan) string {
 
 // alikePlanesNote warns of planes that stay idle only because they have the prefix of the job's.
 func alikePlanesNote(plan *placement.Plan, layout *placement.Layout) string {
-	var idle []string
+	var idle []topology.PortRef
 	for p, port := range layout.Node.Ports() {
 		if layout.Unusable[p] == placement.CauseOtherPlane && plan.LookAlike(layout.Node, []int{p}, layout.Seats[0].Ports) {
-			idle = append(idle, port.Name())
+			idle = append(idle, port)
 		}
 	}
-	if idle == nil {
-		return ""
-	}
-	return fmt.Sprintf("No rank gets %s, on another plane with the same prefix, as a library would pair ports that do not meet; 'railyard doctor' says how to mend that.", phrase.List(idle))
-}
-
-func slingshotNote(_ *placement.Plan, layout *placement.Layout) string {
-	if !layout.Node.Slingshot {
-		return ""
-	}
-	return "The host has Slingshot, which railyard does not plan."
-}
-
-func bondNote(_ *placement.Plan, layout *placement.Layout) string {
-	names := portsWhere(layout, func(port topology.PortRef, load int) bool { return load > 0 && port.BondMembers > 1 })
-	if names == nil {
-		return ""
-	}
-	return fmt.Sprintf("The rate of %s is the sum of a bond's members. One queue pair uses one member, so a lone pair of ranks gets less.", phrase.List(names))
+	return ofPorts(idle, "No rank gets %s, on another plane with the same prefix, as a library would pair ports that do not meet; 'railyard doctor' says how to mend that.")
 }
 
 func fewerPortsNote(plan *placement.Plan, layout *placement.Layout) string {
@@ -188,49 +185,16 @@ func fewerPortsNote(plan *placement.Plan, layout *placement.Layout) string {
 	if plan.Network == "" || !slices.ContainsFunc(layout.Seats, func(s placement.Seat) bool { return len(s.Ports) < asked }) {
 		return ""
 	}
-	usable := 0
-	for _, cause := range layout.Unusable {
-		if cause == "" {
-			usable++
-		}
-	}
-	if usable < asked {
+	if usable := len(layout.Usable()); usable < asked {
 		return fmt.Sprintf("Ranks have fewer than the %d ports asked for, as the host has only %s.", asked, phrase.Count(usable, "usable port"))
 	}
 	return fmt.Sprintf("Some ranks have fewer than the %d ports asked for, as they may not use the others; 'railyard explain' says why.", asked)
 }
 
 func refusingNote(plan *placement.Plan, layout *placement.Layout) string {
-	refusing := plan.Refusing(layout)
-	if len(refusing) == 0 {
-		return ""
-	}
 	outcome := "so every rank gets all the ports"
 	if plan.Options.PortsPerRank > 0 {
 		outcome = "so under UCX ranks with different ports may fail to start"
 	}
-	return fmt.Sprintf("The host's other ports cannot reach %s, %s. As root, run '%s'.", phrase.List(topology.PortNames(refusing)), outcome, topology.AcceptLocal)
-}
-
-func unknownLocalityNote(_ *placement.Plan, layout *placement.Layout) string {
-	names := portsWhere(layout, func(port topology.PortRef, load int) bool { return load > 0 && !port.Card.LocalityKnown() })
-	if names == nil {
-		return ""
-	}
-	return fmt.Sprintf("The locality of %s is unknown, so it is planned as the farthest; the site file can give the NUMA node.", phrase.List(names))
-}
-
-func unknownStateNote(_ *placement.Plan, layout *placement.Layout) string {
-	names := portsWhere(layout, func(port topology.PortRef, load int) bool { return load > 0 && port.State == topology.StateUnknown })
-	if names == nil {
-		return ""
-	}
-	return fmt.Sprintf("The topology gives no state for %s, which the plan takes to be active.", phrase.List(names))
-}
-
-func estimatedNote(_ *placement.Plan, layout *placement.Layout) string {
-	if !layout.Node.DistancesEstimated() {
-		return ""
-	}
-	return "Distances are estimated from the tree, as the firmware gives no latency matrix."
+	return ofPorts(plan.Refusing(layout), "The host's other ports cannot reach %s, "+outcome+". As root, run '"+topology.AcceptLocal+"'.")
 }

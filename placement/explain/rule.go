@@ -15,7 +15,7 @@ func (s *subject) byCause(p int) (rule, fix string) {
 	port := s.ports[p]
 	switch s.Verdicts[p].Cause {
 	case placement.CauseChosen:
-		return s.whyChosen(p), ""
+		return fmt.Sprintf("%s, and it carries %s.", s.whyChosen(p), phrase.Count(s.loads[p], "rank")), ""
 	case placement.CauseDown:
 		return whyDown(port)
 	case placement.CauseUnfit:
@@ -31,7 +31,8 @@ func (s *subject) byCause(p int) (rule, fix string) {
 	case placement.CauseVirtualFunction:
 		return "It is a virtual function, which shares its card's own port and adds no bandwidth.", "Name it in --include to use it all the same."
 	case placement.CauseOtherNetwork:
-		return s.whyOtherNetwork(port), fmt.Sprintf("If every host of the job has %s, name its devices in --include, or give their true rate in the site file.", port.Fabric.Network.Title())
+		return fmt.Sprintf("It is on %s. A job never mixes networks, and this one uses %s, the best that all its hosts have.", port.Fabric.Network.Title(), s.plan.Network.Title()),
+			fmt.Sprintf("If every host of the job has %s, name its devices in --include, or give their true rate in the site file.", port.Fabric.Network.Title())
 	case placement.CauseOtherFabric:
 		return s.whyOtherFabric(p)
 	case placement.CauseSideFabric:
@@ -50,51 +51,41 @@ func (s *subject) byCause(p int) (rule, fix string) {
 	case placement.CauseUnknownLocality:
 		return s.whyUnknownLost(p), "Give the card's NUMA node in the site file, or update the firmware so that it reports one."
 	case placement.CauseSlow:
-		return tooSlow, mendSlow
+		return "It has at most a quarter of the speed of the host's best port, and a rank on it would hold the job up.",
+			"Run 'railyard doctor' to see whether its link has trained too low; if only the stated rate is wrong, correct it in the site file."
 	case placement.CauseLoad, placement.CauseTie:
 		return s.whyNoFartherLost(p)
 	}
 	return "", ""
 }
 
-const (
-	morePorts = "raise --ports-per-rank"
-	tooSlow   = "It has at most a quarter of the speed of the host's best port, and a rank on it would hold the job up."
-	mendSlow  = "Run 'railyard doctor' to see whether its link has trained too low; if only the stated rate is wrong, correct it in the site file."
-)
+const morePorts = "raise --ports-per-rank"
 
-const stillShares = "It still takes its share of the ranks"
-
+// whyChosen says why the rank has port p, and not just a nearer one.
 func (s *subject) whyChosen(p int) string {
-	why := "It is among the rank's nearest usable ports"
-	if !s.Verdicts[p].Distance.Known() {
-		why = stillShares
-	}
-	for q, verdict := range s.Verdicts {
-		if (s.Layout.Unusable[q] == "" || verdict.Cause == placement.CauseSlow) && verdict.Distance.OrFarthest() < s.Verdicts[p].Distance.OrFarthest() {
-			why = s.whyNotNearer(p, q)
-			break
-		}
-	}
-	return fmt.Sprintf("%s, and it carries %s.", why, phrase.Count(s.loads[p], "rank"))
-}
-
-func (s *subject) whyNotNearer(p, nearer int) string {
-	switch cause := s.Verdicts[nearer].Cause; {
+	nearer := slices.IndexFunc(s.Verdicts, func(other placement.Verdict) bool {
+		inPlay := slices.Contains([]placement.Reason{placement.Chosen, placement.TooFar, placement.Busier, placement.NoBetter}, other.Cause.Reason())
+		return inPlay && other.Distance.OrFarthest() < s.Verdicts[p].Distance.OrFarthest()
+	})
+	switch {
 	case !s.Verdicts[p].Distance.Known():
-		return stillShares
+		return "It still takes its share of the ranks"
+	case nearer < 0:
+		return "It is among the rank's nearest usable ports"
+	}
+	switch cause, name := s.Verdicts[nearer].Cause, s.ports[nearer].Name(); {
 	case cause == placement.CauseFarFromGPU:
 		return "It is among the cards nearest the rank's GPU"
-	case cause != placement.CauseSlow && !s.onOnePlane(p, nearer):
+	case cause == placement.CauseSlow:
+		return name + " is nearer, but far slower than the host's best port; this one is used instead"
+	case s.apart(p, nearer):
 		return "The rank needs a port on each isolated plane"
 	case cause == placement.CauseChosen:
-		return "It adds to the bandwidth of the nearer " + s.ports[nearer].Name()
-	case cause == placement.CauseSlow:
-		return fmt.Sprintf("%s is nearer, but far slower than the host's best port; this one is used instead", s.ports[nearer].Name())
+		return "It adds to the bandwidth of the nearer " + name
 	case s.plan.Options.Policy != placement.Nearest && s.onSocket(p) && !s.onSocket(nearer):
-		return fmt.Sprintf("%s is nearer by the figures, but this one is on the rank's own socket", s.ports[nearer].Name())
+		return name + " is nearer by the figures, but this one is on the rank's own socket"
 	default:
-		return fmt.Sprintf("%s is nearer, but using this one as well speeds up the slowest rank", s.ports[nearer].Name())
+		return name + " is nearer, but using this one as well speeds up the slowest rank"
 	}
 }
 
@@ -102,37 +93,27 @@ func (s *subject) whyNotNearer(p, nearer int) string {
 func (s *subject) whyNoFartherLost(p int) (rule, fix string) {
 	rival := s.rival(p)
 	port, chosen := s.ports[p], s.ports[rival]
-	fix = "To use it for this rank too, " + morePorts + "."
+	onCable := func(q int) bool { return q != p && port.Cable != 0 && s.ports[q].Cable == port.Cable }
+	why := " and no busier, but the job would gain nothing by it"
 	switch {
 	case s.plan.Options.Policy != placement.Nearest && !s.onSocket(p) && !slices.ContainsFunc(s.Ports, func(q int) bool { return !s.onSocket(q) }):
-		rule, fix = s.whyOffSocket(port)
-		return rule, fix
-	case port.Cable != 0 && slices.ContainsFunc(s.ports, func(other topology.PortRef) bool { return s.sharesBusyCable(port, other) }):
-		return "It is no farther, but its cable is in use through another port: " + s.loadOn(p), fix
+		return s.whyOffSocket(port)
+	case ranksUsing(s.Layout, onCable) > 0:
+		why = ", but its cable is in use through another port"
 	case s.Verdicts[p].Cause == placement.CauseLoad:
-		return "It is no farther, but it is busier: " + s.loadOn(p), fix
+		why = ", but it is busier"
 	case port.Rate.Known() && port.Rate < chosen.Rate, port.Card.Link.Known() && port.Card.Link < chosen.Card.Link:
-		return "It is no farther, but it is slower: " + s.loadOn(p), fix
-	default:
-		return "It is no farther and no busier, but the job would gain nothing by it: " + s.loadOn(p), fix
+		why = ", but it is slower"
 	}
+	onCard := func(card *topology.Card) int {
+		return ranksUsing(s.Layout, func(q int) bool { return s.ports[q].Card == card })
+	}
+	rule = fmt.Sprintf("It is no farther%s: it carries %s (%d on its card), and the chosen %s carries %d (%d on its card).",
+		why, phrase.Count(s.loads[p], "rank"), onCard(port.Card), chosen.Name(), s.loads[rival], onCard(chosen.Card))
+	return rule, "To use it for this rank too, " + morePorts + "."
 }
 
-func (s *subject) sharesBusyCable(port, other topology.PortRef) bool {
-	return other != port && other.Cable == port.Cable && s.loads[slices.Index(s.ports, other)] > 0
-}
-
-func (s *subject) onSocket(p int) bool { return s.views[s.ports[p].CardIndex].OnSocket() }
-
-func (s *subject) loadOn(p int) string {
-	rival := s.rival(p)
-	return fmt.Sprintf("it carries %s (%d on its card), and the chosen %s carries %d (%d on its card).",
-		phrase.Count(s.loads[p], "rank"), s.cardLoad(p), s.ports[rival].Name(), s.loads[rival], s.cardLoad(rival))
-}
-
-func (s *subject) cardLoad(p int) int {
-	return ranksUsing(s.Layout, func(q int) bool { return s.ports[q].Card == s.ports[p].Card })
-}
+func (s *subject) onSocket(p int) bool { return placement.OnSocket(s.node, s.CPUs, s.ports[p].Card) }
 
 func (s *subject) whyUnknownLost(p int) string {
 	if s.Verdicts[s.rival(p)].Distance.OrFarthest() < float64(s.node.LargestDistance()) {
@@ -187,4 +168,16 @@ func whyDrained(drain *topology.Drain) string {
 		return text + "."
 	}
 	return fmt.Sprintf("%s: %q.", text, drain.Reason)
+}
+
+func whyUnfit(unfit topology.Unfitness) (rule, fix string) {
+	rule = fmt.Sprintf("It %s, so no job can use it.", unfit.Description())
+	switch unfit {
+	case topology.NoGID:
+		return rule, "Move its network interface into this namespace, or use the ports that are there."
+	case topology.NoAddress:
+		return rule, "Give its interface an IP address."
+	default:
+		return rule, "Nothing is wrong: the port is not meant for jobs."
+	}
 }

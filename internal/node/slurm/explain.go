@@ -94,7 +94,7 @@ func (t *taskRecord) fromPlan(device string) (*explain.Explanation, error) {
 		}
 		layout := &plan.Layouts[0]
 		if seat := &layout.Seats[t.Seat]; slices.Equal(layout.PortNames(seat), t.Ports) {
-			return explain.NewExplainer(plan).Rank(placement.Rank{Number: t.Rank, Host: t.host, Local: t.Seat, Layout: layout, Seat: seat}, device)
+			return explain.Seat(plan, placement.Rank{Number: t.Rank, Host: t.host, Local: t.Seat, Layout: layout, Seat: seat}, device)
 		}
 	}
 	return nil, nil

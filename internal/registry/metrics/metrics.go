@@ -12,7 +12,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // Metrics is one server's.
@@ -83,15 +82,11 @@ func (m *Metrics) CertificateExpires(at time.Time) {
 // Planned counts a new plan and its ranks.
 func (m *Metrics) Planned(plan *placement.Plan) {
 	m.unkept.Add(oneIf(plan.ID == ""))
-	surveyors := map[*topology.Node]*placement.Surveyor{}
 	offSocket := make([]int, len(plan.Layouts))
 	for i, layout := range plan.Layouts {
-		if surveyors[layout.Node] == nil {
-			surveyors[layout.Node] = placement.SurveyCards(layout.Node)
-		}
 		ports := layout.Node.Ports()
 		for _, seat := range layout.Seats {
-			if len(seat.Ports) > 0 && !surveyors[layout.Node].OnSocket(seat.CPUs, ports[seat.Ports[0]].CardIndex) {
+			if len(seat.Ports) > 0 && !placement.OnSocket(layout.Node, seat.CPUs, ports[seat.Ports[0]].Card) {
 				offSocket[i]++
 			}
 		}

@@ -27,7 +27,6 @@ func Plan(w io.Writer, plan *placement.Plan, now time.Time) error {
 		lines = append(lines, sample{"togpu", "GPU"})
 	}
 	c.legend(lines...)
-	explainer := explain.NewExplainer(plan)
 	for _, group := range report.HostGroups(plan) {
 		if len(group.Hosts) == 0 {
 			continue
@@ -36,7 +35,7 @@ func Plan(w io.Writer, plan *placement.Plan, now time.Time) error {
 			c.y += lineHeight / 2
 			c.paragraph("strong", clip(group.Title(), 3*lineLength))
 		}
-		if err := drawGroup(c, plan, explainer, group, now); err != nil {
+		if err := drawGroup(c, plan, group, now); err != nil {
 			return err
 		}
 	}
@@ -59,7 +58,7 @@ type rankBox struct {
 	y   int
 }
 
-func drawGroup(c *canvas, plan *placement.Plan, explainer explain.Explainer, group report.HostGroup, now time.Time) error {
+func drawGroup(c *canvas, plan *placement.Plan, group report.HostGroup, now time.Time) error {
 	layout := group.Layout
 	f := newFloor(layout.Node)
 	f.job = &hostJob{layout: layout, loads: layout.Loads()}
@@ -72,7 +71,7 @@ func drawGroup(c *canvas, plan *placement.Plan, explainer explain.Explainer, gro
 			return err
 		}
 		box, r := &rankBox{RankGroup: folded}, f.rowFor(folded.CPUs)
-		if box.why, err = explainer.Rank(rank, ""); err != nil {
+		if box.why, err = explain.Seat(plan, rank, ""); err != nil {
 			return err
 		}
 		r.ranks, f.job.boxes = append(r.ranks, box), append(f.job.boxes, box)

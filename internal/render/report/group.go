@@ -63,12 +63,12 @@ func (g HostGroup) RankGroups() []RankGroup {
 	}
 	var groups []RankGroup
 	node := g.Layout.Node
-	ports, cards := node.Ports(), placement.SurveyCards(node)
+	ports := node.Ports()
 	for local, rank := range g.Hosts[0].Ranks.All() {
 		seat := &g.Layout.Seats[local]
 		own := RankGroup{Seat: seat, NUMA: node.NUMAOf(seat.CPUs), OffSocket: make([]bool, len(seat.Ports))}
 		for i, p := range seat.Ports {
-			own.OffSocket[i] = ports[p].Card.LocalityKnown() && !cards.OnSocket(seat.CPUs, ports[p].CardIndex)
+			own.OffSocket[i] = ports[p].Card.LocalityKnown() && !placement.OnSocket(node, seat.CPUs, ports[p].Card)
 		}
 		position := slices.IndexFunc(groups, own.sameAs)
 		if position < 0 {
