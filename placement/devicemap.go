@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -69,106 +70,81 @@ func fitSlotsToGPUs(job *Job, nodes []*topology.Node) error {
 
 // mapRanks maps a job, towards its cards or GPUs if it maps by those. That needs the usable ports, and
 // they depend on which hosts get ranks: one that is only on fabric B keeps the others off fabric A.
-// So it maps as if each host were alone, and again if the hosts together have other ports.
+// So it maps as if each host were alone and, if the hosts differ, again with the ports that they have together.
 func mapRanks(ctx context.Context, job Job, nodes []*topology.Node) (*mapping.Result, error) {
 	if by := job.Mapping.MapBy.Object; by != mapping.Rail && by != mapping.GPU {
 		return mapping.Map(ctx, job.Mapping, job.Hosts, nodes, nil)
 	}
-	known := map[*topology.Node]*hostGroup{}
-	groupOf := func(node *topology.Node) *hostGroup {
-		if known[node] == nil {
-			known[node] = newHostGroup(node, job.Options)
-			narrowToFabric([]*hostGroup{known[node]}, job.Options)
+	groupOf := map[*topology.Node]*hostGroup{}
+	narrow := func(hostGroups ...*hostGroup) {
+		// Hosts that share no fabric are refused later, by solve.
+		_ = (&jobPlanner{Plan: &Plan{Options: job.Options}, hostGroups: hostGroups}).chooseFabrics()
+		for _, hg := range hostGroups {
+			groupOf[hg.node] = hg
 		}
-		return known[node]
+	}
+	for _, node := range nodes {
+		if groupOf[node] == nil {
+			narrow(newHostGroup(node, job.Options))
+		}
 	}
 	mapped, err := mapBesideDevices(ctx, job, nodes, groupOf)
-	if err != nil {
-		return nil, err
+	if err != nil || len(groupOf) == 1 {
+		return mapped, err
 	}
 	together, _ := groupHosts(mapped, job.Options)
-	narrowToFabric(together, job.Options)
-	changed := false
-	for _, hg := range together {
-		if len(hg.usable()) > 0 && !slices.Equal(hg.usable(), groupOf(hg.node).usable()) {
-			known[hg.node], changed = hg, true
-		}
-	}
-	if changed {
-		return mapBesideDevices(ctx, job, nodes, groupOf)
-	}
-	return mapped, nil
+	narrow(together...)
+	return mapBesideDevices(ctx, job, nodes, groupOf)
 }
 
-// narrowToFabric marks the ports that a job on just those hosts could not use.
-// It drops the error for hosts that share no fabric, which solve reports later.
-func narrowToFabric(hostGroups []*hostGroup, options Options) {
-	_ = (&jobPlanner{Plan: &Plan{Options: options}, hostGroups: hostGroups}).chooseFabrics()
-}
-
-func mapBesideDevices(ctx context.Context, job Job, nodes []*topology.Node, groupOf func(*topology.Node) *hostGroup) (*mapping.Result, error) {
-	targets := mapping.Targets(func(node *topology.Node) []cpuset.Set { return railTargets(groupOf(node)) })
-	if job.Mapping.MapBy.Object == mapping.GPU {
-		var err error
-		if targets, err = gpuTargets(ctx, job, nodes, groupOf); err != nil {
-			return nil, err
-		}
-	}
-	return mapping.Map(ctx, job.Mapping, job.Hosts, nodes, targets)
-}
-
-// railTargets returns the CPUs beside each usable card, taking the sockets in turn.
-func railTargets(hg *hostGroup) []cpuset.Set {
-	type target struct {
-		cpus    cpuset.Set
-		sockets []int
-		turn    int
-	}
-	var targets []target
-	for c, card := range hg.node.Cards {
-		if !slices.ContainsFunc(hg.usable(), func(p int) bool { return hg.ports[p].CardIndex == c }) {
-			continue
-		}
-		t := target{cpus: hg.node.CPUsBeside(card.Attachment), sockets: hg.node.SocketsOf(card.Attachment)}
-		for _, earlier := range targets {
-			if slices.Equal(earlier.sockets, t.sockets) {
-				t.turn++
-			}
-		}
-		targets = append(targets, t)
-	}
-	slices.SortStableFunc(targets, func(a, b target) int {
-		return cmp.Or(cmp.Compare(a.turn, b.turn), slices.Compare(a.sockets, b.sockets))
-	})
-	cpus := make([]cpuset.Set, len(targets))
-	for i, t := range targets {
-		cpus[i] = t.cpus
-	}
-	return cpus
-}
-
-// gpuTargets returns the CPUs beside each group of GPUs that the job will use.
-func gpuTargets(ctx context.Context, job Job, nodes []*topology.Node, groupOf func(*topology.Node) *hostGroup) (mapping.Targets, error) {
-	ranks := map[*topology.Node]int{}
+func mapBesideDevices(ctx context.Context, job Job, nodes []*topology.Node, groupOf map[*topology.Node]*hostGroup) (_ *mapping.Result, err error) {
+	mostRanks := map[*topology.Node]int{}
 	for i, node := range nodes {
 		most := mapping.MaxRanks
 		if job.Mapping.MapBy.PerObject == 0 {
 			most = min(cmp.Or(job.Hosts[i].Slots, most), cmp.Or(job.Mapping.Ranks, most))
 		}
-		ranks[node] = max(ranks[node], most)
+		mostRanks[node] = max(mostRanks[node], most)
 	}
 	targets := map[*topology.Node][]cpuset.Set{}
-	for node, count := range ranks {
-		// A job that leaves GPUs idle takes those that share the fewest cards.
-		groups := gpuGroups(node, job.GPUsPerRank)
-		anywhere := slices.Repeat([][]float64{make([]float64, len(groups))}, min(count, len(groups)))
-		chosen, err := groupOf(node).matchGPUs(ctx, groups, anywhere)
-		if err != nil {
+	for node, hg := range groupOf {
+		if job.Mapping.MapBy.Object == mapping.Rail {
+			targets[node] = hg.railTargets()
+		} else if targets[node], err = hg.gpuTargets(ctx, mostRanks[node], job.GPUsPerRank); err != nil {
 			return nil, err
 		}
-		for _, group := range chosen {
-			targets[node] = append(targets[node], cpusBeside(node, group))
-		}
 	}
-	return func(node *topology.Node) []cpuset.Set { return targets[node] }, nil
+	return mapping.Map(ctx, job.Mapping, job.Hosts, nodes, func(node *topology.Node) []cpuset.Set { return targets[node] })
+}
+
+// railTargets returns the CPUs beside each usable card: the first card of each socket, then the second, and so on.
+func (hg *hostGroup) railTargets() (targets []cpuset.Set) {
+	var cards []*topology.Card
+	for _, p := range hg.usable() {
+		cards = append(cards, hg.ports[p].Card)
+	}
+	cards = slices.Compact(cards)
+	sockets := func(card *topology.Card) []int { return hg.node.SocketsOf(card.Attachment) }
+	turn, onSockets := map[*topology.Card]int{}, map[string]int{}
+	for _, card := range cards {
+		onSockets[fmt.Sprint(sockets(card))]++
+		turn[card] = onSockets[fmt.Sprint(sockets(card))]
+	}
+	slices.SortStableFunc(cards, func(a, b *topology.Card) int { return cmp.Or(turn[a]-turn[b], slices.Compare(sockets(a), sockets(b))) })
+	for _, card := range cards {
+		targets = append(targets, hg.node.CPUsBeside(card.Attachment))
+	}
+	return targets
+}
+
+// gpuTargets returns the CPUs beside each group of GPUs that so many ranks will use.
+// A job that leaves GPUs idle takes those that share the fewest cards.
+func (hg *hostGroup) gpuTargets(ctx context.Context, ranks, perRank int) (targets []cpuset.Set, err error) {
+	groups := gpuGroups(hg.node, perRank)
+	anywhere := slices.Repeat([][]float64{make([]float64, len(groups))}, min(ranks, len(groups)))
+	chosen, err := hg.matchGPUs(ctx, groups, anywhere)
+	for _, group := range chosen {
+		targets = append(targets, cpusBeside(hg.node, group))
+	}
+	return targets, err
 }

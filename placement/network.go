@@ -109,7 +109,7 @@ func (j *jobPlanner) mainFabrics(fabrics []sharedFabric) []sharedFabric {
 	})
 }
 
-// chooseNetwork returns the main fabrics of the best kind of network, or none if no fabric is shared.
+// chooseNetwork returns the main fabrics of the best network, or none if no fabric is shared.
 func (j *jobPlanner) chooseNetwork(shared []sharedFabric) (best []sharedFabric) {
 	for _, network := range topology.Networks() {
 		if fabrics := lists.Where(shared, func(f sharedFabric) bool { return f.Network == network }); len(fabrics) > 0 {

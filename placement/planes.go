@@ -22,21 +22,33 @@ func (j *jobPlanner) chooseFabrics() error {
 	}
 	j.Network, main = main[0].Network, j.besideGPUs(main)
 	for _, hg := range j.hostGroups {
-		isOff := func(fabrics []sharedFabric) func(int) bool { return isNotIn(hg.portsOn(fabrics...)) }
-		hg.drop(CauseOtherNetwork, func(p int) bool { return hg.ports[p].Fabric.Network != j.Network })
-		hg.drop(CauseOtherFabric, isOff(shared))
-		fastest := hg.speeds.fastestOf(hg.portsOn(main...))
-		hg.drop(CauseSlow, func(p int) bool { return isOff(main)(p) && farSlower(hg.speeds.ports[p].Speed, fastest) })
-		hg.drop(CauseSideFabric, isOff(main))
+		onShared, onMain := hg.portsOn(shared...), hg.portsOn(main...)
+		var fast []int
 		for _, plane := range main {
-			ports := hg.portsOn(plane)
-			fast := hg.speeds.withoutFarSlower(ports)
-			hg.drop(CauseSlow, func(p int) bool { return slices.Contains(ports, p) && !slices.Contains(fast, p) })
+			fast = append(fast, hg.speeds.withoutFarSlower(hg.portsOn(plane))...)
+		}
+		for _, p := range hg.usable() {
+			switch {
+			case slices.Contains(fast, p):
+			case hg.ports[p].Fabric.Network != j.Network:
+				hg.unusable[p] = CauseOtherNetwork
+			case !slices.Contains(onShared, p):
+				hg.unusable[p] = CauseOtherFabric
+			case slices.Contains(onMain, p), farSlower(hg.speeds.ports[p].Speed, hg.speeds.fastestOf(onMain)):
+				hg.unusable[p] = CauseSlow
+			default:
+				hg.unusable[p] = CauseSideFabric
+			}
 		}
 	}
 	planes := j.planesForRanks(main)
 	for _, hg := range j.hostGroups {
-		hg.drop(CauseOtherPlane, isNotIn(hg.portsOn(planes...)))
+		onPlanes := hg.portsOn(planes...)
+		for _, p := range hg.usable() {
+			if !slices.Contains(onPlanes, p) {
+				hg.unusable[p] = CauseOtherPlane
+			}
+		}
 		for _, plane := range planes {
 			hg.planes = append(hg.planes, hg.portsOn(plane))
 		}
@@ -46,10 +58,6 @@ func (j *jobPlanner) chooseFabrics() error {
 		j.Fabrics = append(j.Fabrics, plane.Fabric)
 	}
 	return nil
-}
-
-func isNotIn(ports []int) func(int) bool {
-	return func(p int) bool { return !slices.Contains(ports, p) }
 }
 
 // besideGPUs leaves out, for a job with GPUs, the fabrics that have no GPU's nearest card.

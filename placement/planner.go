@@ -24,7 +24,7 @@ import (
 // Solve plans a job. nodes[i] is the hardware of job.Hosts[i], with site rules
 // and drains applied. Like hosts should share one *Node, which is then solved once.
 func Solve(ctx context.Context, job Job, nodes []*topology.Node) (*Plan, error) {
-	if len(nodes) != len(job.Hosts) {
+	if len(nodes) != len(job.Hosts) || slices.Contains(nodes, nil) {
 		return nil, fault.Invalid.Errorf("%d hosts came with %d nodes; give one node for each host", len(job.Hosts), len(nodes))
 	}
 	if job.Mapping.MapBy.Object == mapping.GPU {

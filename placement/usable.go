@@ -102,15 +102,6 @@ func withCause(unusable []Cause, causes ...Cause) (ports []int) {
 	return ports
 }
 
-// drop takes the usable ports that match out of play.
-func (hg *hostGroup) drop(cause Cause, matches func(port int) bool) {
-	for _, p := range hg.usable() {
-		if matches(p) {
-			hg.unusable[p] = cause
-		}
-	}
-}
-
 func (hg *hostGroup) names() string { return hostlist.Compress(hg.hosts) }
 
 func (hg *hostGroup) addLoad(load map[string]float64) {
