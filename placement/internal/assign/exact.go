@@ -17,9 +17,8 @@ func (p *Problem) Exact(ctx context.Context) ([]Group, error) {
 	// Raise the time that a card or port may take until every rank fits. No rank
 	// gets through sooner than by widening the tightest edge that blocks it.
 	net.allow(float64(ranks) / sum(p.CardSpeeds))
-	for placed := 0; placed < ranks; {
-		sent := net.augment(ranks, false)
-		if placed += sent; sent == 0 {
+	for range ranks {
+		for !net.augment(false) {
 			net.allow(net.nextTime())
 		}
 	}
@@ -30,7 +29,7 @@ func (p *Problem) Exact(ctx context.Context) ([]Group, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		net.augment(1, true)
+		net.augment(true)
 	}
 	var groups []Group
 	for _, e := range net.edges {
@@ -46,11 +45,7 @@ func (p *Problem) network() *network {
 	firstPort := 1 + len(p.Classes)
 	firstCard := firstPort + len(p.Ports)
 	sink := firstCard + len(p.CardSpeeds)
-	edges := sink - 1
-	for _, class := range p.Classes {
-		edges += len(class.Choices[0])
-	}
-	net := &network{edges: make([]edge, 0, edges), steps: make([]step, sink+1)}
+	net := &network{steps: make([]step, sink+1)}
 	for c, class := range p.Classes {
 		net.edges = append(net.edges, edge{to: 1 + c, capacity: class.Ranks})
 		for _, port := range class.Choices[0] {
