@@ -101,7 +101,9 @@ func (c constants) fillByKind(t *rapid.T, v reflect.Value, number func(most int)
 		c.fill(t, v.Elem())
 	case reflect.Struct:
 		for i := range v.NumField() {
-			c.fill(t, v.Field(i))
+			if v.Field(i).CanSet() {
+				c.fill(t, v.Field(i))
+			}
 		}
 	default:
 		t.Fatalf("the model has a new kind of field, %s; teach this test to fill it", v.Type())
