@@ -50,7 +50,7 @@ func TestTheCommandDoesNotLinkTheServer(t *testing.T) {
 	list.Dir = testenv.Root()
 	deps, err := list.Output()
 	testenv.Must(t, err)
-	for _, heavy := range []string{"railyard/server", "registry/store", "wire/stored", "go.etcd.io", "protovalidate", "prometheus"} {
+	for _, heavy := range []string{"railyard/server", "registry/store", "go.etcd.io", "protovalidate", "prometheus"} {
 		if strings.Contains(string(deps), heavy) {
 			t.Errorf("railyard, which starts once per task, links %s", heavy)
 		}

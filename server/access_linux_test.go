@@ -78,13 +78,13 @@ func (c cluster) withMunge(t *testing.T, munged string, uid uint32, from string)
 	return over(t, conn, credentialFor(t, conn, munged, uid))
 }
 
-type kindOfCaller struct {
+type sampleCaller struct {
 	name     string
 	standing standing
 	connect  func(*testing.T) *grpc.ClientConn
 }
 
-func (c cluster) callers(t *testing.T) []kindOfCaller {
+func (c cluster) callers(t *testing.T) []sampleCaller {
 	type connect = func(*testing.T) *grpc.ClientConn
 	socket := func(uid uint32) connect {
 		return func(t *testing.T) *grpc.ClientConn { return onSocket(t, c.Socket, uid) }
@@ -99,7 +99,7 @@ func (c cluster) callers(t *testing.T) []kindOfCaller {
 		return func(t *testing.T) *grpc.ClientConn { return c.withMunge(t, munged, uid, from) }
 	}
 	boss := caller.Caller{Role: caller.Admin, Name: "boss"}
-	return []kindOfCaller{
+	return []sampleCaller{
 		{"socket, root", admin, socket(0)},
 		{"socket, listed admin", admin, socket(adminUID)},
 		{"socket, agent's user", thatNode, socket(agentUID)},
@@ -238,7 +238,7 @@ func list(t *testing.T, conn *grpc.ClientConn) error {
 
 func TestAMungeCredentialHoldsOnOneConnectionOnly(t *testing.T) {
 	c := newCluster(t)
-	second := startTLS(t, c.site, &memory{}, server.Access{MungeSocket: c.munged})
+	second := startTLS(t, c.site, newStore(t), server.Access{MungeSocket: c.munged})
 
 	own := handshake(t, c.site, thisNodeAddress, c.TCP, "")
 	used := credentialFor(t, own, c.munged, adminUID)
@@ -264,7 +264,7 @@ func TestAServerThatCannotCheckMungeSaysSo(t *testing.T) {
 		"takes no MUNGE":     {server.Access{NoMunge: true, MungeSocket: c.munged}, codes.PermissionDenied},
 		"start munged there": {server.Access{MungeSocket: c.munged + ".absent"}, codes.Unavailable},
 	} {
-		c.running = startTLS(t, c.site, &memory{}, tc.access)
+		c.running = startTLS(t, c.site, newStore(t), tc.access)
 		wantStatus(t, list(t, c.withMunge(t, c.munged, ownerUID, thisNodeAddress)), tc.code, says)
 	}
 }
@@ -301,7 +301,7 @@ func TestACertificateSpeaksForItsHostUnderAnyName(t *testing.T) {
 
 func TestANewAuthorityEndsTheOldOnesConnections(t *testing.T) {
 	c := cluster{site: certstest.New(t)}
-	c.running = startTLS(t, c.site, &memory{}, server.Access{})
+	c.running = startTLS(t, c.site, newStore(t), server.Access{})
 	alice := caller.Caller{Role: caller.User, Name: "alice"}
 	conn := c.withCertificate(t, c.site.Client(t, alice))
 	reload := func() {
@@ -318,7 +318,7 @@ func TestANewAuthorityEndsTheOldOnesConnections(t *testing.T) {
 }
 
 func TestACallerHasOnlySoManyConnections(t *testing.T) {
-	s := startTLS(t, certstest.New(t), &memory{}, server.Access{})
+	s := startTLS(t, certstest.New(t), newStore(t), server.Access{})
 	var last *grpc.ClientConn
 	for range server.MaxConnections {
 		last = onSocket(t, s.Socket, ownerUID)
@@ -334,7 +334,7 @@ func TestACallerHasOnlySoManyConnections(t *testing.T) {
 
 func TestAnOriginHasOnlySoManyUnprovenConnections(t *testing.T) {
 	site := certstest.New(t)
-	s := startTLS(t, site, &memory{}, server.Access{})
+	s := startTLS(t, site, newStore(t), server.Access{})
 	silent := make([]net.Conn, server.MaxConnections+1)
 	closed := make(chan struct{}, len(silent))
 	for i := range silent {

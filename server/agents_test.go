@@ -14,7 +14,6 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
@@ -26,7 +25,7 @@ import (
 // Like hosts share one topology, and must share nothing else.
 func TestLikeAgentsOverTLSKeepWhatIsTheirOwn(t *testing.T) {
 	site := certstest.New(t)
-	s := startTLS(t, site, &memory{}, server.Access{})
+	s := startTLS(t, site, newStore(t), server.Access{})
 	dial := func(role caller.Role, name string) client.Client {
 		c, err := client.Dial(s.TCP, client.DialOptions{CA: site.CA, Cert: site.Client(t, caller.Caller{Role: role, Name: name}), Background: true})
 		testenv.Must(t, err)
@@ -68,19 +67,25 @@ func TestLikeAgentsOverTLSKeepWhatIsTheirOwn(t *testing.T) {
 	}
 }
 
-// counting counts a store's writes of nodes.
+// counting counts a store's commits that write a host.
 type counting struct {
-	store.Store
+	store.Backend
 	writes atomic.Int32
 }
 
-func (c *counting) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
-	c.writes.Add(1)
-	return c.Store.Update(ctx, name, change)
+func (c *counting) Commit(ctx context.Context, writes ...store.Write) (bool, error) {
+	if writesAHost(writes) {
+		c.writes.Add(1)
+	}
+	return c.Backend.Commit(ctx, writes...)
+}
+
+func writesAHost(writes []store.Write) bool {
+	return slices.ContainsFunc(writes[0].Entries, func(e store.Entry) bool { return e.Section == store.Hosts })
 }
 
 func TestOnlyAChangedMachineIsWritten(t *testing.T) {
-	kept := &counting{Store: newStore(t)}
+	kept := &counting{Backend: newStore(t)}
 	address, _ := startOn(t, kept)
 	c, machine := dial(t, address), registrytest.Machine(t, registrytest.DualRail)
 	for i, change := range []func(){

@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -10,23 +9,21 @@ import (
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
+	"github.com/railyard-hpc/railyard/server"
 )
 
 func TestAPlanThatCannotBeKeptIsStillReturned(t *testing.T) {
-	tiny, err := store.OpenBolt(t.TempDir(), store.Retention{OwnerBytes: 1})
-	testenv.Must(t, err)
-	defer tiny.Close()
-	address, _ := startOn(t, tiny)
+	address, _ := servertest.Start(t, server.Options{UserQuota: 1})
 	api := pb.NewRailyardServiceClient(connect(t, address))
 	machine := &pb.RegisterNodeRequest_Machine{Machine: wire.EncodeMachine(registrytest.Machine(t, registrytest.DualRail))}
-	_, err = api.RegisterNode(t.Context(), &pb.RegisterNodeRequest{Name: "n1", Source: machine})
+	_, err := api.RegisterNode(t.Context(), &pb.RegisterNodeRequest{Name: "n1", Source: machine})
 	testenv.Must(t, err)
 
 	answer, err := api.CreatePlan(t.Context(), &pb.CreatePlanRequest{Job: &pb.Job{Hosts: "n1:4"}})
@@ -40,20 +37,20 @@ func TestAPlanThatCannotBeKeptIsStillReturned(t *testing.T) {
 
 // fickle is a store that can be taken away.
 type fickle struct {
-	memory
+	store.Backend
 	away atomic.Bool
 }
 
-func (f *fickle) Ping(context.Context) error {
+func (f *fickle) CatchUp(context.Context) error {
 	if f.away.Load() {
-		return errors.New("away")
+		return fault.Unavailable.Errorf("etcd does not answer")
 	}
 	return nil
 }
 
 func TestHealthFollowsTheStore(t *testing.T) {
 	t.Parallel()
-	var kept fickle
+	kept := fickle{Backend: newStore(t)}
 	address, _ := startOn(t, &kept)
 	changes, err := healthpb.NewHealthClient(connect(t, address)).Watch(t.Context(), &healthpb.HealthCheckRequest{})
 	testenv.Must(t, err)
@@ -65,16 +62,9 @@ func TestHealthFollowsTheStore(t *testing.T) {
 	}
 }
 
-// lost is a store that has given up on etcd.
-type lost struct{ memory }
-
-func (*lost) Records(context.Context, []string) ([]*registry.Record, error) {
-	return nil, fault.Unavailable.Errorf("etcd does not answer")
-}
-
 func TestWithoutItsStoreAServerPlansOnTheNodesThatItKnows(t *testing.T) {
-	var kept lost
-	kept.Set("n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node))
+	kept := fickle{Backend: storeWithHosts(t, 1)}
+	kept.away.Store(true)
 	address, _ := startOn(t, &kept)
 	api := pb.NewRailyardServiceClient(connect(t, address))
 	answer, err := api.CreatePlan(t.Context(), &pb.CreatePlanRequest{Job: &pb.Job{Hosts: "n1"}})

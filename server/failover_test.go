@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
@@ -36,7 +35,7 @@ func (m *mortal) Accept() (net.Conn, error) {
 	return conn, err
 }
 
-func startMortal(t *testing.T, address string, kept store.Store) *mortal {
+func startMortal(t *testing.T, address string, kept store.Backend) *mortal {
 	listener, err := server.Listen(address)
 	testenv.Must(t, err)
 	dead, die := context.WithCancel(context.Background())
@@ -93,13 +92,15 @@ func TestNoCallFailsWhileServersDieInTurn(t *testing.T) {
 
 // meddling calls a function after each change to a node.
 type meddling struct {
-	store.Store
+	store.Backend
 	after func(ctx context.Context)
 }
 
-func (m meddling) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
-	defer m.after(ctx)
-	return m.Store.Update(ctx, name, change)
+func (m meddling) Commit(ctx context.Context, writes ...store.Write) (bool, error) {
+	if writesAHost(writes) {
+		defer m.after(ctx)
+	}
+	return m.Backend.Commit(ctx, writes...)
 }
 
 func TestARemovalWhoseAnswerIsLostSucceeds(t *testing.T) {
@@ -130,14 +131,12 @@ func TestASilentServerIsPassedOver(t *testing.T) {
 }
 
 // cutOff is a store that is away: it answers nothing.
-type cutOff struct{ store.Store }
+type cutOff struct{ store.Backend }
 
-func (cutOff) Ping(ctx context.Context) error {
+func (cutOff) CatchUp(ctx context.Context) error {
 	<-ctx.Done()
 	return ctx.Err()
 }
-
-func (c cutOff) AllRecords(ctx context.Context) ([]*registry.Record, error) { return nil, c.Ping(ctx) }
 
 func TestAServerWithoutItsStoreIsPassedOver(t *testing.T) {
 	t.Parallel()

@@ -12,7 +12,8 @@ import (
 const (
 	pingEvery = time.Second
 	// pingTime outlasts one attempt on an etcd member that has died.
-	pingTime = 2 * time.Second
+	pingTime   = 2 * time.Second
+	sweepEvery = time.Minute
 )
 
 // watchStore has the health check fail while the store is away, so that clients
@@ -43,4 +44,18 @@ func (s *Server) watchStore(ctx context.Context) {
 func (s *Server) setHealth(status healthpb.HealthCheckResponse_ServingStatus) {
 	s.health.SetServingStatus("", status)
 	s.health.SetServingStatus(pb.RailyardService_ServiceDesc.ServiceName, status)
+}
+
+// sweepStore lets plans expire while no new ones come. It returns when ctx ends.
+func (s *Server) sweepStore(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(sweepEvery):
+		}
+		if err := s.store.Sweep(ctx); err != nil && ctx.Err() == nil {
+			s.log.Warn("the store's upkeep failed", "error", err)
+		}
+	}
 }

@@ -14,7 +14,7 @@ import (
 // lastKnownStore wraps the store for one plan. If etcd does not answer, it supplies the
 // nodes as this server last knew them, so that an outage of the store stops no job.
 type lastKnownStore struct {
-	store.Store
+	*store.Store
 	// away is why the store could not be read.
 	away error
 }

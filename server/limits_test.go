@@ -15,12 +15,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
-	"github.com/railyard-hpc/railyard/placement"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 	"github.com/railyard-hpc/railyard/server"
 )
@@ -41,7 +40,7 @@ func TestEachKindOfCallHasItsSize(t *testing.T) {
 }
 
 func TestARequestThatIsNoProtobufIsRefused(t *testing.T) {
-	address, _ := startOn(t, &memory{})
+	address, _ := startOn(t, newStore(t))
 	var garbage emptypb.Empty
 	garbage.ProtoReflect().SetUnknown([]byte{0x0a, 0x7f, 1})
 	wantStatus(t, connect(t, address).Invoke(t.Context(), pb.RailyardService_CreatePlan_FullMethodName, &garbage, &emptypb.Empty{}), codes.InvalidArgument, "cannot be decoded")
@@ -98,32 +97,31 @@ func FuzzDecodedBytes(f *testing.F) {
 	})
 }
 
-// abandoning ends a call when the server has looked its hosts up, and counts the plans that are kept all the same.
+// abandoning ends a call when the server looks its hosts up, and counts the plans that are kept all the same.
 type abandoning struct {
-	store.Store
+	store.Backend
 	abandon func()
 	kept    atomic.Int32
 	looked  sync.WaitGroup
 }
 
-func (a *abandoning) Records(ctx context.Context, names []string) ([]*registry.Record, error) {
-	defer a.looked.Done()
-	records, err := a.Store.Records(ctx, names)
-	a.abandon()
-	<-ctx.Done()
-	return records, err
-}
-
-func (a *abandoning) PutPlan(context.Context, *placement.Plan) error {
-	a.kept.Add(1)
+func (a *abandoning) CatchUp(ctx context.Context) error {
+	if caller.From(ctx).Role != "" { // The server's own checks have no caller.
+		defer a.looked.Done()
+		a.abandon()
+		<-ctx.Done()
+	}
 	return nil
 }
 
+func (a *abandoning) Commit(context.Context, ...store.Write) (bool, error) {
+	a.kept.Add(1)
+	return true, nil
+}
+
 func TestACancelledCallIsNotPlanned(t *testing.T) {
-	hosts := &memory{}
-	hosts.Set("n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node))
 	ctx, cancel := context.WithCancel(t.Context())
-	kept := &abandoning{Store: hosts, abandon: cancel}
+	kept := &abandoning{Backend: storeWithHosts(t, 1), abandon: cancel}
 	kept.looked.Add(1)
 	address, stop := startOn(t, kept)
 	_, err := pb.NewRailyardServiceClient(connect(t, address)).CreatePlan(ctx, &pb.CreatePlanRequest{Job: &pb.Job{Hosts: "n1"}})

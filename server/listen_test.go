@@ -49,7 +49,7 @@ func TestListenRefusesOtherAddresses(t *testing.T) {
 func TestTCPIsNotServedWithoutTLS(t *testing.T) {
 	listener, err := server.Listen("127.0.0.1:0")
 	testenv.Must(t, err)
-	if err := quietServer(&memory{}, server.Options{}).Serve(t.Context(), listener); !errors.Is(err, fault.Invalid) {
+	if err := quietServer(newStore(t), server.Options{}).Serve(t.Context(), listener); !errors.Is(err, fault.Invalid) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -31,11 +31,11 @@ func connectAs(t *testing.T, site *certstest.Site, address, user string) pb.Rail
 
 func TestOneCallersFloodHoldsUpNoOther(t *testing.T) {
 	site, release := certstest.New(t), make(chan struct{})
-	s := startTLS(t, site, hooked{&memory{}, func(id string) {
+	s := startTLS(t, site, newHooked(t, func(id string) {
 		if id == "slow" {
 			<-release
 		}
-	}}, server.Access{})
+	}), server.Access{})
 	get := func(ctx context.Context, api pb.RailyardServiceClient, id string) error {
 		_, err := api.GetPlan(ctx, &pb.GetPlanRequest{Id: id})
 		return err
@@ -65,7 +65,7 @@ func TestOneCallersFloodHoldsUpNoOther(t *testing.T) {
 
 func TestACallerPastItsRateWaits(t *testing.T) {
 	site := certstest.New(t)
-	s := startTLS(t, site, &memory{}, server.Access{})
+	s := startTLS(t, site, newStore(t), server.Access{})
 	alice, began := connectAs(t, site, s.TCP, "alice"), time.Now()
 	// The first second's worth of calls goes through at once.
 	for range 2 * server.CallsPerSecond {

@@ -35,6 +35,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/metrics"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
+	"github.com/railyard-hpc/railyard/internal/registry/store/boltstore"
 	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -74,7 +75,7 @@ type Etcd struct {
 type Server struct {
 	grpc    *grpc.Server
 	health  *health.Server
-	store   store.Store
+	store   *store.Store
 	access  Access
 	log     *slog.Logger
 	metrics *metrics.Metrics
@@ -99,23 +100,23 @@ const shutdownTime = 10 * time.Second
 
 // Open opens the store, which it makes if need be, and returns a server that is ready to Serve.
 func Open(ctx context.Context, options Options) (_ *Server, err error) {
-	retention := store.Retention{MaxAge: cmp.Or(options.Retention, registry.DefaultRetention), OwnerBytes: options.UserQuota, TotalBytes: options.TotalQuota}
-	var kept store.Store
+	var backend store.Backend
 	if log := cmp.Or(options.Log, slog.Default()); options.Etcd.URL != "" {
 		log.Info("waiting for etcd", "store", options.Etcd.URL)
-		kept, err = etcdstore.Open(ctx, etcdstore.Config(options.Etcd), retention, log)
+		backend, err = etcdstore.Open(ctx, etcdstore.Config(options.Etcd), log)
 	} else {
-		kept, err = store.OpenBolt(options.Data, retention)
+		backend, err = boltstore.Open(options.Data)
 	}
 	if err != nil {
 		return nil, err
 	}
-	s := newServer(kept, options)
+	s := newServer(backend, options)
 	s.warnOfUnmatchedRules(ctx)
 	return s, nil
 }
 
-func newServer(kept store.Store, options Options) *Server {
+func newServer(backend store.Backend, options Options) *Server {
+	kept := store.New(backend, store.Retention{MaxAge: cmp.Or(options.Retention, registry.DefaultRetention), OwnerBytes: options.UserQuota, TotalBytes: options.TotalQuota})
 	s := &Server{
 		health:        health.NewServer(),
 		store:         kept,
@@ -212,6 +213,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 			return nil
 		})
 	}
+	serving.Go(func() error { s.sweepStore(ctx); return nil })
 	s.watchStore(ctx)
 	s.health.Shutdown()
 	deadline := time.AfterFunc(shutdownTime, s.grpc.Stop)

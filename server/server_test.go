@@ -18,7 +18,6 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
@@ -37,23 +36,9 @@ func connect(t *testing.T, address string) *grpc.ClientConn {
 	return conn
 }
 
-// memory spares a test of many hosts a commit for each.
-type memory struct{ registry.Memory }
-
-func (*memory) Close() error { return nil }
-
-func (*memory) Ping(context.Context) error { return nil }
-
-func (*memory) Snapshot(context.Context) (*store.Snapshot, error) { return nil, errors.ErrUnsupported }
-
 // serveHosts serves n1, n2 and so on, all like the four-socket example.
 func serveHosts(t *testing.T, count int) pb.RailyardServiceClient {
-	hosts, like := &memory{}, *registrytest.Record("", registrytest.Machine(t, registrytest.DualRail).Node)
-	for i := range count {
-		like.Name = fmt.Sprint("n", i+1)
-		hosts.Set(like.Name, &like)
-	}
-	address, _ := startOn(t, hosts)
+	address, _ := startOn(t, storeWithHosts(t, count))
 	return pb.NewRailyardServiceClient(connect(t, address))
 }
 
@@ -200,26 +185,34 @@ func TestHealthAndReflection(t *testing.T) {
 	}
 }
 
-// hooked calls a function before it looks for a plan.
+// hooked lists the plans "slow" and "bug". Asked for one, it calls a function and then finds none.
 type hooked struct {
-	store.Store
+	store.Backend
 	hook func(id string)
 }
 
-func (h hooked) Plan(ctx context.Context, id string) (*placement.Plan, error) {
+func newHooked(t *testing.T, hook func(id string)) hooked {
+	h := hooked{newStore(t), hook}
+	for _, id := range []string{"slow", "bug"} {
+		testenv.Must(t, store.New(h, store.Retention{}).PutPlan(t.Context(), &placement.Plan{ID: id}))
+	}
+	return h
+}
+
+func (h hooked) Range(_ context.Context, _ store.Section, id, _ string) ([]store.Entry, error) {
 	h.hook(id)
-	return h.Store.Plan(ctx, id)
+	return nil, nil
 }
 
 func TestACallInProgressOutlivesAPanicAndAShutdown(t *testing.T) {
 	entered, release := make(chan struct{}), make(chan struct{})
-	address, stop := startOn(t, hooked{newStore(t), func(id string) {
+	address, stop := startOn(t, newHooked(t, func(id string) {
 		if id == "bug" {
 			panic("bug")
 		}
 		close(entered)
 		<-release
-	}})
+	}))
 	conn := connect(t, address)
 	api := pb.NewRailyardServiceClient(conn)
 	slow := make(chan error)

@@ -1,11 +1,15 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
+	"time"
+	"weak"
 
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // memoryPlans is how many of the latest plans a Memory keeps.
@@ -15,9 +19,10 @@ const memoryPlans = 256
 type Memory struct {
 	Table
 	memoryLeases
-	updateMu sync.Mutex
-	plansMu  sync.Mutex
-	plans    []*placement.Plan
+	mu sync.Mutex
+	// topologies lets like hosts share one, for as long as any has it.
+	topologies map[Digest]weak.Pointer[topology.Node]
+	plans      []*placement.Plan
 }
 
 // Update implements Store.
@@ -25,20 +30,36 @@ func (m *Memory) Update(ctx context.Context, name string, change Change) (*Recor
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	m.updateMu.Lock()
-	defer m.updateMu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	record, err := change(m.Get(name))
 	if err != nil {
 		return nil, err
+	}
+	if record != nil {
+		if m.topologies == nil {
+			m.topologies = map[Digest]weak.Pointer[topology.Node]{}
+		}
+		record = new(*record)
+		record.Topology = cmp.Or(m.topologies[record.Digest].Value(), record.Topology)
+		m.topologies[record.Digest] = weak.Make(record.Topology)
 	}
 	m.Set(name, record)
 	return record, nil
 }
 
+// Confirm implements Store.
+func (m *Memory) Confirm(_ context.Context, name string, agent Agent, at time.Time) (bool, error) {
+	return m.Hear(name, agent, at), nil
+}
+
+// AllRecords implements Store.
+func (m *Memory) AllRecords(context.Context) ([]*Record, error) { return m.All(), nil }
+
 // PutPlan implements Store.
 func (m *Memory) PutPlan(_ context.Context, plan *placement.Plan) error {
-	m.plansMu.Lock()
-	defer m.plansMu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if len(m.plans) == memoryPlans {
 		m.plans = slices.Delete(m.plans, 0, 1)
 	}
@@ -48,8 +69,8 @@ func (m *Memory) PutPlan(_ context.Context, plan *placement.Plan) error {
 
 // Plan implements Store.
 func (m *Memory) Plan(_ context.Context, id string) (*placement.Plan, error) {
-	m.plansMu.Lock()
-	defer m.plansMu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	for _, plan := range m.plans {
 		if plan.ID == id {
 			return plan, nil

@@ -12,10 +12,9 @@ import (
 type memoryLeases struct {
 	leasesMu sync.Mutex
 	// byJob holds every lease under its job and host, and heldOn the jobs that each host holds.
-	byJob  map[JobID]map[string]Lease
-	heldOn map[string]map[JobID]bool
-	// firstEnd, unless nil, is a time before which no lease ended. It spares DropLeases a search on every report.
-	firstEnd *time.Time
+	byJob         map[JobID]map[string]Lease
+	heldOn        map[string]map[JobID]bool
+	droppedBefore time.Time
 }
 
 // PutLeases implements Store.
@@ -34,11 +33,8 @@ func (m *memoryLeases) PutLeases(_ context.Context, leases []Lease) error {
 		}
 		if m.byJob[lease.Job][lease.Host] = lease; lease.State == Held {
 			m.heldOn[lease.Host][lease.Job] = true
-			continue
-		}
-		delete(m.heldOn[lease.Host], lease.Job)
-		if m.firstEnd == nil || lease.EndedAt.Before(*m.firstEnd) {
-			m.firstEnd = new(lease.EndedAt)
+		} else {
+			delete(m.heldOn[lease.Host], lease.Job)
 		}
 	}
 	return nil
@@ -85,24 +81,16 @@ func (m *memoryLeases) EndedJobs(_ context.Context, since time.Time) (jobs []Job
 	return jobs, nil
 }
 
-// DropLeases implements Store.
+// DropLeases implements Store. Every report calls it, so it searches at most once a minute.
 func (m *memoryLeases) DropLeases(_ context.Context, before time.Time) error {
 	m.leasesMu.Lock()
 	defer m.leasesMu.Unlock()
-	if m.firstEnd == nil || !m.firstEnd.Before(before) {
+	if before.Sub(m.droppedBefore) < time.Minute {
 		return nil
 	}
-	m.firstEnd = nil
+	m.droppedBefore = before
 	for job, leases := range m.byJob {
-		for host, lease := range leases {
-			switch {
-			case lease.State == Held:
-			case lease.EndedAt.Before(before):
-				delete(leases, host)
-			case m.firstEnd == nil || lease.EndedAt.Before(*m.firstEnd):
-				m.firstEnd = new(lease.EndedAt)
-			}
-		}
+		maps.DeleteFunc(leases, func(_ string, l Lease) bool { return l.State != Held && l.EndedAt.Before(before) })
 		if len(leases) == 0 {
 			delete(m.byJob, job)
 		}

@@ -13,19 +13,13 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Table holds records in memory, with like topologies once. A Store serves its
+// Table holds records in memory. A Store serves its
 // reads and heartbeats from one. The zero value is empty.
 type Table struct {
-	mu         sync.RWMutex
-	records    map[string]*Record
-	names      topology.HostIndex[string]
-	topologies map[Digest]*sharedTopology
-	revision   Revision
-}
-
-type sharedTopology struct {
-	topology *topology.Node
-	hosts    int
+	mu       sync.RWMutex
+	records  map[string]*Record
+	names    topology.HostIndex[string]
+	revision Revision
 }
 
 // Get returns a host's record, or nil.
@@ -39,7 +33,7 @@ func (t *Table) Get(name string) *Record {
 func (t *Table) Set(name string, record *Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.revision = newRevision()
+	t.revision = Revision(revisions.Add(1))
 	current := t.records[name]
 	if current != nil {
 		t.names.Remove(name, name)
@@ -47,60 +41,28 @@ func (t *Table) Set(name string, record *Record) {
 	}
 	if record == nil {
 		delete(t.records, name)
-	} else {
-		t.names.Add(name, name)
-		t.names.Add(record.fullName(), name)
-		t.put(*record, current)
+		return
 	}
-	if current != nil {
-		t.release(current.Digest)
-	}
-}
-
-func (t *Table) put(record Record, current *Record) {
 	if t.records == nil {
-		t.records, t.topologies = map[string]*Record{}, map[Digest]*sharedTopology{}
+		t.records = map[string]*Record{}
 	}
-	shared := t.topologies[record.Digest]
-	if shared == nil {
-		shared = &sharedTopology{topology: record.Topology}
-		t.topologies[record.Digest] = shared
-	}
-	shared.hosts++
-	record.Topology = shared.topology
+	t.records[name] = record
+	t.names.Add(name, name)
+	t.names.Add(record.fullName(), name)
 	// A heartbeat may have come while the record was being made or written.
-	if current != nil && record.Agent.Fingerprint != "" && record.Agent == current.Agent && current.ObservedAt.After(record.ObservedAt) {
-		record.ObservedAt = current.ObservedAt
-	}
-	t.records[record.Name] = &record
-}
-
-func (t *Table) release(digest Digest) {
-	shared := t.topologies[digest]
-	if shared.hosts--; shared.hosts == 0 {
-		delete(t.topologies, digest)
+	if current != nil {
+		t.hear(name, current.Agent, current.ObservedAt)
 	}
 }
 
-// Uses counts the hosts that have a topology.
-func (t *Table) Uses(digest Digest) int {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if shared := t.topologies[digest]; shared != nil {
-		return shared.hosts
-	}
-	return 0
-}
-
-// Confirm implements Store.
-func (t *Table) Confirm(_ context.Context, name string, agent Agent, at time.Time) (bool, error) {
-	return t.Hear(name, agent, at), nil
-}
-
-// Hear is Confirm, which cannot fail on a Table.
+// Hear is Store.Confirm.
 func (t *Table) Hear(name string, agent Agent, at time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.hear(name, agent, at)
+}
+
+func (t *Table) hear(name string, agent Agent, at time.Time) bool {
 	current := t.records[name]
 	if current == nil || agent == (Agent{}) || current.Agent != agent {
 		return false
@@ -116,8 +78,6 @@ func (t *Table) Hear(name string, agent Agent, at time.Time) bool {
 // revisions counts the changes to all tables, so that a table that replaces another repeats none of its revisions.
 var revisions atomic.Uint64
 
-func newRevision() Revision { return Revision(revisions.Add(1)) }
-
 // Revision implements Store.
 func (t *Table) Revision(context.Context) (Revision, error) {
 	t.mu.RLock()
@@ -125,18 +85,8 @@ func (t *Table) Revision(context.Context) (Revision, error) {
 	return t.revision, nil
 }
 
-// Records implements Store.
-func (t *Table) Records(_ context.Context, names []string) ([]*Record, error) {
-	return t.find(names)
-}
-
-// LastKnown is Records, with nil for a name that may mean several hosts.
-func (t *Table) LastKnown(names []string) []*Record {
-	records, _ := t.find(names)
-	return records
-}
-
-func (t *Table) find(names []string) (records []*Record, err error) {
+// Records implements Store. It returns the other records beside the error for a name that may mean several hosts.
+func (t *Table) Records(_ context.Context, names []string) (records []*Record, err error) {
 	records = make([]*Record, len(names))
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -152,9 +102,6 @@ func (t *Table) find(names []string) (records []*Record, err error) {
 	}
 	return records, err
 }
-
-// AllRecords implements Store.
-func (t *Table) AllRecords(context.Context) ([]*Record, error) { return t.All(), nil }
 
 // All returns every record, in order of name.
 func (t *Table) All() []*Record {

@@ -16,6 +16,7 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/registry/store/backup"
+	"github.com/railyard-hpc/railyard/internal/registry/store/boltstore"
 	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -136,18 +137,18 @@ func (f *backupFlags) write(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(backup.Write(ctx, w, from), from.Close())
+	return errors.Join(backup.Write(ctx, w, store.New(from, store.Retention{})), from.Close())
 }
 
-func (f *backupFlags) openExisting(ctx context.Context) (store.Store, error) {
+func (f *backupFlags) openExisting(ctx context.Context) (store.Backend, error) {
 	if f.store.inEtcd() {
 		return etcdstore.OpenExisting(ctx, f.store.etcd)
 	}
-	if !store.HasBolt(f.store.data) {
+	if !boltstore.Exists(f.store.data) {
 		return nil, fault.NotFound.Errorf("%s holds no store; name the server's --data directory", f.store.data)
 	}
-	from, err := store.OpenBolt(f.store.data, store.Retention{})
-	if errors.Is(err, store.ErrInUse) {
+	from, err := boltstore.Open(f.store.data)
+	if errors.Is(err, boltstore.ErrInUse) {
 		return nil, fault.Unavailable.Errorf("a running railyardd is using %s; ask it for the backup, with --server ADDR in place of --data", f.store.data)
 	}
 	return from, err

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/registry/store/backup"
+	"github.com/railyard-hpc/railyard/internal/registry/store/boltstore"
 	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -65,7 +65,7 @@ func (f *storeFlags) restore(ctx context.Context, name string, from io.Reader, s
 	if f.inEtcd() {
 		err = etcdstore.Restore(ctx, f.etcd, entries)
 	} else {
-		err = store.RestoreBolt(ctx, f.data, entries)
+		err = boltstore.Restore(ctx, f.data, entries)
 	}
 	if err == nil {
 		fmt.Fprintf(stderr, "restored %v to %v\n", contents, f)

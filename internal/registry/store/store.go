@@ -1,98 +1,103 @@
 // Package store keeps what railyardd knows, so that it outlives the process: nodes, plans and leases.
 //
-// A store is a set of sections, each of which maps keys to checksummed values. Hosts refer to their
-// topology by its digest, so like hosts keep one copy. Nodes, and the lists of plans and leases, are
-// also held in memory and read from there. Plans and leases themselves are read only when asked for.
+// The data is a set of entries, each with a key in a Section. A Backend makes them durable: package
+// boltstore for one server, or etcdstore for several. It also keeps an Index in memory, which holds all but
+// the plans and leases themselves, and answers most reads. A Store turns a registry's calls into
+// writes of entries. Each is worked out from the Index, and starts over if another came between.
 //
-// The store in this package is a directory of bbolt files, for one server.
-// Package etcdstore has one that several servers share, package backup moves
-// data between them, and package storetest holds the tests that both must pass.
+// Package backup moves the entries between backends.
 package store
 
 import (
 	"context"
-	"iter"
+	"errors"
+	"sync/atomic"
+	"time"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
-	"github.com/railyard-hpc/railyard/internal/registry/store/internal/ledger"
-	"github.com/railyard-hpc/railyard/internal/wire/stored"
-	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
-// Store is a registry's store that outlives the process: a write that it
-// acknowledges survives a crash. A failure of its own is fault.Unavailable.
-type Store interface {
-	registry.Store
-	// Snapshot returns what the store holds at one instant. It holds up no write.
-	Snapshot(ctx context.Context) (*Snapshot, error)
-	// Ping returns once the store has shown that it can be read. It is cheap.
-	Ping(ctx context.Context) error
-	// LastKnown is Records from memory alone, so it may lack what other servers have written.
-	LastKnown(names []string) []*registry.Record
-	// Close finishes the writes in progress. Later ones fail.
-	Close() error
+// Store is a registry.Store whose acknowledged writes survive a crash. A failure of its own is fault.Unavailable.
+type Store struct {
+	backend    Backend
+	retention  Retention
+	heartbeats unsavedHeartbeats
+	// caughtUpAt is when the index was last known to be current, in nanoseconds since 1970.
+	caughtUpAt atomic.Int64
 }
 
-// FormatVersion is the version of the stores and backups that this release writes, and the newest that it reads.
-const FormatVersion = 2
+var _ registry.Store = (*Store)(nil)
 
-// NewerFormat is the error for a store or backup that this release cannot read.
-func NewerFormat(name string, version int) error {
-	return fault.BadInput.Errorf("%s has format %d, but this release reads up to format %d; run the newer railyardd that wrote it", name, version, FormatVersion)
+// New returns the store in a backend, which it closes in the end.
+func New(backend Backend, retention Retention) *Store {
+	return &Store{backend: backend, retention: retention}
 }
 
-// Retention says which plans a store keeps. Its bounds in bytes hold for
-// the leases that have ended too, which are counted apart. The zero value keeps all.
-type Retention = ledger.Retention
-
-// Snapshot is a store's contents at one instant.
-type Snapshot struct {
-	Records []*registry.Record
-	Plans   []stored.Header
-	// Leases holds their IDs.
-	Leases []string
-	// Read returns a plan or a lease as it is by then, or nil if retention has
-	// dropped it. Plans never change, and nothing else depends on a lease.
-	Read func(ctx context.Context, section Section, id string) ([]byte, error)
+// Close finishes the writes in progress. Later ones fail.
+func (s *Store) Close() error {
+	s.saveHeartbeats()
+	return s.backend.Close()
 }
 
-// Section is the part of a store that holds one sort of value. Its name is in every store and backup, so it never changes.
-type Section string
-
-// The sections, with their keys. Package stored encodes the values.
-const (
-	Topologies  Section = "topologies"   // by digest
-	Hosts       Section = "hosts"        // by name
-	Plans       Section = "plans"        // by ID
-	PlanHeaders Section = "plan-headers" // by ID
-	Leases      Section = "leases"       // by stored.LeaseID
-	// Each lease is in one of these too, which hold all that start-up needs.
-	HeldLeases  Section = "held-leases"  // the lease without its journal
-	EndedLeases Section = "ended-leases" // a header
-)
-
-// Entry is one value in the form that all stores and backups share.
-type Entry struct {
-	Section Section
-	Key     string
-	Value   []byte
-}
-
-// Entries is the contents of a store, with each entry after those that it refers to. It ends at the first error.
-type Entries = iter.Seq2[Entry, error]
-
-// LeaseEntries encodes a lease and the entry that lists it. The lease must be struck from the other list.
-func LeaseEntries(lease registry.Lease) (whole, listing Entry, otherList Section, err error) {
-	id := stored.LeaseID(lease.Job, lease.Host)
-	whole = Entry{Section: Leases, Key: id}
-	if whole.Value, err = stored.EncodeLease(lease); err != nil {
-		return whole, listing, "", fault.Invalid.Errorf("the lease of job %d cannot be stored: %w", lease.Job, err)
+// Ping returns once the store has shown that it can be read. It is cheap.
+func (s *Store) Ping(ctx context.Context) error {
+	began := time.Now()
+	err := s.backend.CatchUp(ctx)
+	if err == nil {
+		s.caughtUpAt.Store(began.UnixNano())
 	}
-	if lease.State == registry.Held {
-		lease.Journal = nil
-		data, err := stored.EncodeLease(lease)
-		return whole, Entry{HeldLeases, id, data}, EndedLeases, err
+	return err
+}
+
+// Sweep deletes what has expired or is no longer needed. A server calls it about once a minute.
+func (s *Store) Sweep(ctx context.Context) error {
+	return errors.Join(s.dropSurplusPlans(ctx), s.dropUnusedTopologies(ctx), s.foldHeartbeats(ctx))
+}
+
+// view calls read with an index that has every write that any server has acknowledged, and stands still meanwhile.
+func (s *Store) view(ctx context.Context, read func(*Index)) error {
+	if err := s.Ping(ctx); err != nil {
+		return err
 	}
-	data, err := stored.EncodeHeader(stored.Header{Owner: lease.User, KeptAt: lease.EndedAt, Size: int64(len(whole.Value))})
-	return whole, Entry{EndedLeases, id, data}, HeldLeases, err
+	index := s.backend.Index()
+	index.mu.RLock()
+	defer index.mu.RUnlock()
+	read(index)
+	return nil
+}
+
+// write commits the writes that build returns, and builds them again until their guards hold.
+func (s *Store) write(ctx context.Context, build func(*Index) ([]Write, error)) error {
+	for {
+		var writes []Write
+		var refusal error
+		if err := s.view(ctx, func(index *Index) { writes, refusal = build(index) }); err != nil {
+			return err
+		}
+		if refusal != nil || len(writes) == 0 {
+			return refusal
+		}
+		if done, err := s.backend.Commit(ctx, writes...); done || err != nil {
+			return err
+		}
+	}
+}
+
+// scan visits the entries whose keys have a prefix, a page at a time, so that a slow visit holds up no write.
+func (s *Store) scan(ctx context.Context, section Section, prefix string, visit func(Entry) error) error {
+	for from := prefix; ; {
+		page, err := s.backend.Range(ctx, section, from, prefix+"\xff")
+		if err != nil {
+			return err
+		}
+		for _, entry := range page {
+			if err := visit(entry); err != nil {
+				return err
+			}
+			from = entry.Key + "\x00"
+		}
+		if len(page) < PageSize {
+			return nil
+		}
+	}
 }

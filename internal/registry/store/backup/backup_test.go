@@ -18,6 +18,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/registry/store/backup"
+	"github.com/railyard-hpc/railyard/internal/registry/store/boltstore"
 	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
@@ -28,29 +29,30 @@ import (
 // place is where a store of either kind may be: a directory, or else a URL.
 type place struct{ dir, url string }
 
-func (p place) tryOpen(t testing.TB) (store.Store, error) {
+func (p place) tryOpen(t testing.TB) (store.Backend, error) {
 	if p.url == "" {
-		return store.OpenBolt(p.dir, store.Retention{})
+		return boltstore.Open(p.dir)
 	}
-	return etcdstore.Open(t.Context(), etcdstore.Config{URL: p.url}, store.Retention{}, slog.Default())
+	return etcdstore.Open(t.Context(), etcdstore.Config{URL: p.url}, slog.Default())
 }
 
-func (p place) open(t testing.TB) store.Store {
+func (p place) open(t testing.TB) *store.Store {
 	t.Helper()
-	s, err := p.tryOpen(t)
+	backend, err := p.tryOpen(t)
 	testenv.Must(t, err)
+	s := store.New(backend, store.Retention{})
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
 	return s
 }
 
 func (p place) restore(ctx context.Context, entries store.Entries) error {
 	if p.url == "" {
-		return store.RestoreBolt(ctx, p.dir, entries)
+		return boltstore.Restore(ctx, p.dir, entries)
 	}
 	return etcdstore.Restore(ctx, etcdstore.Config{URL: p.url}, entries)
 }
 
-func eachKind(t *testing.T, test func(t *testing.T, newPlace func() place)) {
+func inEachBackend(t *testing.T, test func(t *testing.T, newPlace func() place)) {
 	t.Run("bbolt", func(t *testing.T) { test(t, func() place { return place{dir: t.TempDir()} }) })
 	t.Run("etcd", func(t *testing.T) {
 		cluster := etcdtest.Start(t, etcdtest.Options{})
@@ -58,7 +60,7 @@ func eachKind(t *testing.T, test func(t *testing.T, newPlace func() place)) {
 	})
 }
 
-func write(t testing.TB, s store.Store) []byte {
+func write(t testing.TB, s *store.Store) []byte {
 	t.Helper()
 	var file bytes.Buffer
 	testenv.Must(t, backup.Write(t.Context(), &file, s))
@@ -68,7 +70,7 @@ func write(t testing.TB, s store.Store) []byte {
 func read(file []byte) store.Entries { return backup.Read("the file", bytes.NewReader(file)) }
 
 // populate gives a store something of everything that it keeps.
-func populate(t testing.TB, s store.Store) store.Store {
+func populate(t testing.TB, s *store.Store) *store.Store {
 	at := time.Date(2026, 3, 1, 12, 0, 0, 5, time.UTC)
 	f, ctx := registry.Registry{Store: s, Now: func() time.Time { return at }}, caller.With(t.Context(), caller.Caller{Role: caller.User, Name: "ada"})
 	for i, example := range []string{registrytest.DualRail, registrytest.DualRail, registrytest.UnknownLocality} {
@@ -96,7 +98,7 @@ func sample(t testing.TB) []byte { return write(t, populate(t, place{dir: t.Temp
 
 func TestARestoreGivesBackAllOrNothing(t *testing.T) {
 	file, nothing := sample(t), write(t, place{dir: t.TempDir()}.open(t))
-	eachKind(t, func(t *testing.T, newPlace func() place) {
+	inEachBackend(t, func(t *testing.T, newPlace func() place) {
 		target := newPlace()
 		expect := func(want []byte, when string) {
 			t.Helper()
@@ -128,7 +130,7 @@ func TestARestoreGivesBackAllOrNothing(t *testing.T) {
 
 func TestARestoreThatDiedIsNotServedAndCanBeRepeated(t *testing.T) {
 	file := sample(t)
-	eachKind(t, func(t *testing.T, newPlace func() place) {
+	inEachBackend(t, func(t *testing.T, newPlace func() place) {
 		target := newPlace()
 		func() {
 			defer func() { _ = recover() }()
@@ -149,7 +151,7 @@ func TestARestoreThatDiedIsNotServedAndCanBeRepeated(t *testing.T) {
 
 // A writer that registers a host and then plans on it, over and over, is never more than one host ahead of its plans.
 func TestABackupIsOfOneInstant(t *testing.T) {
-	eachKind(t, func(t *testing.T, newPlace func() place) {
+	inEachBackend(t, func(t *testing.T, newPlace func() place) {
 		s, machine := newPlace().open(t), registrytest.Machine(t, registrytest.DualRail)
 		f := registry.Registry{Store: s}
 		ctx, stop := context.WithCancel(t.Context())

@@ -25,6 +25,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/topology"
+	storev1 "github.com/railyard-hpc/railyard/proto/railyard/store/v1"
 )
 
 // A fixture is a zip file of one store in every form, and of what it held. None is ever changed or removed.
@@ -96,7 +97,7 @@ func TestFixturesOpenWhole(t *testing.T) {
 }
 
 // expectDrainsOutliveSwappedNames reboots n2, whose first card is drained in every fixture.
-func expectDrainsOutliveSwappedNames(t *testing.T, s store.Store) {
+func expectDrainsOutliveSwappedNames(t *testing.T, s *store.Store) {
 	reg := registry.Registry{Store: s}
 	before, err := reg.Node(t.Context(), "n2")
 	testenv.Must(t, err)
@@ -114,7 +115,7 @@ func expectDrainsOutliveSwappedNames(t *testing.T, s store.Store) {
 }
 
 // describe reads a store as a server does, and spells it in the API's field names, which never change.
-func describe(t *testing.T, s store.Store) []byte {
+func describe(t *testing.T, s *store.Store) []byte {
 	all := map[string]json.RawMessage{}
 	add := func(name string, m proto.Message) {
 		text, err := protojson.Marshal(m)
@@ -122,9 +123,9 @@ func describe(t *testing.T, s store.Store) []byte {
 		all[name] = text
 	}
 	f, ctx := registry.Registry{Store: s}, t.Context()
-	snapshot, err := s.Snapshot(ctx)
+	records, err := s.AllRecords(ctx)
 	testenv.Must(t, err)
-	for _, record := range snapshot.Records {
+	for _, record := range records {
 		node, err := f.Node(ctx, record.Name)
 		testenv.Must(t, err)
 		add("node "+node.Name, wire.EncodeNode(node))
@@ -132,10 +133,15 @@ func describe(t *testing.T, s store.Store) []byte {
 		// Clients judge what a server sends by today's rules.
 		testenv.Must(t, node.Topology.Validate())
 	}
-	for _, header := range snapshot.Plans {
-		plan, err := f.StoredPlan(ctx, header.ID)
+	for entry, err := range read(write(t, s)) {
+		if testenv.Must(t, err); entry.Section != store.PlanHeaders {
+			continue
+		}
+		var header storev1.Header
+		testenv.Must(t, proto.Unmarshal(entry.Value, &header))
+		plan, err := f.StoredPlan(ctx, entry.Key)
 		testenv.Must(t, err)
-		add(fmt.Sprintf("plan %s of %s", header.ID, header.Owner), wire.EncodePlan(plan))
+		add(fmt.Sprintf("plan %s of %s", entry.Key, header.GetOwner()), wire.EncodePlan(plan))
 		_, err = wire.DecodePlan(wire.EncodePlan(plan))
 		testenv.Must(t, err)
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
-	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	storev1 "github.com/railyard-hpc/railyard/proto/railyard/store/v1"
 )
@@ -91,7 +90,7 @@ func readEntries(in io.Reader, yield func(store.Entry, error) bool) error {
 	if err != nil {
 		return err
 	}
-	messages, seen := bufio.NewReader(unzipped), checker{topologies: map[string]bool{}}
+	messages, index := bufio.NewReader(unzipped), store.NewIndex()
 	for {
 		if _, err := messages.Peek(1); errors.Is(err, io.EOF) {
 			return nil
@@ -102,10 +101,9 @@ func readEntries(in io.Reader, yield func(store.Entry, error) bool) error {
 		if err := (protodelim.UnmarshalOptions{MaxSize: maxEntryBytes}).UnmarshalFrom(messages, &m); err != nil {
 			return err
 		}
-		entry := store.Entry{Section: store.Section(m.GetKind()), Key: string(m.GetKey()), Value: m.GetValue()}
-		entries, err := seen.expand(entry)
+		entries, err := index.Import(store.Entry{Section: store.Section(m.GetKind()), Key: string(m.GetKey()), Value: m.GetValue()})
 		if err != nil {
-			return fmt.Errorf("%.64q in its %.20s: %w", entry.Key, entry.Section, err)
+			return err
 		}
 		for _, entry := range entries {
 			if !yield(entry, nil) {
@@ -113,53 +111,4 @@ func readEntries(in io.Reader, yield func(store.Entry, error) bool) error {
 			}
 		}
 	}
-}
-
-// checker lets through only entries that make a store that opens.
-type checker struct {
-	topologies map[string]bool
-	latestPlan string
-}
-
-// expand returns the store's entries for one of the file's.
-func (c *checker) expand(entry store.Entry) ([]store.Entry, error) {
-	if entry.Section != store.Leases {
-		return []store.Entry{entry}, c.check(entry)
-	}
-	lease, err := stored.DecodeLease(entry.Value)
-	if err != nil {
-		return nil, err
-	}
-	whole, listing, _, err := store.LeaseEntries(lease)
-	return []store.Entry{whole, listing}, err
-}
-
-func (c *checker) check(entry store.Entry) (err error) {
-	if entry.Key == "" {
-		return errors.New("it has no name")
-	}
-	switch entry.Section {
-	case store.Topologies:
-		c.topologies[entry.Key] = true
-		_, err = stored.DecodeTopology(entry.Value)
-	case store.Hosts:
-		err = c.checkHost(entry)
-	case store.Plans:
-		c.latestPlan = entry.Key
-	case store.PlanHeaders:
-		if _, err = stored.DecodeHeader(entry.Key, entry.Value); entry.Key != c.latestPlan {
-			err = errors.New("its plan is missing")
-		}
-	default:
-		err = errors.New("there is no such section")
-	}
-	return err
-}
-
-func (c *checker) checkHost(entry store.Entry) error {
-	record, err := stored.DecodeRecord(entry.Key, entry.Value)
-	if err == nil && !c.topologies[string(record.Digest[:])] {
-		return errors.New("its topology is missing")
-	}
-	return err
 }

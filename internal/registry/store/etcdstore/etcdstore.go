@@ -1,33 +1,32 @@
-// Package etcdstore is a store in etcd, which any number of servers can share.
+// Package etcdstore keeps a store in etcd, which any number of servers can share.
 //
-// Each server mirrors the nodes, and the lists of plans and leases, in memory.
-// A read asks etcd only for the revision of the latest write and waits for the
-// mirror to get there, so it costs one small request however many hosts it names.
+// Each server mirrors the indexed sections in memory. To catch up, it asks etcd only for the revision of the
+// latest write and waits for the mirror to get there, so a read costs one small request however many hosts it names.
 package etcdstore
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	etcd "go.etcd.io/etcd/client/v3"
 
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 )
 
-type etcdStore struct {
-	keys       *keyspace
-	mirror     *mirror
-	hostLocks  hostLocks
-	heartbeats *pendingHeartbeats
-	// evicting keeps this server's writers from all deleting the same plans.
-	evicting sync.Mutex
-	close    func() error
+// backend is the store.Backend.
+type backend struct {
+	*keyspace
+	mirror  mirror
+	stop    context.CancelFunc
+	workers sync.WaitGroup
 }
 
 // Open opens the store for a server, and makes it if need be. Until it is
 // closed it does its share of the upkeep, and logs what fails of that.
-func Open(ctx context.Context, config Config, retention store.Retention, log *slog.Logger) (store.Store, error) {
+func Open(ctx context.Context, config Config, log *slog.Logger) (store.Backend, error) {
 	keys, err := config.connect()
 	if err != nil {
 		return nil, err
@@ -39,11 +38,11 @@ func Open(ctx context.Context, config Config, retention store.Retention, log *sl
 		keys.client.Close()
 		return nil, err
 	}
-	return start(ctx, keys, retention, func(ctx context.Context, s *etcdStore) { s.keepUp(ctx, log) })
+	return start(ctx, keys, func(ctx context.Context) { keys.keepUp(ctx, log) })
 }
 
 // OpenExisting opens a store to be read. It makes none, and deletes nothing.
-func OpenExisting(ctx context.Context, config Config) (store.Store, error) {
+func OpenExisting(ctx context.Context, config Config) (store.Backend, error) {
 	keys, err := config.connect()
 	if err != nil {
 		return nil, err
@@ -54,7 +53,7 @@ func OpenExisting(ctx context.Context, config Config) (store.Store, error) {
 		return nil, err
 	}
 	keys.format = readableFormat(format)
-	return start(ctx, keys, store.Retention{}, func(context.Context, *etcdStore) {})
+	return start(ctx, keys, func(context.Context) {})
 }
 
 // create writes the format version, if the store has no key at all.
@@ -84,38 +83,46 @@ func (k *keyspace) upgrade(ctx context.Context) error {
 	return err
 }
 
-func start(ctx context.Context, keys *keyspace, retention store.Retention, upkeep func(context.Context, *etcdStore)) (store.Store, error) {
-	m, err := newMirror(ctx, keys, retention)
-	if err != nil {
+func start(ctx context.Context, keys *keyspace, upkeep func(context.Context)) (store.Backend, error) {
+	b := &backend{keyspace: keys}
+	if err := b.load(ctx); err != nil {
 		keys.client.Close()
 		return nil, err
 	}
-	s := &etcdStore{keys: keys, mirror: m, hostLocks: newHostLocks(), heartbeats: newPendingHeartbeats()}
-	// It outlives ctx, as a server finishes its calls after it is told to stop.
-	running, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var workers sync.WaitGroup
-	workers.Go(func() { m.follow(running) })
-	workers.Go(func() { s.passOnHeartbeats(running) })
-	workers.Go(func() { upkeep(running, s) })
-	s.close = sync.OnceValue(func() error {
-		stop()
-		workers.Wait()
-		return keys.client.Close()
-	})
-	return s, nil
+	// The workers outlive ctx, as a server finishes its calls after it is told to stop.
+	ctx, b.stop = context.WithCancel(context.WithoutCancel(ctx))
+	b.workers.Go(func() { b.follow(ctx) })
+	b.workers.Go(func() { upkeep(ctx) })
+	return b, nil
 }
 
-func (s *etcdStore) Close() error { return s.close() }
-
-func (s *etcdStore) Ping(ctx context.Context) error { return s.mirror.current(ctx, func(*contents) {}) }
-
-func (s *etcdStore) Snapshot(ctx context.Context) (snapshot *store.Snapshot, err error) {
-	err = s.mirror.current(ctx, func(c *contents) {
-		snapshot = &store.Snapshot{Records: c.hosts.All(), Plans: c.plans.All(), Leases: c.leases.IDs(), Read: s.read}
-	})
-	return snapshot, err
+func (b *backend) Close() error {
+	b.stop()
+	b.workers.Wait()
+	if err := b.client.Close(); !errors.Is(err, context.Canceled) { // That is its answer to a second Close.
+		return err
+	}
+	return nil
 }
 
-func (s *etcdStore) read(ctx context.Context, section store.Section, id string) ([]byte, error) {
-	return s.keys.read(ctx, keyOf(section, id))
+// HeartbeatDelay is short, as the other servers learn of a heartbeat only through etcd.
+func (*backend) HeartbeatDelay(period time.Duration) time.Duration {
+	return min(max(period/2, 25*time.Millisecond), time.Second)
+}
+
+func (b *backend) Range(ctx context.Context, section store.Section, from, to string) (page []store.Entry, err error) {
+	err = untilUncompacted(func() error {
+		response, err := b.do(ctx, etcd.OpGet(b.prefix+keyOf(section, from), etcd.WithRange(b.prefix+keyOf(section, to)), etcd.WithLimit(store.PageSize)))
+		if err != nil {
+			return err
+		}
+		page = make([]store.Entry, len(response.Get().Kvs))
+		for i, kv := range response.Get().Kvs {
+			if page[i], err = b.entry(ctx, kv, response.Get().Header.Revision); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return page, err
 }

@@ -17,19 +17,24 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
-	"github.com/railyard-hpc/railyard/internal/registry/store/storetest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
-	"github.com/railyard-hpc/railyard/internal/wire/stored"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-func open(t *testing.T, url string, retention store.Retention) *etcdStore {
+// server is a store, and the backend behind it.
+type server struct {
+	*store.Store
+	keys *backend
+}
+
+func open(t *testing.T, url string) server {
 	t.Helper()
-	s, err := Open(t.Context(), Config{URL: url}, retention, slog.New(slog.DiscardHandler))
+	b, err := Open(t.Context(), Config{URL: url}, slog.New(slog.DiscardHandler))
 	testenv.Must(t, err)
+	s := server{store.New(b, store.Retention{}), b.(*backend)}
 	t.Cleanup(func() { testenv.Must(t, s.Close()) })
-	return s.(*etcdStore)
+	return s
 }
 
 // pair is two servers' stores on one etcd.
@@ -37,22 +42,22 @@ type pair struct {
 	*testing.T
 	cluster *etcdtest.Cluster
 	url     string
-	a, b    *etcdStore
+	a, b    server
 	node    *topology.Node
 }
 
 func newPair(t *testing.T, cluster *etcdtest.Cluster) *pair {
 	url := cluster.NewURL()
-	return &pair{t, cluster, url, open(t, url, store.Retention{}), open(t, url, store.Retention{}), registrytest.Machine(t, registrytest.DualRail).Node}
+	return &pair{t, cluster, url, open(t, url), open(t, url), registrytest.Machine(t, registrytest.DualRail).Node}
 }
 
-func (p *pair) set(s store.Store, name string, record *registry.Record) {
+func (p *pair) set(s server, name string, record *registry.Record) {
 	p.Helper()
 	_, err := s.Update(p.Context(), name, func(*registry.Record) (*registry.Record, error) { return record, nil })
 	testenv.Must(p, err)
 }
 
-func (p *pair) get(s store.Store, name string) *registry.Record {
+func (p *pair) get(s server, name string) *registry.Record {
 	p.Helper()
 	records, err := s.Records(p.Context(), []string{name})
 	testenv.Must(p, err)
@@ -76,7 +81,7 @@ func (p *pair) await(what string, done func() bool) {
 }
 
 // bump counts in a host's LID, so that a change that is lost or made twice shows.
-func (p *pair) bump(s store.Store, name string) {
+func (p *pair) bump(s server, name string) {
 	_, err := s.Update(p.Context(), name, func(current *registry.Record) (*registry.Record, error) {
 		next := registrytest.Record(name, p.node)
 		next.Addresses = []topology.Address{{LID: 1}}
@@ -90,20 +95,6 @@ func (p *pair) bump(s store.Store, name string) {
 	}
 }
 
-func TestConforms(t *testing.T) {
-	t.Parallel()
-	cluster := etcdtest.Start(t, etcdtest.Options{})
-	storetest.RunBounded(t, func(t *testing.T, retention store.Retention) (registry.Store, func() registry.Store) {
-		url := cluster.NewURL()
-		s := open(t, url, retention)
-		return s, func() registry.Store {
-			testenv.Must(t, s.Close())
-			s = open(t, url, retention)
-			return s
-		}
-	})
-}
-
 func TestTwoServers(t *testing.T) {
 	t.Parallel()
 	cluster := etcdtest.Start(t, etcdtest.Options{})
@@ -114,6 +105,7 @@ func TestTwoServers(t *testing.T) {
 		"leave nothing behind after a sweep":     sweeping,
 		"keep a topology that is taken up again": topologyTakenUp,
 		"catch up past a compaction":             missedHistory,
+		"keep a lease that is taken up again":    leaseTakenUp,
 		"take a repeated transaction for done":   repeatedTransaction,
 	} {
 		t.Run(name, func(t *testing.T) { test(newPair(t, cluster)) })
@@ -172,15 +164,15 @@ func sharedHeartbeats(p *pair) {
 	record := registrytest.Record("n0", p.node)
 	record.Agent = agent
 	p.set(p.a, "n0", record)
-	data, err := stored.EncodeRecord(record)
+	first, err := p.a.keys.Range(p.Context(), store.Hosts, "n0", "n1")
 	testenv.Must(p, err)
-	names := make([]string, hosts)
+	names, writes := make([]string, hosts), make([]store.Write, hosts)
 	for i := range names {
 		names[i] = fmt.Sprint("n", i)
+		writes[i].Entries = []store.Entry{{Section: store.Hosts, Key: names[i], Value: first[0].Value}}
 	}
-	testenv.Must(p, writeAll(p.Context(), p.a.keys, names, func(t *transaction, name string) error {
-		return t.put(p.Context(), keyOf(store.Hosts, name), data)
-	}))
+	_, err = p.a.keys.Commit(p.Context(), writes...)
+	testenv.Must(p, err)
 
 	_, before := p.count("")
 	for _, name := range names {
@@ -188,7 +180,7 @@ func sharedHeartbeats(p *pair) {
 			p.Fatalf("%s is not known: %v", name, err)
 		}
 	}
-	allFresh := func(s store.Store) bool {
+	allFresh := func(s server) bool {
 		records, err := s.Records(p.Context(), names)
 		testenv.Must(p, err)
 		for _, record := range records {
@@ -203,11 +195,12 @@ func sharedHeartbeats(p *pair) {
 		p.Errorf("%d heartbeats took %d writes", hosts, after-before)
 	}
 
-	for range maxBatches {
-		testenv.Must(p, p.a.keys.write(p.Context(), func(t *transaction) error { return t.putHeartbeats(p.Context(), newStamp(), nil) }))
+	for i := range 40 {
+		_, err = p.a.keys.Commit(p.Context(), store.Write{Entries: []store.Entry{{Section: store.Heard, Key: fmt.Sprint(i)}}})
+		testenv.Must(p, err)
 	}
-	testenv.Must(p, p.b.foldHeartbeats(p.Context()))
-	if batches, _ := p.count(heardFolder); batches != 1 || !allFresh(open(p.T, p.url, store.Retention{})) {
+	testenv.Must(p, p.b.Sweep(p.Context()))
+	if batches, _ := p.count(folderOf(store.Heard)); batches != 1 || !allFresh(open(p.T, p.url)) {
 		p.Errorf("want one batch, with all that a new server needs; got %d", batches)
 	}
 }
@@ -229,11 +222,11 @@ func sweeping(p *pair) {
 		after time.Duration
 		want  map[string]int64
 	}{
-		{0, map[string]int64{chunksFolder: 6, folderOf(store.Topologies): 1, usedFolder: 1}},
+		{0, map[string]int64{chunksFolder: 6, folderOf(store.Topologies): 1}},
 		{time.Hour, map[string]int64{chunksFolder: 3, receiptsFolder: 0}},
 	} {
 		var err error
-		revision, err = p.b.sweep(p.Context(), revision, time.Now().Add(step.after))
+		revision, err = p.b.keys.sweep(p.Context(), revision, time.Now().Add(step.after))
 		testenv.Must(p, err)
 		got := maps.Clone(step.want)
 		for folder := range got {
@@ -254,12 +247,9 @@ func sweeping(p *pair) {
 func topologyTakenUp(p *pair) {
 	var all sync.WaitGroup
 	for range 40 {
+		p.set(p.a, "n2", registrytest.Record("n2", p.node))
 		p.set(p.a, "n1", nil)
-		all.Go(func() {
-			if err := p.b.dropUnusedTopologies(p.Context()); err != nil {
-				p.Error(err)
-			}
-		})
+		all.Go(func() { p.set(p.b, "n2", nil) })
 		p.set(p.a, "n1", registrytest.Record("n1", p.node))
 		all.Wait()
 		if kept, _ := p.count(folderOf(store.Topologies)); kept != 1 {
@@ -268,12 +258,29 @@ func topologyTakenUp(p *pair) {
 	}
 }
 
+func leaseTakenUp(p *pair) {
+	var all sync.WaitGroup
+	for range 40 {
+		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Idle, EndedAt: time.Unix(1, 0)}}))
+		all.Go(func() {
+			if err := p.b.DropLeases(p.Context(), time.Now()); err != nil {
+				p.Error(err)
+			}
+		})
+		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}))
+		all.Wait()
+		if kept, err := p.a.JobLeases(p.Context(), 1); len(kept) != 1 {
+			p.Fatalf("a held lease was dropped: %v", err)
+		}
+	}
+}
+
 func missedHistory(p *pair) {
 	p.bump(p.a, "gone")
 	p.get(p.b, "gone")
 	// While the lock is held, the watch has ended and no other can begin.
-	p.b.mirror.update(func() {
-		p.b.mirror.rewatch()
+	p.b.keys.mirror.update(func() {
+		p.b.keys.mirror.endWatch()
 		p.set(p.a, "gone", nil)
 		p.bump(p.a, "new")
 		p.bump(p.a, "new")
@@ -311,7 +318,7 @@ func TestCallsRideOutALeaderThatHangs(t *testing.T) {
 	const writes = 3
 	p.cluster.Leader().Freeze()
 	var all sync.WaitGroup
-	for _, s := range []*etcdStore{p.a, p.b} {
+	for _, s := range []server{p.a, p.b} {
 		all.Go(func() {
 			for range writes {
 				p.bump(s, "n1")

@@ -19,21 +19,17 @@ import (
 
 // The keys, after the store's prefix.
 const (
-	// mirrored holds what every server keeps in memory: a folder for each section, and the next three.
+	// mirrored holds what every server keeps in memory: a folder for each section, and the next two.
 	mirrored = "mirrored/"
 	// formatKey holds the format version, or says that a restore is under way.
 	formatKey = mirrored + "format"
 	// latestKey is written by every transaction, so its revision says how far a mirror must have come to be current.
 	latestKey = mirrored + "latest"
-	// heardFolder holds batches of heartbeats, by stamp.
-	heardFolder = mirrored + "heard/"
 
 	// bulk holds the sections that are read only when asked for.
 	bulk = "bulk/"
 	// chunksFolder holds the parts of large values, as KEY/STAMP/NUMBER.
 	chunksFolder = "chunks/"
-	// usedFolder has a key for each topology, which is written whenever a host is given it.
-	usedFolder = "used/"
 	// receiptsFolder has a key for each recent transaction, by stamp.
 	receiptsFolder = "receipts/"
 
@@ -64,6 +60,16 @@ func keyOf(section store.Section, name string) string {
 	return folderOf(section) + name
 }
 
+// splitKey is the reverse of keyOf.
+func splitKey(key string) (store.Section, string) {
+	_, key, _ = strings.Cut(key, "/")
+	folder, name, _ := strings.Cut(key, "/")
+	if digest, err := hex.DecodeString(name); err == nil && store.Section(folder) == store.Topologies {
+		name = string(digest)
+	}
+	return store.Section(folder), name
+}
+
 // stampOf sorts by time, and newStamp is unique besides.
 func stampOf(t time.Time) string { return fmt.Sprintf("%016x", t.UnixNano()) }
 func newStamp() string           { return stampOf(time.Now()) + rand.Text()[:10] }
@@ -85,10 +91,14 @@ func (k *keyspace) get(ctx context.Context, key string) (*mvccpb.KeyValue, int64
 	if err != nil {
 		return nil, 0, err
 	}
-	if got := response.Get(); len(got.Kvs) > 0 {
-		return got.Kvs[0], got.Header.Revision, nil
+	return first(response.Get().Kvs), response.Get().Header.Revision, nil
+}
+
+func first(kvs []*mvccpb.KeyValue) *mvccpb.KeyValue {
+	if len(kvs) == 0 {
+		return nil
 	}
-	return nil, response.Get().Header.Revision, nil
+	return kvs[0]
 }
 
 // scan visits a folder as it was at a revision, asking for a page of keys at a time.

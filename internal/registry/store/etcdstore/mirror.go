@@ -2,9 +2,7 @@ package etcdstore
 
 import (
 	"context"
-	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -15,222 +13,181 @@ import (
 )
 
 const (
-	// watchLag is how long a mirror may stand still behind etcd before it watches anew, perhaps through another member.
+	// watchLag is how long a mirror may stand still behind etcd before it is loaded anew, perhaps through another member.
 	watchLag = 2 * time.Second
 	// followPause keeps a mirror that cannot follow from spinning.
 	followPause = 100 * time.Millisecond
+	// loadPage is how many keys are loaded with one request.
+	loadPage = 2000
 )
 
-// mirror keeps the mirrored keys in memory by watching them.
+// mirror is a server's copy of the mirrored keys. It is loaded and then kept up by a watch. Whatever goes wrong, it is loaded again.
 type mirror struct {
-	keys      *keyspace
-	retention store.Retention
-	// checkedAt is when it was last known to be current.
-	checkedAt atomic.Pointer[time.Time]
-
-	mu       sync.RWMutex
-	contents *contents
-	// failure is why the contents cannot be loaded. stale is set until they have been.
+	mu    sync.Mutex
+	index *store.Index
+	// revision is how far the index has come. It is 0 from when the watch is given up until the next load.
+	revision int64
+	// failure is why the latest load failed.
 	failure error
-	stale   bool
 	// changed is closed and replaced whenever those change.
-	changed chan struct{}
-	// rewatch ends the watch, which began at watchedAt.
-	rewatch   context.CancelFunc
-	watchedAt time.Time
-}
-
-func newMirror(ctx context.Context, keys *keyspace, retention store.Retention) (m *mirror, err error) {
-	m = &mirror{keys: keys, retention: retention, changed: make(chan struct{}), rewatch: func() {}}
-	m.checkedAt.Store(new(time.Time))
-	m.contents, err = m.load(ctx)
-	return m, err
-}
-
-// current calls read with contents that have every write that any server has acknowledged so far.
-func (m *mirror) current(ctx context.Context, read func(*contents)) error {
-	var had int64
-	m.recent(func(c *contents) { had = c.revision })
-	start := time.Now()
-	latest, revision, err := m.keys.get(ctx, latestKey)
-	if err != nil {
-		return err
-	}
-	if revision < had {
-		// etcd has been put back to a snapshot.
-		m.update(func() { m.stale = true; m.rewatch() })
-	}
-	for {
-		m.mu.RLock()
-		changed, failure := m.changed, m.failure
-		caughtUp := !m.stale && m.contents.revision >= latest.GetModRevision()
-		m.mu.RUnlock()
-		if caughtUp {
-			m.checkedAt.Store(&start)
-			m.recent(read)
-			return nil
-		}
-		if err := m.await(ctx, changed, failure, start); err != nil {
-			return err
-		}
-	}
-}
-
-// await waits for the mirror to move. A failure from before the call began is given one chance to clear.
-func (m *mirror) await(ctx context.Context, changed <-chan struct{}, failure error, start time.Time) error {
-	switch waited := time.Since(start); {
-	case failure != nil && waited > watchLag:
-		return fault.Unavailable.Errorf("%w", failure)
-	case waited > m.keys.patience:
-		return fault.Unavailable.Errorf("the server has fallen behind %s; check etcd's health and load", m.keys.url)
-	}
-	select {
-	case <-changed:
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(watchLag):
-		m.mu.RLock()
-		defer m.mu.RUnlock()
-		if time.Since(m.watchedAt) > watchLag {
-			m.rewatch()
-		}
-	}
-	return nil
-}
-
-// recent is current without asking etcd, so the contents may lack the latest writes.
-func (m *mirror) recent(read func(*contents)) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	read(m.contents)
+	changed  chan struct{}
+	endWatch context.CancelFunc
 }
 
 func (m *mirror) update(change func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	change()
-	close(m.changed)
+	if m.changed != nil {
+		close(m.changed)
+	}
 	m.changed = make(chan struct{})
 }
 
-// follow keeps the mirror up until ctx ends.
-func (m *mirror) follow(ctx context.Context) {
+func (m *mirror) progress() (revision int64, changed <-chan struct{}, failure error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.revision, m.changed, m.failure
+}
+
+// giveUpWatch has the mirror loaded again, unless that is under way.
+func (m *mirror) giveUpWatch() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.revision = 0; m.endWatch != nil {
+		m.endWatch()
+	}
+}
+
+func (b *backend) Index() *store.Index {
+	b.mirror.mu.Lock()
+	defer b.mirror.mu.Unlock()
+	return b.mirror.index
+}
+
+func (b *backend) CatchUp(ctx context.Context) error {
+	began := time.Now()
+	had, _, _ := b.mirror.progress()
+	latest, revision, err := b.get(ctx, latestKey)
+	if err != nil {
+		return err
+	}
+	if revision < had { // etcd has been put back to a snapshot.
+		b.mirror.giveUpWatch()
+	}
+	for waited := false; ; waited = true {
+		reached, changed, failure := b.mirror.progress()
+		switch {
+		case reached > 0 && reached >= latest.GetModRevision():
+			return nil
+		case failure != nil && waited: // One from before the call has had a chance to clear.
+			return fault.Unavailable.Errorf("%w", failure)
+		case time.Since(began) > b.patience:
+			return fault.Unavailable.Errorf("the server has fallen behind %s; check etcd's health and load", b.url)
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(watchLag):
+			b.mirror.giveUpWatch()
+		}
+	}
+}
+
+// follow keeps a mirror that has been loaded up until ctx ends.
+func (b *backend) follow(ctx context.Context) {
 	for {
-		var stale bool
-		m.recent(func(*contents) { stale = m.stale })
-		if stale {
-			loaded, err := m.load(ctx)
-			m.update(func() {
-				if m.failure, m.stale = err, err != nil; err == nil {
-					m.contents = loaded
-				}
-			})
-			stale = err != nil
-		}
-		if !stale && m.watch(ctx) != nil {
-			m.update(func() { m.stale = true })
-		}
+		b.watch(ctx)
+		b.mirror.giveUpWatch()
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(followPause):
 		}
+		_ = b.load(ctx) // The calls that wait for the mirror report it.
 	}
 }
 
-func (m *mirror) load(ctx context.Context) (*contents, error) {
-	return untilUncompacted(func() (*contents, error) {
-		format, revision, err := m.keys.get(ctx, formatKey)
+func (b *backend) load(ctx context.Context) error {
+	err := untilUncompacted(func() error {
+		format, revision, err := b.get(ctx, formatKey)
 		if err == nil {
-			err = m.keys.checkFormat(format)
+			err = b.checkFormat(format)
 		}
-		c := newContents(m.retention)
-		c.revision = revision
-		for _, s := range c.sections() {
+		index := store.NewIndex()
+		apply := func(kv *mvccpb.KeyValue) error {
+			entry, err := b.entry(ctx, kv, revision)
 			if err != nil {
-				break
-			}
-			err = m.keys.scan(ctx, s.folder, revision, s.page, func(kv *mvccpb.KeyValue) error {
-				value, err := m.keys.value(ctx, kv, revision)
-				if err != nil {
-					return err
-				}
-				if err := s.apply(change{key: m.keys.nameOf(kv), value: value, revision: kv.ModRevision}); err != nil {
-					return m.keys.damaged(m.keys.nameOf(kv), err)
-				}
-				return nil
-			})
-		}
-		return c, err
-	})
-}
-
-// errReload ends a watch that cannot go on from where the mirror is. If there is a fault, loading will name it.
-var errReload = errors.New("the mirror must be loaded again")
-
-// watch applies changes until it is cut off. After an error the contents cannot be relied on.
-func (m *mirror) watch(ctx context.Context) error {
-	watching, cancel := context.WithCancel(etcd.WithRequireLeader(ctx))
-	defer cancel()
-	var from int64
-	m.update(func() {
-		m.rewatch, m.watchedAt, from = cancel, time.Now(), m.contents.revision+1
-		if m.stale {
-			cancel()
-		}
-	})
-	// A watcher of its own gets a stream of its own.
-	watcher := etcd.NewWatcher(m.keys.client)
-	defer watcher.Close()
-	// It starts a revision early, as etcd can drop the deletions of the very revision that it was compacted to.
-	for response := range watcher.Watch(watching, m.keys.prefix+mirrored, etcd.WithPrefix(), etcd.WithRev(from-1)) {
-		if response.CompactRevision != 0 {
-			return errReload
-		}
-		changes, err := m.decode(ctx, response.Events, from)
-		if err != nil {
-			return err
-		}
-		m.update(func() {
-			if err = m.contents.apply(changes); err != nil {
-				m.stale = true
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (m *mirror) decode(ctx context.Context, events []*etcd.Event, from int64) (changes []change, err error) {
-	for _, event := range events {
-		c := change{key: m.keys.nameOf(event.Kv), deleted: event.Type == etcd.EventTypeDelete, revision: event.Kv.ModRevision}
-		switch {
-		case c.revision < from:
-			continue
-		case c.key == formatKey:
-			return nil, errReload
-		case c.key != latestKey && !c.deleted:
-			if c.value, err = m.keys.value(ctx, event.Kv, c.revision); err != nil {
-				return nil, err
-			}
-		}
-		changes = append(changes, c)
-	}
-	return changes, nil
-}
-
-// apply takes whole transactions, as a watch delivers them.
-func (c *contents) apply(changes []change) error {
-	sections := c.sections()
-	for _, change := range changes {
-		for _, s := range sections {
-			if err := s.apply(change); err != nil {
 				return err
 			}
+			if err := index.Apply(entry); err != nil {
+				return b.damaged(b.nameOf(kv), err)
+			}
+			return nil
 		}
-		c.revision = change.revision
+		for _, section := range store.Indexed {
+			if err == nil {
+				err = b.scan(ctx, folderOf(section), revision, loadPage, apply)
+			}
+		}
+		if err == nil {
+			b.mirror.update(func() { b.mirror.index, b.mirror.revision, b.mirror.failure = index, revision, nil })
+		}
+		return err
+	})
+	if err != nil {
+		b.mirror.update(func() { b.mirror.failure = err })
 	}
-	return nil
+	return err
+}
+
+// watch applies changes until it is cut off or meets anything amiss. If that is damage, the next load names it.
+func (b *backend) watch(ctx context.Context) {
+	ctx, cancel := context.WithCancel(etcd.WithRequireLeader(ctx))
+	defer cancel()
+	m := &b.mirror
+	m.mu.Lock()
+	loaded, index := m.revision, m.index
+	m.endWatch = cancel
+	m.mu.Unlock()
+	if loaded == 0 {
+		return
+	}
+	// A watcher of its own gets a stream of its own.
+	watcher := etcd.NewWatcher(b.client)
+	defer watcher.Close()
+	// It starts a revision early, as etcd can drop the deletions of the very revision that it was compacted to.
+	for response := range watcher.Watch(ctx, b.prefix+mirrored, etcd.WithPrefix(), etcd.WithRev(loaded)) {
+		entries, ok := b.entriesOf(ctx, response.Events, loaded)
+		if !ok || len(response.Events) == 0 || index.Apply(entries...) != nil {
+			return
+		}
+		m.update(func() {
+			if ctx.Err() == nil {
+				m.revision = response.Events[len(response.Events)-1].Kv.ModRevision
+			}
+		})
+	}
+}
+
+// entriesOf returns the changes after a revision. It fails if one cannot be read, or the store's format changed.
+func (b *backend) entriesOf(ctx context.Context, events []*etcd.Event, after int64) (entries []store.Entry, ok bool) {
+	for _, event := range events {
+		switch key := b.nameOf(event.Kv); {
+		case event.Kv.ModRevision <= after || key == latestKey:
+		case key == formatKey:
+			return nil, false
+		case event.Type == etcd.EventTypeDelete:
+			section, name := splitKey(key)
+			entries = append(entries, store.Entry{Section: section, Key: name, Deleted: true})
+		default:
+			entry, err := b.entry(ctx, event.Kv, event.Kv.ModRevision)
+			if err != nil {
+				return nil, false
+			}
+			entries = append(entries, entry)
+		}
+	}
+	return entries, true
 }

@@ -63,7 +63,7 @@ func TestBadStoresAreRefusedByNameAndLeftAlone(t *testing.T) {
 			testenv.Must(t, err)
 			_, before := p.count("")
 
-			if _, err := Open(t.Context(), Config{URL: p.url}, store.Retention{}, slog.Default()); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), p.url) {
+			if _, err := Open(t.Context(), Config{URL: p.url}, slog.Default()); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), p.url) {
 				t.Errorf("got %v", err)
 			}
 			if c.key == formatKey && p.a.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}) == nil {
@@ -88,7 +88,7 @@ func TestAFullEtcdIsNamedAndStillRead(t *testing.T) {
 	if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), p.url+" is full") {
 		t.Errorf("got %v", err)
 	}
-	if p.get(open(t, p.url, store.Retention{}), "n1") == nil {
+	if p.get(open(t, p.url), "n1") == nil {
 		t.Error("a new server lacks the host")
 	}
 }
@@ -107,7 +107,7 @@ func TestTLS(t *testing.T) {
 		TLS:   &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{*pair}},
 	}).NewURL()
 
-	s, err := Open(t.Context(), Config{URL: url, CA: site.CA, Cert: holder, Key: holder}, store.Retention{}, slog.Default())
+	s, err := Open(t.Context(), Config{URL: url, CA: site.CA, Cert: holder, Key: holder}, slog.Default())
 	testenv.Must(t, err)
 	testenv.Must(t, s.Close())
 

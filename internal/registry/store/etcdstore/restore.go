@@ -23,7 +23,7 @@ func Restore(ctx context.Context, config Config, entries store.Entries) error {
 		return err
 	}
 	if err = keys.wipe(ctx); err == nil {
-		err = keys.fill(ctx, entries)
+		err = store.Fill(ctx, keys.Commit, entries)
 	}
 	// An interrupt is one of the failures to clean up after.
 	ctx = context.WithoutCancel(ctx)
@@ -54,7 +54,7 @@ func (k *keyspace) claim(ctx context.Context) error {
 		} else if err := k.checkEmpty(ctx); err != nil {
 			return err
 		}
-		t.ifUnchangedSince(latestKey, revision)
+		t.guards = append(t.guards, etcd.Compare(etcd.ModRevision(k.prefix+latestKey), "<", revision+1))
 		t.putRaw(formatKey, mark)
 		return nil
 	})
@@ -77,35 +77,11 @@ func (k *keyspace) checkEmpty(ctx context.Context) error {
 
 func (k *keyspace) wipe(ctx context.Context) error {
 	return k.write(ctx, func(t *transaction) error {
-		for _, folder := range []string{bulk, chunksFolder, usedFolder} {
-			t.removeFolder(folder)
-		}
-		for _, s := range newContents(store.Retention{}).sections() {
-			t.removeFolder(s.folder)
+		t.removeFolder(bulk)
+		t.removeFolder(chunksFolder)
+		for _, section := range store.Indexed {
+			t.removeFolder(folderOf(section))
 		}
 		return nil
 	})
-}
-
-func (k *keyspace) fill(ctx context.Context, entries store.Entries) error {
-	const batchBytes = 8 << 20
-	var batch []store.Entry
-	var size int
-	flush := func() error {
-		err := writeAll(ctx, k, batch, func(t *transaction, entry store.Entry) error { return t.putEntry(ctx, entry) })
-		batch, size = nil, 0
-		return err
-	}
-	for entry, err := range entries {
-		if err != nil {
-			return err
-		}
-		batch = append(batch, entry)
-		if size += len(entry.Value); size > batchBytes {
-			if err := flush(); err != nil {
-				return err
-			}
-		}
-	}
-	return flush()
 }

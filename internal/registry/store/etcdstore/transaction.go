@@ -4,8 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
 	etcd "go.etcd.io/etcd/client/v3"
+
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 )
 
 // transaction is changes that are made together, if all its guards hold.
@@ -28,28 +29,13 @@ func (t *transaction) ifAt(key string, revision int64) {
 	t.guards = append(t.guards, etcd.Compare(etcd.ModRevision(t.prefix+key), "=", revision))
 }
 
-func (t *transaction) ifExists(key string) {
-	t.guards = append(t.guards, etcd.Compare(etcd.ModRevision(t.prefix+key), ">", 0))
-}
-
-func (t *transaction) ifUnchangedSince(key string, revision int64) {
-	t.guards = append(t.guards, etcd.Compare(etcd.ModRevision(t.prefix+key), "<", revision+1))
-}
-
 func (t *transaction) putRaw(key, value string) {
 	t.ops = append(t.ops, etcd.OpPut(t.prefix+key, value))
 	t.bytes += len(t.prefix) + len(key) + len(value)
 }
 
-func (t *transaction) removeRaw(key string) { t.ops = append(t.ops, etcd.OpDelete(t.prefix+key)) }
-
 func (t *transaction) removeFolder(folder string) {
 	t.ops = append(t.ops, etcd.OpDelete(t.prefix+folder, etcd.WithPrefix()))
-}
-
-// removeBefore deletes the keys of a folder that sort before a stamp.
-func (t *transaction) removeBefore(folder, stamp string) {
-	t.ops = append(t.ops, etcd.OpDelete(t.prefix+folder, etcd.WithRange(t.prefix+folder+stamp)))
 }
 
 // commit reports whether the guards held. When an answer is lost the request is
@@ -72,13 +58,6 @@ func (t *transaction) commit(ctx context.Context) (bool, error) {
 	return false, t.checkFormat(first(result.Responses[1].GetResponseRange().Kvs))
 }
 
-func first(kvs []*mvccpb.KeyValue) *mvccpb.KeyValue {
-	if len(kvs) == 0 {
-		return nil
-	}
-	return kvs[0]
-}
-
 // write builds a transaction and commits it, over again until its guards hold.
 func (k *keyspace) write(ctx context.Context, build func(*transaction) error) error {
 	for {
@@ -92,20 +71,36 @@ func (k *keyspace) write(ctx context.Context, build func(*transaction) error) er
 	}
 }
 
-// writeAll calls add for each item, in as few transactions as they fit in.
-func writeAll[T any](ctx context.Context, k *keyspace, items []T, add func(*transaction, T) error) error {
-	for len(items) > 0 {
-		var taken int
-		err := k.write(ctx, func(t *transaction) (err error) {
-			for taken = 0; taken < len(items) && !t.full() && err == nil; taken++ {
-				err = add(t, items[taken])
+// Commit makes the writes in as few transactions as they fit in.
+func (k *keyspace) Commit(ctx context.Context, writes ...store.Write) (bool, error) {
+	for len(writes) > 0 {
+		t, taken := k.begin(), 0
+		for ; taken < len(writes) && !t.full(); taken++ {
+			if err := t.add(ctx, writes[taken]); err != nil {
+				return false, err
 			}
-			return err
-		})
-		if err != nil {
+		}
+		switch done, err := t.commit(ctx); {
+		case done:
+			writes = writes[taken:]
+		case err != nil || slices.ContainsFunc(writes[:taken], func(w store.Write) bool { return w.If != nil }):
+			return false, err
+		default: // A sweep took the chunks of a large value before the transaction came, so they are sent again.
+		}
+	}
+	return true, nil
+}
+
+func (t *transaction) add(ctx context.Context, write store.Write) error {
+	if guard := write.If; guard != nil {
+		t.ifAt(keyOf(guard.Section, guard.Key), guard.Version)
+	}
+	for _, entry := range write.Entries {
+		if key := keyOf(entry.Section, entry.Key); entry.Deleted {
+			t.remove(key)
+		} else if err := t.put(ctx, key, entry.Value); err != nil {
 			return err
 		}
-		items = items[taken:]
 	}
 	return nil
 }

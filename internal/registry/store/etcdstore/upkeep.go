@@ -19,10 +19,9 @@ const (
 )
 
 // keepUp keeps etcd from growing. Every server does it, as no step minds being done twice.
-func (s *etcdStore) keepUp(ctx context.Context, log *slog.Logger) {
+func (k *keyspace) keepUp(ctx context.Context, log *slog.Logger) {
 	// The first sweep can compact what came before this server.
-	var revision int64
-	s.mirror.recent(func(c *contents) { revision = c.revision })
+	_, revision, _ := k.get(ctx, latestKey)
 	sweptAt := time.Now()
 	for tick := time.Tick(time.Second / 4); ; {
 		select {
@@ -30,32 +29,29 @@ func (s *etcdStore) keepUp(ctx context.Context, log *slog.Logger) {
 			return
 		case <-tick:
 		}
-		if time.Since(sweptAt) < sweepEvery && s.keys.written.Load() < sweepAfterBytes {
+		if time.Since(sweptAt) < sweepEvery && k.written.Load() < sweepAfterBytes {
 			continue
 		}
-		s.keys.written.Store(0)
+		k.written.Store(0)
 		var err error
-		if revision, err = s.sweep(ctx, revision, time.Now()); err != nil && ctx.Err() == nil {
+		if revision, err = k.sweep(ctx, revision, time.Now()); err != nil && ctx.Err() == nil {
 			log.Warn("the store's upkeep failed", "error", err)
 		}
 		sweptAt = time.Now()
 	}
 }
 
-// sweep deletes what is no longer needed, and etcd's history from before the
+// sweep deletes loose chunks, old receipts, and etcd's history from before the
 // previous sweep, which leaves reads in progress theirs. It returns its own revision.
-func (s *etcdStore) sweep(ctx context.Context, previous int64, now time.Time) (int64, error) {
-	_, revision, err := s.keys.get(ctx, latestKey)
+func (k *keyspace) sweep(ctx context.Context, previous int64, now time.Time) (int64, error) {
+	_, revision, err := k.get(ctx, latestKey)
 	if err != nil {
 		return previous, err
 	}
 	return revision, errors.Join(
-		s.keys.compact(ctx, min(previous, revision)),
-		s.dropSurplusPlans(ctx),
-		s.dropUnusedTopologies(ctx),
-		s.foldHeartbeats(ctx),
-		s.keys.dropLooseChunks(ctx, now),
-		s.keys.dropReceipts(ctx, now),
+		k.compact(ctx, min(previous, revision)),
+		k.dropLooseChunks(ctx, now),
+		k.dropReceipts(ctx, now),
 	)
 }
 

@@ -12,7 +12,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	etcd "go.etcd.io/etcd/client/v3"
 
-	"github.com/railyard-hpc/railyard/internal/wire/stored"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 )
 
 // A key holds a tag, and then a sealed value or the stamp of the chunks that one was cut into.
@@ -30,7 +30,7 @@ func chunksOf(key, stamp string) string { return chunksFolder + key + "/" + stam
 
 // put sets a key to a value of any size. A large one's chunks are written at once, but count only when t commits.
 func (t *transaction) put(ctx context.Context, key string, value []byte) error {
-	sealed := stored.Seal(key, value)
+	sealed := store.Seal(key, value)
 	if len(sealed) <= chunkBytes {
 		t.putRaw(key, inline+string(sealed))
 		return nil
@@ -45,19 +45,19 @@ func (t *transaction) put(ctx context.Context, key string, value []byte) error {
 		}
 	}
 	// Chunks are only ever deleted all together.
-	t.ifExists(chunkKey(0))
+	t.guards = append(t.guards, etcd.Compare(etcd.ModRevision(t.prefix+chunkKey(0)), ">", 0))
 	t.putRaw(key, chunked+stamp)
 	return nil
 }
 
 // remove deletes a key that put set.
 func (t *transaction) remove(key string) {
-	t.removeRaw(key)
+	t.ops = append(t.ops, etcd.OpDelete(t.prefix+key))
 	t.removeFolder(chunksFolder + key + "/")
 }
 
-// value is the reverse of put, for a key that was read at a revision.
-func (k *keyspace) value(ctx context.Context, kv *mvccpb.KeyValue, revision int64) ([]byte, error) {
+// entry is the reverse of put, for a key that was read at a revision.
+func (k *keyspace) entry(ctx context.Context, kv *mvccpb.KeyValue, revision int64) (store.Entry, error) {
 	key := k.nameOf(kv)
 	var sealed []byte
 	switch tag := string(kv.Value[:min(1, len(kv.Value))]); tag {
@@ -69,32 +69,22 @@ func (k *keyspace) value(ctx context.Context, kv *mvccpb.KeyValue, revision int6
 			return nil
 		})
 		if err != nil {
-			return nil, err
+			return store.Entry{}, err
 		}
 	}
-	value, err := stored.Unseal(key, sealed)
+	value, err := store.Unseal(key, sealed)
 	if err != nil {
-		return nil, k.damaged(key, err)
+		return store.Entry{}, k.damaged(key, err)
 	}
-	return value, nil
-}
-
-// read returns a key's value, or nil.
-func (k *keyspace) read(ctx context.Context, key string) ([]byte, error) {
-	return untilUncompacted(func() ([]byte, error) {
-		kv, revision, err := k.get(ctx, key)
-		if kv == nil {
-			return nil, err
-		}
-		return k.value(ctx, kv, revision)
-	})
+	section, name := splitKey(key)
+	return store.Entry{Section: section, Key: name, Value: value, Version: kv.ModRevision}, nil
 }
 
 // untilUncompacted starts a read of several requests over, if its revision leaves etcd's history meanwhile.
-func untilUncompacted[T any](read func() (T, error)) (T, error) {
+func untilUncompacted(read func() error) error {
 	for {
-		if result, err := read(); !errors.Is(err, rpctypes.ErrCompacted) {
-			return result, err
+		if err := read(); !errors.Is(err, rpctypes.ErrCompacted) {
+			return err
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package store
+package boltstore
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -45,25 +46,26 @@ const fewHosts, manyHosts = 3, 150
 
 func nodesFile(t testing.TB, hosts int) []byte {
 	dir, node := t.TempDir(), registrytest.Machine(t, registrytest.DualRail).Node
-	s, err := OpenBolt(dir, Retention{})
-	testenv.Must(t, err)
-	var updates []*update
+	s := open(t, t.TempDir())
 	for i := range hosts {
-		record := registrytest.Record(fmt.Sprint("n", i), node)
-		updates = append(updates, &update{name: record.Name, change: func(*registry.Record) (*registry.Record, error) { return record, nil }})
+		testenv.Must(t, register(t, s, fmt.Sprint("n", i), registrytest.Record(fmt.Sprint("n", i), node)))
 	}
-	testenv.Must(t, errors.Join(s.(*boltStore).boltNodes.writes.submit(t.Context(), updates), s.Close()))
+	// One commit for all leaves no pages of earlier ones in the file.
+	var entries []store.Entry
+	testenv.Must(t, s.Export(t.Context(), func(more ...store.Entry) error { entries = append(entries, more...); return nil }))
+	copied := open(t, dir)
+	testenv.Must(t, errors.Join(copied.nodes().write(entries), copied.Close()))
 	return read(t, filepath.Join(dir, "nodes.db"))
 }
 
 // flipBits expects damage to be refused or harmless, but never a crash, a hang or a lost node.
 func flipBits(t *testing.T, whole []byte, hosts, offset int, bits byte) {
-	damaged, nodes := bytes.Clone(whole), &boltNodes{}
+	damaged, d := bytes.Clone(whole), newDirectory(t.TempDir())
 	damaged[offset] ^= bits
-	file := nodes.describe(t.TempDir())
+	file := d.fileOf(store.Hosts)
 	testenv.Must(t, os.WriteFile(file.path, damaged, 0o600))
 	err := file.verify()
-	if all := nodes.All(); !errors.Is(err, fault.BadInput) && (err != nil || len(all) != hosts) {
+	if all, _ := store.New(d, store.Retention{}).AllRecords(t.Context()); !errors.Is(err, fault.BadInput) && (err != nil || len(all) != hosts) {
 		t.Errorf("byte %d: got %v and %d hosts", offset, err, len(all))
 	}
 }
@@ -96,23 +98,20 @@ func TestASmallBucketThatLostCountIsRefused(t *testing.T) {
 
 func TestASoundFileIsNeverTakenForDamaged(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	file := &boltFile{path: filepath.Join(t.TempDir(), "db"), buckets: []bucket{{name: Hosts}, {name: Plans}}}
+	file := &file{path: filepath.Join(t.TempDir(), "db"), sections: []store.Section{store.Leases, store.Plans}, index: store.NewIndex()}
 	for round := range 40 {
 		// By turns the buckets grow, and are emptied whole or in part.
 		keys, size := []int{3, 40, 600}[random.IntN(3)], []int{1, 200, 9000}[random.IntN(3)]
 		keeping := []float64{1, 0.5, 0, 0.02}[round%4]
 		testenv.Must(t, file.open())
-		testenv.Must(t, file.write(func(tx *bolt.Tx) (err error) {
-			for i := range 400 {
-				kind, key := []Section{Hosts, Plans}[i%2], fmt.Sprint(i/2)
-				if i/2 < keys && random.Float64() < keeping {
-					err = errors.Join(err, put(tx, kind, key, make([]byte, random.IntN(size))))
-				} else {
-					err = errors.Join(err, remove(tx, kind, key))
-				}
+		entries := make([]store.Entry, 400)
+		for i := range entries {
+			entries[i] = store.Entry{
+				Section: file.sections[i%2], Key: fmt.Sprint(i / 2), Value: make([]byte, random.IntN(size)),
+				Deleted: i/2 >= keys || random.Float64() >= keeping,
 			}
-			return err
-		}))
+		}
+		testenv.Must(t, file.write(entries))
 		testenv.Must(t, errors.Join(file.db.Close(), file.verify()))
 	}
 }
@@ -146,21 +145,21 @@ func TestBadFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
 		"header 1":  {rewrite(func(data []byte) []byte { data[os.Getpagesize()+40] ^= 1; return data }), "is damaged"},
 		"one name":  {rewrite(func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("mlx4_1"), []byte("mlx4_2")) }), "is damaged"},
 	} {
-		for _, file := range []string{nodesFileName, plansFileName, leasesFileName} {
+		for _, file := range []string{"nodes.db", "plans.db", "leases.db"} {
 			t.Run(name+" "+file, func(t *testing.T) {
 				dir := t.TempDir()
 				s := open(t, dir)
-				testenv.Must(t, set(t, s, "n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node)))
+				testenv.Must(t, register(t, s, "n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node)))
 				testenv.Must(t, s.PutPlan(t.Context(), registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))))
 				testenv.Must(t, s.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Ended, Claim: []byte("mlx4_1")}}))
 				testenv.Must(t, s.Close())
 				c.damage(t, filepath.Join(dir, file))
 				contents := func() []byte {
-					return slices.Concat(read(t, filepath.Join(dir, nodesFileName)), read(t, filepath.Join(dir, plansFileName)), read(t, filepath.Join(dir, leasesFileName)))
+					return slices.Concat(read(t, filepath.Join(dir, "nodes.db")), read(t, filepath.Join(dir, "plans.db")), read(t, filepath.Join(dir, "leases.db")))
 				}
 				before := contents()
 
-				_, err := OpenBolt(dir, Retention{})
+				_, err := Open(dir)
 				if !errors.Is(err, fault.BadInput) || !strings.Contains(err.Error(), filepath.Join(dir, file)+" "+c.want) {
 					t.Errorf("got %v", err)
 				}
@@ -187,10 +186,10 @@ func TestAnIndexThatLeadsBackToItselfIsRefused(t *testing.T) {
 func TestASmallBucketThatWasZeroedIsRefused(t *testing.T) {
 	whole, dir := nodesFile(t, fewHosts), t.TempDir()
 	// The bucket's header and its one page follow its name.
-	at := bytes.LastIndex(whole[:bytes.LastIndex(whole, []byte("n0"))], []byte(Hosts)) + len(Hosts)
+	at := bytes.LastIndex(whole[:bytes.LastIndex(whole, []byte("n0"))], []byte(store.Hosts)) + len(store.Hosts)
 	clear(whole[at : at+64])
-	testenv.Must(t, os.WriteFile(filepath.Join(dir, nodesFileName), whole, 0o600))
-	if _, err := OpenBolt(dir, Retention{}); !errors.Is(err, fault.BadInput) {
+	testenv.Must(t, os.WriteFile(filepath.Join(dir, "nodes.db"), whole, 0o600))
+	if _, err := Open(dir); !errors.Is(err, fault.BadInput) {
 		t.Errorf("got %v", err)
 	}
 }

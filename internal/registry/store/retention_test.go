@@ -1,4 +1,6 @@
-package storetest
+//go:build linux
+
+package store_test
 
 import (
 	"bytes"
@@ -10,32 +12,28 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
-	"github.com/railyard-hpc/railyard/internal/registry/store/internal/ledger"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
-// OpenBounded is Open for a store with a retention.
-type OpenBounded func(*testing.T, ledger.Retention) (store registry.Store, reopen func() registry.Store)
-
-// RunBounded is Run, and the tests of retention besides.
-func RunBounded(t *testing.T, open OpenBounded) {
-	Run(t, func(t *testing.T) (registry.Store, func() registry.Store) { return open(t, ledger.Retention{}) })
-
+// testWithRetention is testAll, and the tests of retention besides.
+func testWithRetention(t *testing.T, newPlace place) {
+	testAll(t, newPlace)
 	for name, c := range map[string]struct {
-		retention ledger.Retention
+		retention store.Retention
 		test      func(*subject)
 	}{
-		"a user's own oldest plans make way":     {ledger.Retention{OwnerBytes: 3.5 * unit}, ownerQuota},
-		"the largest user makes way for all":     {ledger.Retention{TotalBytes: 4.5 * unit}, totalQuota},
-		"a plan past the quota is refused":       {ledger.Retention{OwnerBytes: unit / 2}, planPastQuota},
-		"plans expire":                           {ledger.Retention{MaxAge: 50 * time.Millisecond}, expiry},
-		"a user's ended leases have a quota too": {ledger.Retention{OwnerBytes: 1.5 * unit}, leaseQuota},
+		"a user's own oldest plans make way":     {store.Retention{OwnerBytes: 3.5 * unit}, ownerQuota},
+		"the largest user makes way for all":     {store.Retention{TotalBytes: 4.5 * unit}, totalQuota},
+		"a plan past the quota is refused":       {store.Retention{OwnerBytes: unit / 2}, planPastQuota},
+		"plans expire":                           {store.Retention{MaxAge: 50 * time.Millisecond}, expiry},
+		"a user's ended leases have a quota too": {store.Retention{OwnerBytes: 1.5 * unit}, leaseQuota},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := &subject{T: t}
-			s.store, s.open = open(t, c.retention)
+			s := &subject{T: t, open: newPlace(t, c.retention)}
+			s.reopen()
 			c.test(s)
 		})
 	}

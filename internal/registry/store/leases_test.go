@@ -1,4 +1,6 @@
-package storetest
+//go:build linux
+
+package store_test
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package store
+package boltstore
 
 import (
 	"cmp"
@@ -13,12 +13,12 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/railyard-hpc/railyard/internal/wire/stored"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
 // verify checks and loads the file, if there is one, without a way to write to it.
-func (f *boltFile) verify() error {
+func (f *file) verify() error {
 	err := guard(f.load)
 	_, isWorded := errors.AsType[fault.Kind](err)
 	_, isSystem := errors.AsType[*fs.PathError](err)
@@ -35,7 +35,7 @@ func (f *boltFile) verify() error {
 	return fault.BadInput.Errorf("%s is damaged (%w) and was left as it is; restore a backup into an empty directory, or move it away and %s", f.path, err, f.ifMoved)
 }
 
-func (f *boltFile) load() error {
+func (f *file) load() error {
 	info, err := os.Stat(f.path)
 	if err != nil {
 		return err
@@ -57,11 +57,11 @@ func (f *boltFile) load() error {
 		}
 		if version := formatOf(tx); version < 1 {
 			return errors.New("it has no format version")
-		} else if version > FormatVersion {
-			return NewerFormat(f.path, version)
+		} else if version > store.FormatVersion {
+			return store.NewerFormat(f.path, version)
 		}
-		for _, b := range f.buckets {
-			if err := b.loadAll(tx); err != nil {
+		for _, section := range f.sections {
+			if err := f.loadSection(tx, section); err != nil {
 				return err
 			}
 		}
@@ -73,14 +73,14 @@ func (f *boltFile) load() error {
 // If one is bad bbolt takes the other and tells no one, which could lose a change that was acknowledged.
 func checkCommitHeaders(db *bolt.DB) error {
 	const start, end = 16, 72 // The header's 64-bit FNV-1a follows it.
-	file, err := os.Open(db.Path())
+	raw, err := os.Open(db.Path())
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer raw.Close()
 	for page := range 2 {
 		data, sum := make([]byte, end+8), fnv.New64a()
-		_, err := file.ReadAt(data, int64(page*db.Info().PageSize))
+		_, err := raw.ReadAt(data, int64(page*db.Info().PageSize))
 		if sum.Write(data[start:end]); err != nil || sum.Sum64() != binary.NativeEndian.Uint64(data[end:]) {
 			return errors.New("the header of one of its last two commits has a wrong checksum")
 		}
@@ -96,28 +96,36 @@ func formatOf(tx *bolt.Tx) (version int) {
 	return version
 }
 
-func (b bucket) loadAll(tx *bolt.Tx) error {
-	entries := tx.Bucket([]byte(b.name))
-	if entries == nil {
-		return fmt.Errorf("it has no %s", b.name)
+func (f *file) loadSection(tx *bolt.Tx, section store.Section) error {
+	bucket := tx.Bucket([]byte(section))
+	if bucket == nil && section == store.Heard { // Earlier releases made none.
+		return nil
+	} else if bucket == nil {
+		return fmt.Errorf("it has no %s", section)
 	}
 	var found uint64
-	err := entries.ForEach(func(key, sealed []byte) error {
+	err := bucket.ForEach(func(key, sealed []byte) error {
 		found++
 		if len(key) > bolt.MaxKeySize || int64(len(sealed)) > tx.Size() {
-			return fmt.Errorf("one of its %s has an impossible length", b.name)
+			return fmt.Errorf("one of its %s has an impossible length", section)
 		}
-		value, err := stored.Unseal(string(key), sealed)
-		if err == nil && b.load != nil {
-			err = b.load(string(key), value)
-		}
+		entry, err := unseal(section, key, sealed)
 		if err != nil {
-			return fmt.Errorf("%.64q in its %s: %s", key, b.name, err.Error())
+			return err
 		}
-		return nil
+		entry.Version = int64(tx.ID())
+		return f.index.Apply(entry)
 	})
-	if err == nil && found < entries.Sequence() {
-		return fmt.Errorf("it has only %d of its %d %s", found, entries.Sequence(), b.name)
+	if err == nil && found < bucket.Sequence() {
+		return fmt.Errorf("it has only %d of its %d %s", found, bucket.Sequence(), section)
 	}
 	return err
+}
+
+func unseal(section store.Section, key, sealed []byte) (store.Entry, error) {
+	value, err := store.Unseal(string(key), sealed)
+	if err != nil {
+		err = fmt.Errorf("%.64q in its %s: %w", key, section, err)
+	}
+	return store.Entry{Section: section, Key: string(key), Value: value}, err
 }

@@ -1,4 +1,4 @@
-package stored
+package store
 
 import (
 	"encoding/binary"

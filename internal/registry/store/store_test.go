@@ -1,10 +1,12 @@
-// Package storetest holds the tests that every store must pass.
-package storetest
+//go:build linux
+
+package store_test
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"sync"
 	"testing"
@@ -12,15 +14,56 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
+	"github.com/railyard-hpc/railyard/internal/registry/store"
+	"github.com/railyard-hpc/railyard/internal/registry/store/boltstore"
+	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Open returns an empty store, and a function that closes it and opens it again.
-type Open func(t *testing.T) (store registry.Store, reopen func() registry.Store)
+// place returns a function that opens one new store, as often as it is called.
+type place func(t *testing.T, retention store.Retention) (open func() registry.Store)
 
-// Run runs every test, each on a store of its own.
-func Run(t *testing.T, open Open) {
+// durable closes a store before it opens it again.
+func durable(t *testing.T, retention store.Retention, open func() (store.Backend, error)) func() registry.Store {
+	var s *store.Store
+	t.Cleanup(func() { testenv.Must(t, s.Close()) })
+	return func() registry.Store {
+		if s != nil {
+			testenv.Must(t, s.Close())
+		}
+		backend, err := open()
+		testenv.Must(t, err)
+		s = store.New(backend, retention)
+		return s
+	}
+}
+
+func TestInMemory(t *testing.T) {
+	testAll(t, func(*testing.T, store.Retention) func() registry.Store {
+		s := &registry.Memory{}
+		return func() registry.Store { return s }
+	})
+}
+
+func TestInADirectory(t *testing.T) {
+	testWithRetention(t, func(t *testing.T, retention store.Retention) func() registry.Store {
+		dir := t.TempDir()
+		return durable(t, retention, func() (store.Backend, error) { return boltstore.Open(dir) })
+	})
+}
+
+func TestInEtcd(t *testing.T) {
+	cluster := etcdtest.Start(t, etcdtest.Options{})
+	testWithRetention(t, func(t *testing.T, retention store.Retention) func() registry.Store {
+		config := etcdstore.Config{URL: cluster.NewURL()}
+		return durable(t, retention, func() (store.Backend, error) { return etcdstore.Open(t.Context(), config, slog.Default()) })
+	})
+}
+
+// testAll runs what every store must pass, each test on a store of its own.
+func testAll(t *testing.T, newPlace place) {
 	for name, test := range map[string]func(*subject){
 		"a record comes back whole":           wholeRecord,
 		"records are listed by name":          listing,
@@ -37,7 +80,8 @@ func Run(t *testing.T, open Open) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &subject{T: t, node: registrytest.Machine(t, registrytest.DualRail).Node}
-			s.store, s.open = open(t)
+			s.open = newPlace(t, store.Retention{})
+			s.reopen()
 			test(s)
 		})
 	}

@@ -1,13 +1,7 @@
-// Package stored converts between the model and the bytes that a durable store
-// keeps. It is apart from package wire so that clients do not link it.
-//
-// Decoding does not validate, since a later release may have stricter rules than the one
-// that stored the value. Damage is caught by the checksum instead.
-package stored
+package store
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -16,13 +10,17 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	storev1 "github.com/railyard-hpc/railyard/proto/railyard/store/v1"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
-// EncodeRecord leaves out the record's name, which is its key, and its topology, which is kept under its digest.
-func EncodeRecord(record *registry.Record) ([]byte, error) {
+// Decoding does not validate, since a later release may have stricter rules than the one
+// that stored the value. Damage is caught by the checksum instead.
+
+// encodeRecord leaves out the record's name, which is its key, and its topology, which is kept under its digest.
+func encodeRecord(record *registry.Record) ([]byte, error) {
 	drains := make(map[string]*pb.Drain, len(record.Drains))
 	for port, drain := range record.Drains {
 		drains[drainKey(port)] = wire.EncodeDrain(drain)
@@ -41,8 +39,8 @@ func EncodeRecord(record *registry.Record) ([]byte, error) {
 	})
 }
 
-// DecodeRecord is the reverse of EncodeRecord. The caller fills in Topology.
-func DecodeRecord(name string, data []byte) (*registry.Record, error) {
+// decodeRecord leaves Topology to the caller.
+func decodeRecord(name string, data []byte) (*registry.Record, error) {
 	var m storev1.HostRecord
 	if err := proto.Unmarshal(data, &m); err != nil {
 		return nil, err
@@ -86,13 +84,7 @@ func portOfKey(key string) topology.PortID {
 	return topology.PortID{PCI: pci, Device: name[:max(0, colon)], Number: number}
 }
 
-// EncodeTopology converts a topology.
-func EncodeTopology(node *topology.Node) ([]byte, error) {
-	return wire.MarshalTopology(node)
-}
-
-// DecodeTopology is the reverse of EncodeTopology.
-func DecodeTopology(data []byte) (*topology.Node, error) {
+func decodeTopology(data []byte) (*topology.Node, error) {
 	var m pb.Topology
 	if err := proto.Unmarshal(data, &m); err != nil {
 		return nil, err
@@ -100,13 +92,11 @@ func DecodeTopology(data []byte) (*topology.Node, error) {
 	return wire.DecodeKeptTopology(&m)
 }
 
-// EncodePlan converts a plan.
-func EncodePlan(plan *placement.Plan) ([]byte, error) {
+func encodePlan(plan *placement.Plan) ([]byte, error) {
 	return proto.Marshal(&storev1.PlanRecord{Plan: wire.EncodePlan(plan)})
 }
 
-// DecodePlan is the reverse of EncodePlan.
-func DecodePlan(data []byte) (*placement.Plan, error) {
+func decodePlan(data []byte) (*placement.Plan, error) {
 	var m storev1.PlanRecord
 	if err := proto.Unmarshal(data, &m); err != nil {
 		return nil, err
@@ -114,25 +104,28 @@ func DecodePlan(data []byte) (*placement.Plan, error) {
 	return wire.DecodeKeptPlan(m.GetPlan())
 }
 
-// LeaseID is the key of a lease. With no host it is the start of the keys of all the job's leases.
-func LeaseID(job registry.JobID, host string) string { return fmt.Sprintf("%010d/%s", job, host) }
-
-// JobOfLease returns the job in a LeaseID, or 0 for other text.
-func JobOfLease(id string) (job registry.JobID) {
-	_, _ = fmt.Sscanf(id, "%d/", &job)
-	return job
-}
-
-// EncodeLease converts a lease.
-func EncodeLease(lease registry.Lease) ([]byte, error) {
+func encodeLease(lease cluster.Lease) ([]byte, error) {
 	return proto.Marshal(&storev1.LeaseRecord{Lease: wire.EncodeLease(lease)})
 }
 
-// DecodeLease is the reverse of EncodeLease.
-func DecodeLease(data []byte) (registry.Lease, error) {
+func decodeLease(data []byte) (cluster.Lease, error) {
 	var m storev1.LeaseRecord
 	if err := proto.Unmarshal(data, &m); err != nil {
-		return registry.Lease{}, err
+		return cluster.Lease{}, err
 	}
 	return wire.DecodeLease(m.GetLease())
+}
+
+// encode leaves out the key.
+func (h *header) encode() ([]byte, error) {
+	return proto.Marshal(&storev1.Header{Owner: h.owner, KeptAt: wire.EncodeTime(h.keptAt), Size: h.size})
+}
+
+func decodeHeader(key string, data []byte) (*header, error) {
+	var m storev1.Header
+	if err := proto.Unmarshal(data, &m); err != nil {
+		return nil, err
+	}
+	keptAt, err := wire.DecodeTime(m.GetKeptAt())
+	return &header{key: key, owner: m.GetOwner(), keptAt: keptAt, size: m.GetSize()}, err
 }
