@@ -25,7 +25,7 @@ func newListCommand() *cobra.Command {
 		Short: "List the nodes by kind, with their freshness, drains and bad links",
 		Example: `  railyard node list
   railyard node list --topology exports/ --format json`,
-	}, func(w io.Writer, output cmdline.Format, hosts []client.Node, kinds []*nodediff.Kind) error {
+	}, func(w io.Writer, output cmdline.Format, hosts []client.Node, kinds []*nodediff.LikeHosts) error {
 		if output == cmdline.JSON {
 			return report.KindsJSON(w, hosts, kinds)
 		}
@@ -39,7 +39,7 @@ func newDiffCommand() *cobra.Command {
 		Short: "Name the odd nodes out, and how they differ",
 		Example: `  railyard node diff
   railyard node diff 'gpu[1-16]' --topology exports/`,
-	}, func(w io.Writer, output cmdline.Format, _ []client.Node, kinds []*nodediff.Kind) error {
+	}, func(w io.Writer, output cmdline.Format, _ []client.Node, kinds []*nodediff.LikeHosts) error {
 		if output == cmdline.JSON {
 			return report.OdditiesJSON(w, kinds)
 		}
@@ -49,7 +49,7 @@ func newDiffCommand() *cobra.Command {
 
 // surveyCommand completes a command that reports on the hosts of a server or a
 // folder. A folder's bad files are reported after, and do not hide, the good ones.
-func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []client.Node, []*nodediff.Kind) error) *cobra.Command {
+func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []client.Node, []*nodediff.LikeHosts) error) *cobra.Command {
 	var source sourceFlags
 	var output cmdline.Format
 	cmdline.AddFormat(cmd, &output, cmdline.Table, cmdline.JSON)
@@ -71,7 +71,7 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 				}
 			}
 		}
-		return cmp.Or(write(cmd.OutOrStdout(), output, hosts, nodediff.Kinds(hosts, wrong...)), err)
+		return cmp.Or(write(cmd.OutOrStdout(), output, hosts, nodediff.Group(hosts, wrong...)), err)
 	}
 	return cmd
 }

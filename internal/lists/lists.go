@@ -1,4 +1,4 @@
-// Package lists adds to package slices the filter and the ordered grouping that it lacks.
+// Package lists adds to package slices the filter, the map and the ordered grouping that it lacks.
 package lists
 
 import (
@@ -9,6 +9,15 @@ import (
 // Where returns a new list of the items to keep.
 func Where[T any](items []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// Map returns what of says of each item. The list is never nil, so that JSON has [] for none.
+func Map[T, U any](items []T, of func(T) U) []U {
+	results := make([]U, len(items))
+	for i, item := range items {
+		results[i] = of(item)
+	}
+	return results
 }
 
 // Groups gathers values under keys. Unlike a map it keeps the keys in the order

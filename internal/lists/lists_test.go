@@ -29,3 +29,11 @@ func TestGroupsKeepTheOrderOfArrival(t *testing.T) {
 		t.Errorf("got %d groups, %s; want 3, %s", groups.Len(), got, want)
 	}
 }
+
+func TestGroupsOfOneSizeKeepTheirOrder(t *testing.T) {
+	words, length := []string{"a", "bb", "ccc", "dd", "eee"}, func(word string) int { return len(word) }
+	got := fmt.Sprint(LargestFirst(words, length), Commonest(words, length), Commonest(nil, length), Map(words, length))
+	if want := "[[bb dd] [ccc eee] [a]] 2 0 [1 2 3 2 3]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

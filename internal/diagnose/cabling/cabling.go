@@ -1,4 +1,4 @@
-// Package cabling joins a fabric's cables to its hosts, and finds the cables that are unlike their like:
+// Package cabling joins a fabric's cables to its hosts, and finds the cables that differ from those of like hosts:
 // swapped, on another fabric, missing or slow. There is no plan of the cabling but what most hosts have.
 package cabling
 
@@ -8,27 +8,28 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/discover/ibdiag"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Kind says what is wrong.
-type Kind string
+// Defect says what is wrong with a cable.
+type Defect string
 
-// The kinds of finding, the gravest first.
+// The defects, the gravest first.
 const (
-	Miscabled   Kind = "miscabled"
-	OtherFabric Kind = "other-fabric"
-	MissingRail Kind = "missing-rail"
-	SlowLink    Kind = "slow-link"
+	Miscabled   Defect = "miscabled"
+	OtherFabric Defect = "other-fabric"
+	MissingRail Defect = "missing-rail"
+	SlowLink    Defect = "slow-link"
 )
 
 // IsWrongCable tells a cable in the wrong port from one that is missing or slow.
-func (k Kind) IsWrongCable() bool { return k == Miscabled || k == OtherFabric }
+func (d Defect) IsWrongCable() bool { return d == Miscabled || d == OtherFabric }
 
 // Finding is one fault. Host is empty for a link between switches, and for an adapter that names no host.
 type Finding struct {
-	ID     Kind   `json:"id"`
+	ID     Defect `json:"id"`
 	Host   string `json:"host"`
 	Detail string `json:"detail"`
 	Fix    string `json:"fix"`
@@ -56,6 +57,8 @@ type Fabric struct {
 
 	// trunks holds the cables between switches.
 	trunks []*ibdiag.Cable
+	// ports holds those that may be hosts'.
+	ports []*Port
 }
 
 // Rail sums up the ports that have one name on a fabric.
@@ -94,7 +97,7 @@ type Port struct {
 	// Name is the host's own for the port. rail is the same on like hosts, whatever they call it.
 	Name, rail string
 	// Fault is empty for a sound cable.
-	Fault  Kind
+	Fault  Defect
 	host   *Host
 	fabric *Fabric
 }
@@ -107,21 +110,17 @@ func socket(e ibdiag.End) string { return fmt.Sprintf("%s port %d", e.SwitchName
 // Check examines the fabrics. known holds any hosts whose topologies and addresses are at hand.
 func Check(fabrics []ibdiag.Fabric, known []topology.Host) *Report {
 	r := &Report{Fabrics: []*Fabric{}, Findings: []Finding{}}
-	var ports []*Port
-	for _, found := range fabrics {
-		ports = append(ports, r.addFabric(found)...)
-	}
-	hosts := gatherHosts(ports, known)
-	r.sortIntoBuilds(hosts, ports)
+	ports := slices.Concat(lists.Map(fabrics, r.addFabric)...)
+	r.sortIntoBuilds(gatherHosts(ports, known), ports)
 	for _, build := range r.Builds {
 		r.findWrongCables(build)
 	}
 	r.findSlowPorts(ports)
 	for _, fabric := range r.Fabrics {
 		r.findSlowTrunks(fabric.trunks)
+		fabric.sumUp()
 	}
-	sumUpRails(ports)
-	order := []Kind{Miscabled, OtherFabric, MissingRail, SlowLink}
+	order := []Defect{Miscabled, OtherFabric, MissingRail, SlowLink}
 	slices.SortFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(slices.Index(order, a.ID)-slices.Index(order, b.ID), hostlist.Compare(a.Host, b.Host), hostlist.Compare(a.Detail, b.Detail))
 	})
@@ -132,7 +131,7 @@ func Check(fabrics []ibdiag.Fabric, known []topology.Host) *Report {
 func (r *Report) HasWrongCable() bool { return len(r.Findings) > 0 && r.Findings[0].ID.IsWrongCable() }
 
 // addFabric returns the ports that may be hosts'.
-func (r *Report) addFabric(found ibdiag.Fabric) (ports []*Port) {
+func (r *Report) addFabric(found ibdiag.Fabric) []*Port {
 	fabric, seen := &Fabric{Name: found.Name, Rails: []Rail{}}, map[ibdiag.GUID]bool{}
 	r.Fabrics = append(r.Fabrics, fabric)
 	for c := range found.Cables {
@@ -153,39 +152,27 @@ func (r *Report) addFabric(found ibdiag.Fabric) (ports []*Port) {
 				if e == 1 { // Two adapters are cabled back to back.
 					port.Cable = &ibdiag.Cable{Ends: [2]ibdiag.End{end, cable.Ends[0]}, Link: cable.Link, Rate: cable.Rate}
 				}
-				ports = append(ports, port)
+				fabric.ports = append(fabric.ports, port)
 			}
 			seen[end.GUID] = true
 		}
 	}
-	return ports
+	return fabric.ports
 }
 
-func sumUpRails(ports []*Port) {
-	type hostOn struct {
-		fabric *Fabric
-		host   *Host
-	}
-	for on := range groupBy(ports, func(p *Port) hostOn { return hostOn{p.fabric, p.host} }).All() {
-		if on.host != nil {
-			on.fabric.Hosts++
-		}
-	}
-	type railOn struct {
-		fabric *Fabric
-		rail   string
-	}
-	for on, like := range groupBy(ports, func(p *Port) railOn { return railOn{p.fabric, p.rail} }).All() {
-		if on.rail == "" {
-			on.fabric.Unnamed = len(like)
-			continue
-		}
-		on.fabric.Rails = append(on.fabric.Rails, Rail{
-			Name: commonest(like, func(p *Port) string { return p.Name })[0].Name, Hosts: len(like),
-			Leaves: groupBy(like, leafOf).Len(), Link: commonest(like, func(p *Port) string { return p.Link })[0].Link,
+func (f *Fabric) sumUp() {
+	named := lists.Where(f.ports, func(p *Port) bool { return p.host != nil })
+	f.Unnamed, f.Hosts = len(f.ports)-len(named), lists.GroupBy(named, hostOf).Len()
+	for _, like := range lists.GroupBy(named, railOf).All() {
+		f.Rails = append(f.Rails, Rail{
+			Name: lists.Commonest(like, func(p *Port) string { return p.Name }), Hosts: len(like),
+			Leaves: lists.GroupBy(like, leafOf).Len(), Link: lists.Commonest(like, func(p *Port) string { return p.Link }),
 		})
-		slices.SortFunc(on.fabric.Rails, func(a, b Rail) int { return hostlist.Compare(a.Name, b.Name) })
 	}
+	slices.SortFunc(f.Rails, func(a, b Rail) int { return hostlist.Compare(a.Name, b.Name) })
 }
 
+func hostOf(p *Port) *Host       { return p.host }
+func fabricOf(p *Port) *Fabric   { return p.fabric }
+func railOf(p *Port) string      { return p.rail }
 func leafOf(p *Port) ibdiag.GUID { return p.Leaf().GUID }

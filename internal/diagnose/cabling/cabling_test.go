@@ -115,8 +115,8 @@ func TestSlowLinksBetweenSwitches(t *testing.T) {
 		got = append(got, f.Detail)
 	}
 	if want := []string{
-		"The link from spine port 4 to b port 2 runs at 2xHDR, and its like at 4xHDR.",
-		"The link from spine port 12 to lone and narrow port 1 runs at 2xHDR, and its like at 4xHDR.",
+		"The link from spine port 4 to b port 2 runs at 2xHDR, where like links run at 4xHDR.",
+		"The link from spine port 12 to lone and narrow port 1 runs at 2xHDR, where like links run at 4xHDR.",
 	}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}

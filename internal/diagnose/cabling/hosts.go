@@ -38,7 +38,7 @@ func gatherHosts(ports []*Port, known []topology.Host) (hosts []*Host) {
 	for name, own := range portsOf.All() {
 		slices.SortFunc(own, func(a, b *Port) int { return hostlist.Compare(a.rail, b.rail) })
 		// Machines that were installed from one image may all have its name.
-		if name == "" || len(slices.CompactFunc(slices.Clone(own), func(a, b *Port) bool { return a.rail == b.rail })) < len(own) {
+		if name == "" || len(slices.Compact(lists.Map(own, railOf))) < len(own) {
 			for _, port := range own {
 				port.Name, port.rail = "the adapter "+port.Ends[0].GUID.String(), ""
 			}
@@ -68,7 +68,7 @@ type slot struct{ host, name, rail string }
 func slotsByGUID(known []topology.Host) map[string][]slot {
 	slots := map[string][]slot{}
 	var models [][]topology.PortRef
-	for _, like := range largestFirst(known, func(h topology.Host) string {
+	for _, like := range lists.LargestFirst(known, func(h topology.Host) string {
 		var layout []byte
 		for _, port := range h.Topology.Ports() {
 			layout = fmt.Appendln(layout, port.PCI, port.Name())
@@ -103,12 +103,7 @@ func slotsByGUID(known []topology.Host) map[string][]slot {
 	return slots
 }
 
-func (h *Host) rails() (rails []string) {
-	for _, port := range h.Ports {
-		rails = append(rails, port.rail)
-	}
-	return rails
-}
+func (h *Host) rails() []string { return lists.Map(h.Ports, railOf) }
 
 // family is a host's name without its numbers, which gpu01 shares with gpu17 and not with login1.
 func (h *Host) family() string {
@@ -118,16 +113,16 @@ func (h *Host) family() string {
 	return strings.Join(strings.FieldsFunc(h.Name, unicode.IsDigit), "")
 }
 
-// kindsOf splits hosts by family, as storage servers may have the compute nodes' device names and be cabled in their
+// familiesOf splits hosts by family, as storage servers may have the compute nodes' device names and be cabled in their
 // own way. That needs most hosts to share a leaf with several of their family, which names such as gpu-3fa2 do not.
-func kindsOf(hosts []*Host) [][]*Host {
+func familiesOf(hosts []*Host) [][]*Host {
 	const fewestToCompare = 5
 	type familyOn struct {
 		family string
 		leaf   ibdiag.GUID
 	}
 	inCompany := 0
-	for _, together := range groupBy(hosts, func(h *Host) familyOn { return familyOn{h.family(), leafOf(h.Ports[0])} }).All() {
+	for _, together := range lists.GroupBy(hosts, func(h *Host) familyOn { return familyOn{h.family(), leafOf(h.Ports[0])} }).All() {
 		if len(together) >= fewestToCompare {
 			inCompany += len(together)
 		}
@@ -135,22 +130,22 @@ func kindsOf(hosts []*Host) [][]*Host {
 	if 5*inCompany < 3*len(hosts) {
 		return [][]*Host{hosts}
 	}
-	return largestFirst(hosts, (*Host).family)
+	return lists.LargestFirst(hosts, (*Host).family)
 }
 
-// sortIntoBuilds groups the hosts by their kinds and rails, and reports those that lack a rail of a far commoner build.
+// sortIntoBuilds groups the hosts by their families and rails, and reports those that lack a rail of a far commoner build.
 func (r *Report) sortIntoBuilds(hosts []*Host, ports []*Port) {
 	onLeaf := map[ibdiag.GUID][]*Port{}
 	for _, port := range ports {
 		onLeaf[leafOf(port)] = append(onLeaf[leafOf(port)], port)
 	}
-	for _, kind := range kindsOf(hosts) {
-		r.Builds = append(r.Builds, r.buildsOf(kind, onLeaf)...)
+	for _, family := range familiesOf(hosts) {
+		r.Builds = append(r.Builds, r.buildsOf(family, onLeaf)...)
 	}
 }
 
-func (r *Report) buildsOf(kind []*Host, onLeaf map[ibdiag.GUID][]*Port) (builds []*Build) {
-	for _, like := range largestFirst(kind, func(h *Host) string { return strings.Join(h.rails(), " ") }) {
+func (r *Report) buildsOf(family []*Host, onLeaf map[ibdiag.GUID][]*Port) (builds []*Build) {
+	for _, like := range lists.LargestFirst(family, func(h *Host) string { return strings.Join(h.rails(), " ") }) {
 		own := &Build{Rails: like[0].rails()}
 		fuller := lists.Where(builds[:min(len(builds), maxModels)], func(b *Build) bool {
 			return len(b.Hosts) >= 2*len(like) && !slices.ContainsFunc(own.Rails, func(rail string) bool { return !slices.Contains(b.Rails, rail) })

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 )
@@ -32,11 +33,8 @@ func (f *Fabric) Summary() string {
 // Folded returns the findings with those that differ only in their hosts as one, and no more than fit a screen.
 func (r *Report) Folded() (findings []Finding, leftOut int) {
 	const most = 20
-	for finding, like := range groupBy(r.Findings, func(f Finding) Finding { f.Host = ""; return f }).All() {
-		var hosts []string
-		for _, f := range like {
-			hosts = append(hosts, f.Host)
-		}
+	for finding, like := range lists.GroupBy(r.Findings, func(f Finding) Finding { f.Host = ""; return f }).All() {
+		hosts := lists.Map(like, func(f Finding) string { return f.Host })
 		if finding.Host = report.Hosts(hosts); len(findings) < most || finding.ID.IsWrongCable() {
 			findings = append(findings, finding)
 		} else {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/discover/ibdiag"
+	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 )
@@ -26,11 +28,7 @@ func (r *Report) WriteSlurm(w io.Writer) error {
 	var hosts []*branch
 	for _, build := range r.Builds {
 		for _, host := range build.Hosts {
-			b := &branch{name: host.Name}
-			for _, port := range host.Ports {
-				b.above, b.fabrics = append(b.above, leafOf(port)), append(b.fabrics, port.fabric)
-			}
-			hosts = append(hosts, b)
+			hosts = append(hosts, &branch{name: host.Name, above: lists.Map(host.Ports, leafOf), fabrics: lists.Map(host.Ports, fabricOf)})
 		}
 	}
 	if hosts == nil {
@@ -50,12 +48,7 @@ func (r *Report) WriteSlurm(w io.Writer) error {
 	write := func(b *branch, level, key string) {
 		counts[level]++
 		b.name = fmt.Sprint(level, counts[level])
-		names := make([]string, len(b.children))
-		for i, child := range b.children {
-			names[i] = child.name
-		}
-		slices.SortFunc(names, hostlist.Compare)
-		fmt.Fprintf(&text, "SwitchName=%s %s=%s\n", b.name, key, hostlist.Compress(names))
+		fmt.Fprintf(&text, "SwitchName=%s %s=%s\n", b.name, key, report.Hosts(lists.Map(b.children, func(child *branch) string { return child.name })))
 	}
 	leaves := gather(hosts, neighbours)
 	for _, leaf := range leaves {
@@ -88,7 +81,7 @@ func gather(branches []*branch, neighbours map[ibdiag.GUID][]ibdiag.GUID) (paren
 		b.above = slices.Compact(b.above)
 	}
 	owners := map[ibdiag.GUID]*branch{}
-	for _, like := range largestFirst(branches, func(b *branch) string { return fmt.Sprintf("%d", b.above) }) {
+	for _, like := range lists.LargestFirst(branches, func(b *branch) string { return fmt.Sprintf("%d", b.above) }) {
 		var parent *branch
 		shared := map[*branch]int{}
 		for _, guid := range like[0].above {

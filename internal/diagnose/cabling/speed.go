@@ -7,14 +7,20 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/discover/ibdiag"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-const mendLink = "Reseat or replace the cable; 'ibportstate' shows whether a port is held to that speed."
+func (r *Report) reportSlow(host, from, to string, slow, usual *ibdiag.Cable) {
+	r.Findings = append(r.Findings, Finding{
+		SlowLink, host, fmt.Sprintf("The link from %s to %s runs at %s, where like links run at %s.", from, to, slow.Link, usual.Link),
+		"Reseat or replace the cable; 'ibportstate' shows whether a port is held to that speed.",
+	})
+}
 
 // usualOf returns a cable of the commonest rate, the faster of two that tie, and how many have that rate.
 func usualOf(cables []*ibdiag.Cable) (usual *ibdiag.Cable, count int) {
-	like := slices.MaxFunc(largestFirst(cables, func(c *ibdiag.Cable) topology.Speed { return c.Rate }), func(a, b []*ibdiag.Cable) int {
+	like := slices.MaxFunc(lists.LargestFirst(cables, func(c *ibdiag.Cable) topology.Speed { return c.Rate }), func(a, b []*ibdiag.Cable) int {
 		return cmp.Or(len(a)-len(b), cmp.Compare(a[0].Rate, b[0].Rate))
 	})
 	return like[0], len(like)
@@ -28,18 +34,18 @@ func fellBack(c *ibdiag.Cable) bool {
 // findSlowPorts allows for a fabric that mixes generations. A port is held against the same rail of its
 // own family on its leaf, and on other leaves too if its host has a faster port. One that fell back is held against any.
 func (r *Report) findSlowPorts(ports []*Port) {
-	type kind struct {
+	type likeness struct {
 		fabric              *Fabric
 		family, rail, model string
 	}
-	kindOf := func(p *Port) kind { return kind{p.fabric, p.host.family(), p.rail, p.Ends[0].Model} }
-	for _, onLeaf := range groupBy(ports, leafOf).All() {
+	likenessOf := func(p *Port) likeness { return likeness{p.fabric, p.host.family(), p.rail, p.Ends[0].Model} }
+	for _, onLeaf := range lists.GroupBy(ports, leafOf).All() {
 		r.compareRates(onLeaf, func(p *Port) bool { return fellBack(p.Cable) })
-		for _, like := range groupBy(onLeaf, kindOf).All() {
+		for _, like := range lists.GroupBy(onLeaf, likenessOf).All() {
 			r.compareRates(like, func(*Port) bool { return true })
 		}
 	}
-	for _, like := range groupBy(ports, kindOf).All() {
+	for _, like := range lists.GroupBy(ports, likenessOf).All() {
 		r.compareRates(like, func(p *Port) bool {
 			return p.host != nil && slices.ContainsFunc(p.host.Ports, func(q *Port) bool { return q.fabric == p.fabric && q.Rate > p.Rate })
 		})
@@ -47,18 +53,11 @@ func (r *Report) findSlowPorts(ports []*Port) {
 }
 
 func (r *Report) compareRates(ports []*Port, counts func(*Port) bool) {
-	cables := make([]*ibdiag.Cable, len(ports))
-	for i, port := range ports {
-		cables[i] = port.Cable
-	}
-	usual, count := usualOf(cables)
+	usual, count := usualOf(lists.Map(ports, func(p *Port) *ibdiag.Cable { return p.Cable }))
 	for _, port := range ports {
 		if 3*count >= 2*len(ports) && port.Rate.Known() && port.Rate < usual.Rate && port.Fault == "" && counts(port) {
 			port.Fault = SlowLink
-			r.Findings = append(r.Findings, Finding{
-				SlowLink, cmp.Or(port.host, &Host{}).Name,
-				fmt.Sprintf("The link from %s to %s runs at %s, and its like at %s.", port.Name, socket(port.Leaf()), port.Link, usual.Link), mendLink,
-			})
+			r.reportSlow(cmp.Or(port.host, &Host{}).Name, port.Name, socket(port.Leaf()), port.Cable, usual)
 		}
 	}
 }
@@ -89,9 +88,7 @@ func (r *Report) findSlowTrunks(trunks []*ibdiag.Cable) {
 			slower = faster
 		}
 		if cable.Rate.Known() && cable.Rate < slower.Rate {
-			r.Findings = append(r.Findings, Finding{
-				SlowLink, "", fmt.Sprintf("The link from %s to %s runs at %s, and its like at %s.", socket(a), socket(b), cable.Link, slower.Link), mendLink,
-			})
+			r.reportSlow("", socket(a), socket(b), cable, slower)
 		}
 	}
 }

@@ -20,15 +20,12 @@ type pattern[Place comparable] struct {
 // Cables that were plugged in at random have a commonest rail too. So a pattern counts only if four
 // ports bear it out for each one against it. One swapped pair needs less: three hosts against one.
 func patternOf[Place comparable](build *Build, placeOf func(*Port) Place) pattern[Place] {
-	var ports []*Port
-	for _, host := range build.Hosts {
-		ports = append(ports, host.Ports...)
-	}
+	ports := slices.Concat(lists.Map(build.Hosts, func(h *Host) []*Port { return h.Ports })...)
 	homes, agree, differ := map[Place]map[string]bool{}, 0, 0
-	for place, there := range groupBy(ports, placeOf).All() {
-		hosts := groupBy(there, func(p *Port) *Host { return p.host }).Len()
+	for place, there := range lists.GroupBy(ports, placeOf).All() {
+		hosts := lists.GroupBy(there, hostOf).Len()
 		cablesEach := (2*len(there) + hosts) / (2 * hosts)
-		rails := largestFirst(there, func(p *Port) string { return p.rail })
+		rails := lists.LargestFirst(there, railOf)
 		homes[place] = map[string]bool{}
 		for _, rail := range rails {
 			// Rails that tie all belong, and so does any that most of the hosts have here.
@@ -110,7 +107,7 @@ func (t pattern[Place]) pairsAcrossHosts(build *Build) (pairs [][]*Port) {
 }
 
 func (r *Report) findWrongCables(build *Build) {
-	leaves, fabrics := patternOf(build, leafOf), patternOf(build, func(p *Port) *Fabric { return p.fabric })
+	leaves, fabrics := patternOf(build, leafOf), patternOf(build, fabricOf)
 	for _, host := range build.Hosts {
 		r.reportSwaps(leaves.rings(host))
 		r.reportSwaps(fabrics.rings(host))
@@ -150,7 +147,7 @@ func (r *Report) findOtherFabrics(build *Build, fabrics pattern[*Fabric]) {
 	// A host that has lost a card may have renumbered the others.
 	whole := lists.Where(build.Hosts, func(h *Host) bool { return len(h.Ports) == len(build.Rails) })
 	for _, rail := range build.Rails {
-		groups := largestFirst(whole, func(h *Host) *Fabric { return h.On(rail).fabric })
+		groups := lists.LargestFirst(whole, func(h *Host) *Fabric { return h.On(rail).fabric })
 		usual := groups[0][0]
 		for _, group := range groups[1:] {
 			for _, host := range group {

@@ -3,9 +3,9 @@ package nodediff
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -13,9 +13,9 @@ import (
 
 // byBoard splits hosts of like hardware by product, BIOS and memory.
 // What a host's source does not tell is taken to be as on most of the others.
-func (k *Kind) byBoard() (kinds []*Kind) {
-	product := commonest(k.Hosts, func(b topology.Board) string { return b.Product })
-	bios := commonest(k.Hosts, func(b topology.Board) string { return b.BIOS })
+func (g *LikeHosts) byBoard() (groups []*LikeHosts) {
+	product := usualOf(g.Hosts, func(b topology.Board) string { return b.Product })
+	bios := usualOf(g.Hosts, func(b topology.Board) string { return b.BIOS })
 	// sizes holds each layout of memory once, after the unknown one.
 	sizes := [][]uint64{nil}
 	sizeOf := func(b topology.Board) int {
@@ -25,37 +25,29 @@ func (k *Kind) byBoard() (kinds []*Kind) {
 		}
 		return i
 	}
-	size := commonest(k.Hosts, sizeOf)
+	size := usualOf(g.Hosts, sizeOf)
 
 	type key struct {
 		product, bios string
 		size          int
 	}
-	var groups lists.Groups[key, topology.Host]
-	for _, host := range k.Hosts {
-		groups.Add(key{cmp.Or(host.Board.Product, product), cmp.Or(host.Board.BIOS, bios), cmp.Or(sizeOf(host.Board), size)}, host)
+	var hostsWith lists.Groups[key, topology.Host]
+	for _, host := range g.Hosts {
+		hostsWith.Add(key{cmp.Or(host.Board.Product, product), cmp.Or(host.Board.BIOS, bios), cmp.Or(sizeOf(host.Board), size)}, host)
 	}
-	for key, hosts := range groups.All() {
-		kind := &Kind{Hosts: hosts, profile: k.profile}
-		kind.profile.board = topology.Board{Product: key.product, BIOS: key.bios, Memory: sizes[key.size]}
-		kinds = append(kinds, kind)
+	for key, hosts := range hostsWith.All() {
+		group := &LikeHosts{Hosts: hosts, profile: g.profile}
+		group.profile.board = topology.Board{Product: key.product, BIOS: key.bios, Memory: sizes[key.size]}
+		groups = append(groups, group)
 	}
-	return kinds
+	return groups
 }
 
-// commonest passes over the zero value, which stands for unknown.
-func commonest[T cmp.Ordered](hosts []topology.Host, of func(topology.Board) T) (value T) {
-	counts := map[T]int{}
-	for _, host := range hosts {
-		counts[of(host.Board)]++
-	}
-	delete(counts, value)
-	for _, other := range slices.Sorted(maps.Keys(counts)) {
-		if counts[other] > counts[value] {
-			value = other
-		}
-	}
-	return value
+// usualOf passes over the zero value, which stands for unknown.
+func usualOf[T comparable](hosts []topology.Host, of func(topology.Board) T) T {
+	var unknown T
+	known := lists.Where(hosts, func(host topology.Host) bool { return of(host.Board) != unknown })
+	return lists.Commonest(known, func(host topology.Host) T { return of(host.Board) })
 }
 
 // sameSize allows for what the kernel keeps for itself, which differs from boot to boot. One lost module of 24 is 4%.
@@ -76,11 +68,8 @@ func (c *comparison) boards(usual, odd profile) {
 func bothKnownToDiffer(a, b string) bool { return a != "" && b != "" && a != b }
 
 // gibibytes writes sizes like 126+94.5.
-func gibibytes(sizes []uint64) (text string) {
-	for _, size := range sizes {
-		text += fmt.Sprint("+", math.Round(float64(size)/(1<<30)*10)/10)
-	}
-	return text[1:]
+func gibibytes(sizes []uint64) string {
+	return strings.Join(lists.Map(sizes, func(size uint64) string { return fmt.Sprint(math.Round(float64(size)/(1<<30)*10) / 10) }), "+")
 }
 
 // isOtherBoard reports whether two boards differ by more than a lost memory module would explain.

@@ -1,4 +1,4 @@
-// Package nodediff sorts a cluster's hosts into kinds, and says how the odd ones differ from the usual.
+// Package nodediff sorts a cluster's hosts into groups of like ones, and says how the odd ones differ from the usual.
 package nodediff
 
 import (
@@ -6,33 +6,30 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Kind is hosts that are alike in hardware, BIOS, names, speeds and port states. Their drains may differ.
-type Kind struct {
+// LikeHosts are alike in hardware, BIOS, names, speeds and port states. Their drains may differ.
+type LikeHosts struct {
 	Hosts   []topology.Host
 	profile profile
 }
 
-// Names returns the names of the kind's hosts.
-func (k *Kind) Names() []string {
-	names := make([]string, len(k.Hosts))
-	for i, host := range k.Hosts {
-		names[i] = host.Name
-	}
-	return names
+// Names returns the names of the group's hosts.
+func (g *LikeHosts) Names() []string {
+	return lists.Map(g.Hosts, func(host topology.Host) string { return host.Name })
 }
 
 // Board returns what is known of the board that the hosts have.
-func (k *Kind) Board() topology.Board { return k.profile.board }
+func (g *LikeHosts) Board() topology.Board { return g.profile.board }
 
 // WrongCable is a fault of one host that its topology does not show.
 type WrongCable struct{ Host, Detail string }
 
-// Kinds groups hosts. The most common kind comes first and, of equally common ones, the healthiest.
-func Kinds(hosts []topology.Host, wrong ...WrongCable) []*Kind {
+// Group gathers like hosts. The most common group comes first and, of equally common ones, the healthiest.
+func Group(hosts []topology.Host, wrong ...WrongCable) []*LikeHosts {
 	cables := map[string][]string{}
 	for _, cable := range wrong {
 		cables[cable.Host] = append(cables[cable.Host], cable.Detail)
@@ -41,61 +38,61 @@ func Kinds(hosts []topology.Host, wrong ...WrongCable) []*Kind {
 	for _, odd := range fabric.Survey(fabric.GroupHosts(hosts)).Miscabled {
 		miscabled[odd.Node] = append(miscabled[odd.Node], odd)
 	}
-	var alike, kinds []*Kind
-	byTopology, byProfile := map[*topology.Node]*Kind{}, map[string]*Kind{}
+	var alike, groups []*LikeHosts
+	byTopology, byProfile := map[*topology.Node]*LikeHosts{}, map[string]*LikeHosts{}
 	for _, host := range hosts {
-		kind := byTopology[host.Topology]
-		if kind == nil || cables[host.Name] != nil {
+		group := byTopology[host.Topology]
+		if group == nil || cables[host.Name] != nil {
 			profile := profileOf(host.Topology, miscabled[host.Topology])
 			profile.wrongCables = cables[host.Name]
 			key := fmt.Sprintf("%#v", profile)
-			if kind = byProfile[key]; kind == nil {
-				kind = &Kind{profile: profile}
-				byProfile[key], alike = kind, append(alike, kind)
+			if group = byProfile[key]; group == nil {
+				group = &LikeHosts{profile: profile}
+				byProfile[key], alike = group, append(alike, group)
 			}
 			if profile.wrongCables == nil {
-				byTopology[host.Topology] = kind
+				byTopology[host.Topology] = group
 			}
 		}
-		kind.Hosts = append(kind.Hosts, host)
+		group.Hosts = append(group.Hosts, host)
 	}
-	for _, kind := range alike {
-		kinds = append(kinds, kind.byBoard()...)
+	for _, group := range alike {
+		groups = append(groups, group.byBoard()...)
 	}
-	slices.SortStableFunc(kinds, func(a, b *Kind) int {
-		return cmp.Or(cmp.Compare(len(b.Hosts), len(a.Hosts)), b.profile.health().compare(a.profile.health()))
+	slices.SortStableFunc(groups, func(a, b *LikeHosts) int {
+		return cmp.Or(cmp.Compare(len(b.Hosts), len(a.Hosts)), slices.Compare(b.profile.health(), a.profile.health()))
 	})
-	return kinds
+	return groups
 }
 
-// Oddity is a kind that differs from a more common one.
+// Oddity is a group that differs from a more common one.
 type Oddity struct {
-	Kind, Usual *Kind
+	Odd, Usual  *LikeHosts
 	Differences []Difference
 }
 
-// maxModels bounds the kinds that each is compared with, for a cluster whose hosts all differ.
+// maxModels bounds the groups that each is compared with, for a cluster whose hosts all differ.
 const maxModels = 32
 
-// Oddities compares each of the sorted kinds with the nearest model, so that a GPU node that has lost
-// a card is set beside the other GPU nodes. A model is the most common kind, or several hosts that
+// Oddities compares each of the sorted groups with the nearest model, so that a GPU node that has lost
+// a card is set beside the other GPU nodes. A model is the most common group, or several hosts that
 // are built unlike every more common model. Models are not odd.
-func Oddities(kinds []*Kind) []Oddity {
+func Oddities(groups []*LikeHosts) []Oddity {
 	var oddities []Oddity
-	var models []*Kind
-	for _, kind := range kinds {
+	var models []*LikeHosts
+	for _, group := range groups {
 		var nearest Oddity
 		for _, model := range models {
-			if odd := (Oddity{kind, model, compare(model.profile, kind.profile)}); nearest.Usual == nil || odd.nearerThan(nearest) {
+			if odd := (Oddity{group, model, compare(model.profile, group.profile)}); nearest.Usual == nil || odd.nearerThan(nearest) {
 				nearest = odd
 			}
 		}
-		isModel := nearest.Usual == nil || kind.profile.isOtherModel(nearest.Usual.profile) && len(models) < maxModels
+		isModel := nearest.Usual == nil || group.profile.isOtherModel(nearest.Usual.profile) && len(models) < maxModels
 		if isModel {
-			models = append(models, kind)
+			models = append(models, group)
 		}
 		// A lone host may be a model of its own, or have lost a socket.
-		if nearest.Usual != nil && (!isModel || len(kind.Hosts) == 1) {
+		if nearest.Usual != nil && (!isModel || len(group.Hosts) == 1) {
 			oddities = append(oddities, nearest)
 		}
 	}
@@ -103,7 +100,7 @@ func Oddities(kinds []*Kind) []Oddity {
 }
 
 func (o Oddity) nearerThan(other Oddity) bool {
-	if far, otherFar := o.Kind.profile.isOtherModel(o.Usual.profile), other.Kind.profile.isOtherModel(other.Usual.profile); far != otherFar {
+	if far, otherFar := o.Odd.profile.isOtherModel(o.Usual.profile), other.Odd.profile.isOtherModel(other.Usual.profile); far != otherFar {
 		return otherFar
 	}
 	return len(o.Differences) < len(other.Differences)

@@ -75,9 +75,9 @@ var faults = []struct {
 
 func summary(all []topology.Host) []string {
 	var lines []string
-	for _, oddity := range nodediff.Oddities(nodediff.Kinds(all)) {
+	for _, oddity := range nodediff.Oddities(nodediff.Group(all)) {
 		for _, difference := range oddity.Differences {
-			lines = append(lines, fmt.Sprint(oddity.Kind.Names(), oddity.Usual.Names(), " ", difference.Detail))
+			lines = append(lines, fmt.Sprint(oddity.Odd.Names(), oddity.Usual.Names(), " ", difference.Detail))
 		}
 	}
 	return lines
@@ -126,18 +126,18 @@ func TestAMiscabledPortIsNamedWhateverItsFabricIsCalled(t *testing.T) {
 	}
 }
 
-func TestHarmlessDifferencesMakeNoKind(t *testing.T) {
+func TestHarmlessDifferencesMakeNoGroup(t *testing.T) {
 	other := node(func(n *topology.Node) {
 		for _, port := range n.Ports() {
 			port.Netdev, port.Drain, port.Fabric.ManagerLID = "ib7", &topology.Drain{}, 7
 		}
 	})
-	if kinds := nodediff.Kinds(hosts(node(), other)); len(kinds) != 1 {
+	if kinds := nodediff.Group(hosts(node(), other)); len(kinds) != 1 {
 		t.Errorf("got %d kinds", len(kinds))
 	}
 }
 
-func TestEveryOddKindHasADifference(t *testing.T) {
+func TestEveryOddGroupHasADifference(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := make([]*topology.Node, 4)
 		for i := range nodes {
@@ -148,9 +148,9 @@ func TestEveryOddKindHasADifference(t *testing.T) {
 				}
 			}
 		}
-		for _, oddity := range nodediff.Oddities(nodediff.Kinds(hosts(nodes...))) {
+		for _, oddity := range nodediff.Oddities(nodediff.Group(hosts(nodes...))) {
 			if len(oddity.Differences) == 0 {
-				t.Fatalf("%v is odd beside %v for no reason", oddity.Kind.Names(), oddity.Usual.Names())
+				t.Fatalf("%v is odd beside %v for no reason", oddity.Odd.Names(), oddity.Usual.Names())
 			}
 		}
 	})
@@ -163,7 +163,7 @@ func TestAPortThatLostItsAddressIsOdd(t *testing.T) {
 		}
 	}
 	lost := func(n *topology.Node) { n.Ports()[1].Fabric.Routed = false }
-	got := fmt.Sprint(nodediff.Oddities(nodediff.Kinds(hosts(node(routed), node(routed), node(routed, lost)))))
+	got := fmt.Sprint(nodediff.Oddities(nodediff.Group(hosts(node(routed), node(routed), node(routed, lost)))))
 	if want := "mlx5_0:2 is on RoCE without an IP address, not RoCE"; !strings.Contains(got, want) {
 		t.Errorf("the odd hosts are %s; want %q", got, want)
 	}

@@ -1,11 +1,11 @@
 package nodediff
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -90,41 +90,25 @@ func (p profile) isOtherModel(other profile) bool {
 		farApart(p.gpus, other.gpus) || inOtherSlots && farApart(len(p.cards), len(other.cards)) || isOtherBoard(p.board, other.board)
 }
 
-type health struct {
-	livePorts, locatedCards int
-	speed                   topology.Speed
-}
-
-func (p profile) health() health {
-	var h health
+// health ranks profiles: by their live ports, then by their speeds, then by their located cards.
+func (p profile) health() []float64 {
+	var livePorts, speed, locatedCards float64
 	for _, c := range p.cards {
-		h.speed += c.link
-		if c.numa != "" {
-			h.locatedCards++
+		if speed += float64(c.link); c.numa != "" {
+			locatedCards++
 		}
 		for _, port := range c.ports {
 			if port.alive {
-				h.livePorts++
-				h.speed += port.rate
+				livePorts, speed = livePorts+1, speed+float64(port.rate)
 			}
 		}
 	}
-	return h
+	return []float64{livePorts, speed, locatedCards}
 }
 
-func (h health) compare(other health) int {
-	return cmp.Or(cmp.Compare(h.livePorts, other.livePorts), cmp.Compare(h.speed, other.speed), cmp.Compare(h.locatedCards, other.locatedCards))
+func (c card) name() string {
+	return strings.Join(slices.Compact(lists.Map(c.ports, func(p port) string { return p.device })), "/")
 }
-
-func (c card) devices() []string {
-	devices := make([]string, len(c.ports))
-	for i, p := range c.ports {
-		devices[i] = p.device
-	}
-	return slices.Compact(devices)
-}
-
-func (c card) name() string { return strings.Join(c.devices(), "/") }
 
 func (c card) place() string {
 	if c.numa == "" {

@@ -15,7 +15,7 @@ import (
 )
 
 // Kinds writes a row for each kind of host, with its stale hosts apart, and then the drains and the links' problems.
-func Kinds(page *Page, kinds []*nodediff.Kind, now time.Time) error {
+func Kinds(page *Page, kinds []*nodediff.LikeHosts, now time.Time) error {
 	if len(kinds) == 0 {
 		page.Textf("No nodes. Add them with 'railyard node register' or 'railyard agent'.")
 		return page.Flush()
@@ -25,7 +25,7 @@ func Kinds(page *Page, kinds []*nodediff.Kind, now time.Time) error {
 		for _, stale := range []bool{false, true} {
 			hosts := lists.Where(kind.Hosts, func(host topology.Host) bool { return host.Stale == stale })
 			if len(hosts) > 0 {
-				table.Rows = append(table.Rows, kindRow(nodediff.Kind{Hosts: hosts}, now))
+				table.Rows = append(table.Rows, kindRow(nodediff.LikeHosts{Hosts: hosts}, now))
 			}
 		}
 	}
@@ -66,7 +66,7 @@ func misfits(page *Page, all []topology.Host) {
 	}
 }
 
-func kindRow(kind nodediff.Kind, now time.Time) []Cell {
+func kindRow(kind nodediff.LikeHosts, now time.Time) []Cell {
 	oldest := slices.MinFunc(kind.Hosts, func(a, b topology.Host) int { return a.ObservedAt.Compare(b.ObservedAt) })
 	node := oldest.Topology
 	age := Cell{Text: Age(oldest.ObservedAt, now)}
@@ -87,7 +87,7 @@ func livePorts(node *topology.Node) int {
 }
 
 // drainTable folds the hosts that have the same port drained for the same reason.
-func drainTable(kinds []*nodediff.Kind, now time.Time) Table {
+func drainTable(kinds []*nodediff.LikeHosts, now time.Time) Table {
 	type key struct{ port, text string }
 	var drained lists.Groups[key, string]
 	for _, kind := range kinds {
@@ -132,7 +132,7 @@ type kindJSON struct {
 }
 
 // KindsJSON writes the hosts in the order given, and their kinds.
-func KindsJSON(w io.Writer, hosts []topology.Host, kinds []*nodediff.Kind) error {
+func KindsJSON(w io.Writer, hosts []topology.Host, kinds []*nodediff.LikeHosts) error {
 	doc := struct {
 		Nodes          []listedNodeJSON `json:"nodes"`
 		Kinds          []kindJSON       `json:"kinds"`

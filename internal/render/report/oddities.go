@@ -9,7 +9,7 @@ import (
 )
 
 // Oddities writes what is usual, and how each other kind of host differs.
-func Oddities(page *Page, kinds []*nodediff.Kind) error {
+func Oddities(page *Page, kinds []*nodediff.LikeHosts) error {
 	switch len(kinds) {
 	case 0:
 		page.Textf("No nodes to compare.")
@@ -20,12 +20,12 @@ func Oddities(page *Page, kinds []*nodediff.Kind) error {
 	}
 	oddities := nodediff.Oddities(kinds)
 	for _, kind := range kinds {
-		if !slices.ContainsFunc(oddities, func(o nodediff.Oddity) bool { return o.Kind == kind }) {
+		if !slices.ContainsFunc(oddities, func(o nodediff.Oddity) bool { return o.Odd == kind }) {
 			page.Paragraph(Plain, "Usual: ", Hosts(kind.Names())+" ("+describeKind(kind)+")")
 		}
 	}
 	for _, oddity := range oddities {
-		title := Hosts(oddity.Kind.Names())
+		title := Hosts(oddity.Odd.Names())
 		if oddity.Usual != kinds[0] {
 			title += ", beside " + Hosts(oddity.Usual.Names())
 		}
@@ -38,7 +38,7 @@ func Oddities(page *Page, kinds []*nodediff.Kind) error {
 	return page.Flush()
 }
 
-func describeKind(kind *nodediff.Kind) string {
+func describeKind(kind *nodediff.LikeHosts) string {
 	text, board := Hardware(kind.Hosts[0].Topology), kind.Board()
 	if board.Product != "" {
 		text = board.Product + ", " + text
@@ -57,7 +57,7 @@ type oddityJSON struct {
 }
 
 // OdditiesJSON is Oddities as JSON.
-func OdditiesJSON(w io.Writer, kinds []*nodediff.Kind) error {
+func OdditiesJSON(w io.Writer, kinds []*nodediff.LikeHosts) error {
 	doc := struct {
 		Usual []string     `json:"usual"`
 		Odd   []oddityJSON `json:"odd"`
@@ -65,12 +65,12 @@ func OdditiesJSON(w io.Writer, kinds []*nodediff.Kind) error {
 	if len(kinds) > 0 {
 		doc.Usual = kinds[0].Names()
 	}
-	ranges := map[*nodediff.Kind]string{}
+	ranges := map[*nodediff.LikeHosts]string{}
 	for _, oddity := range nodediff.Oddities(kinds) {
 		if ranges[oddity.Usual] == "" {
 			ranges[oddity.Usual] = Hosts(oddity.Usual.Names())
 		}
-		doc.Odd = append(doc.Odd, oddityJSON{Hosts: oddity.Kind.Names(), ComparedWith: ranges[oddity.Usual], Differences: oddity.Differences})
+		doc.Odd = append(doc.Odd, oddityJSON{Hosts: oddity.Odd.Names(), ComparedWith: ranges[oddity.Usual], Differences: oddity.Differences})
 	}
 	return JSON(w, doc)
 }
