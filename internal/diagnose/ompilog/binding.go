@@ -19,29 +19,9 @@ type binding struct {
 	threads string
 }
 
-// parseBinding reads what follows "MCW rank N". It returns nil for anything else.
-func parseBinding(text string) *binding {
-	if strings.HasPrefix(strings.TrimPrefix(text, "is "), "not bound") {
-		return &binding{}
-	}
-	text, ok := strings.CutPrefix(text, "bound to ")
-	if !ok {
-		return nil
-	}
-	var found binding
-	if _, threads, ok := strings.Cut(text, ":HT"); ok {
-		found.threads = leading(threads, decimalDigits+",-")
-	}
-	if strings.HasPrefix(text, "socket ") {
-		found.list, text, _ = strings.Cut(text, ":")
-	}
-	text = leading(strings.TrimSpace(text), "[]./B ")
-	found.picture = text[:strings.LastIndexByte(text, ']')+1]
-	if found == (binding{}) {
-		return nil
-	}
-	return &found
-}
+// bindingPattern matches the three. Open MPI cuts a long list short in the middle of a word.
+const bindingPattern = `(?:\S*:HT(?P<threads>[\d,-]+)|` +
+	`(?P<list>(?:socket \d+\[core \d+\[hwt [\d,-]+\]\](?:, )?)*)(?:(?:[^:]*: )?(?P<picture>\[[][./B ]*\]))?)`
 
 func (b binding) unbound() bool { return b == binding{} }
 
@@ -85,13 +65,13 @@ func pictured(picture string, node *topology.Node) cpuset.Set {
 
 func listed(list string, node *topology.Node) cpuset.Set {
 	var cpus []int
-	for item := range strings.SplitSeq(list, ", ") {
+	for item := range strings.SplitSeq(strings.TrimSuffix(list, ", "), ", ") {
 		var socket, core uint
 		var rest string
 		if _, err := fmt.Sscanf(item, "socket %d[core %d[hwt %s", &socket, &core, &rest); err != nil {
 			return cpuset.Set{}
 		}
-		threads, err := cpuset.Parse(leading(rest, decimalDigits+",-"))
+		threads, err := cpuset.Parse(strings.TrimRight(rest, "]"))
 		if err != nil || socket >= uint(len(node.Sockets)) || core >= uint(len(node.Cores)) || !node.Cores[core].Intersects(node.Sockets[socket]) {
 			return cpuset.Set{}
 		}
@@ -106,16 +86,14 @@ func listed(list string, node *topology.Node) cpuset.Set {
 
 func numbered(list string, node *topology.Node) cpuset.Set {
 	threads, err := cpuset.Parse(list)
-	if err != nil {
-		return cpuset.Set{}
-	}
-	all := node.Threads()
 	var cpus []int
-	for thread := range threads.All() {
-		if thread >= len(all) {
-			return cpuset.Set{}
+	for thread, cpu := range node.Threads() {
+		if threads.Has(thread) {
+			cpus = append(cpus, cpu)
 		}
-		cpus = append(cpus, all[thread])
+	}
+	if err != nil || len(cpus) < threads.Len() {
+		return cpuset.Set{}
 	}
 	return cpuset.Of(cpus...)
 }

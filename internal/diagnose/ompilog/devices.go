@@ -3,7 +3,6 @@ package ompilog
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
@@ -50,24 +49,21 @@ func devicesOf(rank placement.Rank, said *process) ([]Device, error) {
 		return devices, nil
 	}
 	for _, name := range slices.Concat(said.skipped, said.used) {
-		if position(devices, name) < 0 {
+		switch d := position(devices, name); {
+		case d < 0:
 			return nil, fault.BadInput.Errorf("the log says that rank %d had %.64s, which %s lacks; %s", rank.Number, name, rank.Host, giveTopology)
+		case slices.Contains(said.used, name):
+			devices[d].Choice = Used
+		default:
+			devices[d].Choice = Skipped
 		}
-	}
-	for _, name := range said.skipped {
-		devices[position(devices, name)].Choice = Skipped
-	}
-	for _, name := range said.used {
-		devices[position(devices, name)].Choice = Used
 	}
 	attributeReadings(devices, said.readings)
 	inferChoices(devices, len(said.used) > 0)
 	return devices, nil
 }
 
-// position finds a device by its name, or by the name of one of its ports.
 func position(devices []Device, name string) int {
-	name, _, _ = strings.Cut(name, ":")
 	return slices.IndexFunc(devices, func(d Device) bool { return d.Name == name })
 }
 

@@ -12,9 +12,9 @@ import (
 
 // Explanation is the verdict on a whole run.
 type Explanation struct {
-	Summary      string `json:"summary"`
-	BindingsFrom Source `json:"bindings_from"`
-	Ranks        []Rank `json:"ranks,omitempty"`
+	Summary      string  `json:"summary"`
+	BindingsFrom Source  `json:"bindings_from"`
+	Ranks        []*Rank `json:"ranks,omitempty"`
 	// Command is the line to run instead. Whoever renders Plan sets it.
 	Command string `json:"command"`
 	// Plan has the ranks on the CPUs that they had.
@@ -31,88 +31,66 @@ type Rank struct {
 	Devices []Device `json:"devices"`
 	// Planned holds the ports that railyard gives the rank.
 	Planned []string `json:"planned_ports"`
+
+	logged rank
+	// guessed is set when the binding is only what Open MPI would do by default.
+	bound, guessed bool
 }
+
+func hostOf(r *Rank) string { return r.Host }
 
 // Explain judges each rank of a log. job fills in what the log leaves out; its
 // hosts and its size may be left zero if the log names hosts.
 func Explain(ctx context.Context, log *Log, job placement.Job, nodes Nodes) (*Explanation, error) {
-	places, err := log.places(ctx, job, nodes)
+	ranks, err := log.place(ctx, job, nodes)
 	if err != nil {
 		return nil, err
 	}
-	result, err := mapped(places, nodes)
+	mapped, err := bindAll(ranks, nodes)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := placement.SolveMapped(ctx, result, job.Options)
+	plan, err := placement.SolveMapped(ctx, mapped, job.Options)
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{Plan: plan, BindingsFrom: places[0].source, Ranks: make([]Rank, 0, len(places))}
-	// Ranks in the same seat of like hosts mostly say the same, and then share one verdict.
-	type situation struct {
-		seat   *placement.Seat
-		source Source
-		said   string
-	}
-	judged := map[situation]Rank{}
-	for rank := range plan.Ranks() {
-		s := places[rank.Number]
-		key := situation{rank.Seat, s.source, s.process.said()}
-		verdict, known := judged[key]
-		if !known {
-			devices, err := devicesOf(rank, s.process)
-			if err != nil {
-				return nil, err
-			}
-			verdict = Rank{CPUs: rank.CPUs, BindingFrom: s.source, Judgement: judge(devices, s), Devices: devices, Planned: rank.Layout.PortNames(rank.Seat)}
-			judged[key] = verdict
+	e := &Explanation{Plan: plan, BindingsFrom: ranks[0].BindingFrom, Ranks: ranks}
+	for planned := range plan.Ranks() {
+		r := ranks[planned.Number]
+		if r.Devices, err = devicesOf(planned, r.logged.process); err != nil {
+			return nil, err
 		}
-		if s.source != e.BindingsFrom {
+		r.Judgement, r.Planned = r.judge(), planned.Layout.PortNames(planned.Seat)
+		if r.BindingFrom != e.BindingsFrom {
 			e.BindingsFrom = FromBoth
 		}
-		verdict.Number, verdict.Host = rank.Number, rank.Host
-		e.Ranks = append(e.Ranks, verdict)
 	}
-	e.Summary = e.tally() + " " + bindingsSentence(e.BindingsFrom) + byPIDSentence(places)
-	if !slices.ContainsFunc(places, func(s rankPlace) bool { return !s.guessed }) {
-		e.Summary = "The log has no bindings, so railyard cannot tell whether Open MPI was right."
-	}
+	e.Summary = e.summary()
 	return e, nil
 }
 
-func (e *Explanation) tally() string {
+func (e *Explanation) summary() string {
+	if !slices.ContainsFunc(e.Ranks, func(r *Rank) bool { return !r.guessed }) {
+		return "The log has no bindings, so railyard cannot tell whether Open MPI was right."
+	}
 	counts := map[Verdict]int{}
-	for _, rank := range e.Ranks {
-		counts[rank.Verdict]++
+	var byPID []int
+	for _, r := range e.Ranks {
+		if counts[r.Verdict]++; r.logged.process != nil && r.logged.process.rank == noRank {
+			byPID = append(byPID, r.Number)
+		}
 	}
 	text := fmt.Sprintf("Open MPI was right for %d and wrong for %d of %s", counts[Right], counts[Wrong], phrase.Count(len(e.Ranks), "rank"))
 	if counts[Uncertain] > 0 {
 		text += fmt.Sprintf("; %d cannot be judged", counts[Uncertain])
 	}
-	return text + "."
-}
-
-func bindingsSentence(source Source) string {
-	switch source {
-	case FromLog:
-		return "Bindings come from the log."
-	case FromFlags:
-		return "The log has no bindings, so they come from --np, --map-by and --bind-to."
-	default:
-		return "Bindings come from the log where it has them, and otherwise from --np, --map-by and --bind-to."
+	text += ". " + map[Source]string{
+		FromLog:   "Bindings come from the log.",
+		FromFlags: "The log has no bindings, so they come from --np, --map-by and --bind-to.",
+		FromBoth:  "Bindings come from the log where it has them, and otherwise from --np, --map-by and --bind-to.",
+	}[e.BindingsFrom]
+	if byPID != nil {
+		text += fmt.Sprintf(" Lines without a rank were given to ranks %.200s in order of process ID; --tag-output would make that certain.", phrase.Ranges(byPID))
 	}
-}
-
-func byPIDSentence(places []rankPlace) string {
-	var ranks []int
-	for number, s := range places {
-		if s.byPID {
-			ranks = append(ranks, number)
-		}
-	}
-	if ranks == nil {
-		return ""
-	}
-	return fmt.Sprintf(" Lines without a rank were given to ranks %.200s in order of process ID; --tag-output would make that certain.", phrase.Ranges(ranks))
+	return text
 }

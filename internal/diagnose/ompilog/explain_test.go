@@ -185,7 +185,7 @@ func TestRefusals(t *testing.T) {
 		{name: "only bindings", log: bound(0, 0), kind: fault.BadInput, says: "btl_base_verbose"},
 		{name: "two runs", log: using + strings.ReplaceAll(using, ":100]", ":200]"), kind: fault.BadInput, says: "line 3: rank 0 starts again"},
 		{name: "two bindings", log: bound(0, 0) + bound(0, 1), kind: fault.BadInput, says: "line 2"},
-		{name: "another machine's device", log: strings.ReplaceAll(using, "mlx5_0", "qib0"), kind: fault.BadInput, says: "qib0:1, which n1 lacks"},
+		{name: "another machine's device", log: strings.ReplaceAll(using, "mlx5_0", "qib0"), kind: fault.BadInput, says: "qib0, which n1 lacks"},
 		{name: "another machine's cores", log: using + bound(0, 48), kind: fault.BadInput, says: "--topology"},
 		{name: "too small a job", log: failedLookupLog(false), job: bySocket(2), kind: fault.Invalid, says: "at least 4 ranks"},
 		{name: "too large a rank", log: openib("n1", 2_000_000_000, false, 1), kind: fault.TooLarge},

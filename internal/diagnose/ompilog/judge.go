@@ -59,24 +59,24 @@ func newJudgement(verdict Verdict, cause Cause, outcome, why string) Judgement {
 	return Judgement{verdict, cause, phrase.Sentences(outcome, why), outcome, why}
 }
 
+const giveBindings = "Give --map-by and --bind-to as the job had them, or run it again with --report-bindings."
+
 // judge compares the devices that a rank used with its nearest.
-func judge(devices []Device, s rankPlace) Judgement {
-	used, skipped := choosing(devices, Used), choosing(devices, Skipped)
-	if len(used)+len(skipped) == 0 {
+func (r *Rank) judge() Judgement {
+	used, skipped := choosing(r.Devices, Used), choosing(r.Devices, Skipped)
+	switch {
+	case len(used)+len(skipped) == 0:
 		return newJudgement(Uncertain, NotLogged, "The log does not say which devices it used.", "Run again with --mca btl_base_verbose 5 --tag-output.")
-	}
-	if s.guessed {
-		return newJudgement(Uncertain, NoBindings, "It used "+cmp.Or(names(used), "no device that the log names")+".",
-			"Without bindings the distances are unknown. Give --map-by and --bind-to as the job had them, or run it again with --report-bindings.")
-	}
-	if !s.Bound && len(skipped) == 0 {
+	case r.guessed:
+		return newJudgement(Uncertain, NoBindings, "It used "+cmp.Or(names(used), "no device that the log names")+".", "Without bindings the distances are unknown. "+giveBindings)
+	case !r.bound && len(skipped) == 0:
 		return newJudgement(Right, Unbound, fmt.Sprintf("It was not bound, so Open MPI measured nothing and used %s.", names(used)), "Bind it to keep its traffic on one socket.")
 	}
-	verdict, outcome := compare(devices)
-	cause, why := diagnose(devices, s, verdict)
+	verdict, outcome := compare(r.Devices)
+	cause, why := r.diagnose(verdict)
 	switch {
-	case cause == OtherDistances && s.source == FromFlags:
-		verdict = Uncertain
+	case cause == OtherDistances && r.BindingFrom == FromFlags:
+		verdict, why = Uncertain, "But Open MPI measured other distances than these, so the rank was probably not bound as the flags say. "+giveBindings
 	case cause == FailedLookup && verdict == Right:
 		outcome += " That was right only by luck."
 	}
@@ -113,67 +113,55 @@ func compare(devices []Device) (Verdict, string) {
 
 // whatItDid is like "It used mlx4_0 (distance 21) and skipped mlx4_1 (distance 10)".
 func whatItDid(devices []Device) string {
-	var deeds []string
-	for _, deed := range []struct {
-		verb    string
-		devices []Device
-	}{
-		{"used", choosing(devices, Used)},
-		{"skipped", choosing(devices, Skipped)},
-		{"left out", lists.Where(devices, func(d Device) bool { return d.Choice == Unused && d.usable })},
-	} {
-		var described []string
-		for _, d := range deed.devices {
-			if d.usable {
-				described = append(described, fmt.Sprintf("%s (distance %s)", d.Name, d.Distance))
-			} else {
-				described = append(described, fmt.Sprintf("%s (distance %s, not usable for this job)", d.Name, d.Distance))
-			}
+	described := map[Choice][]string{}
+	for _, d := range devices {
+		if d.usable {
+			described[d.Choice] = append(described[d.Choice], fmt.Sprintf("%s (distance %s)", d.Name, d.Distance))
+		} else if d.Choice != Unused {
+			described[d.Choice] = append(described[d.Choice], fmt.Sprintf("%s (distance %s, not usable for this job)", d.Name, d.Distance))
 		}
-		if len(described) > 0 {
-			deeds = append(deeds, deed.verb+" "+strings.Join(described, ", "))
+	}
+	var deeds []string
+	for _, choice := range []Choice{Used, Skipped, Unused} {
+		if described[choice] != nil {
+			deeds = append(deeds, strings.Replace(string(choice), "unused", "left out", 1)+" "+strings.Join(described[choice], ", "))
 		}
 	}
 	return "It " + strings.Join(deeds, " and ")
 }
 
 // diagnose names the fault in Open MPI's reasoning, if the log shows one.
-func diagnose(devices []Device, s rankPlace, verdict Verdict) (Cause, string) {
-	readings := s.process.readings
-	zeros := 0
-	for _, r := range readings {
-		if r.value == 0 {
-			zeros++
-		}
+func (r *Rank) diagnose(verdict Verdict) (Cause, string) {
+	readings := r.logged.process.readings
+	zeros := len(lists.Where(readings, func(r reading) bool { return r.value == 0 }))
+	passedOver := slices.ContainsFunc(r.Devices, func(d Device) bool { return d.usable && (d.Choice == Skipped || d.Choice == Unused) })
+	inferred := "The log has no distances, but this is what follows when Open MPI "
+	if r.BindingFrom == FromFlags {
+		inferred = "The log has no distances, but if the rank was bound as the flags say, this is what follows when Open MPI "
 	}
-	skipped := len(choosing(devices, Skipped)) > 0
 	switch {
-	case s.process.unbound && s.Bound:
+	case r.logged.process.unbound && r.bound:
 		return TakenAsUnbound, "Open MPI took the rank to be unbound although the launcher reports a binding, so it measured no distance and all devices tied."
 	case zeros > 0 && zeros < len(readings):
 		return FailedLookup, fmt.Sprintf("Open MPI could not tell where %s is, and a failed lookup reads as distance 0, which beats even a local card.",
-			cmp.Or(names(lists.Where(devices, Device.loggedZero)), "a device"))
+			cmp.Or(names(lists.Where(r.Devices, Device.loggedZero)), "a device"))
 	case verdict == Right:
 		return "", ""
-	case zeros > 0 && usesFartherOnly(devices):
+	case zeros > 0 && !passedOver:
 		return NoDistances, "Open MPI took every distance as 0, so all devices tied. It does so when it is built with hwloc 2, " +
 			"finds no distance matrix, or has btl_openib_ignore_locality set."
-	case contradicts(devices):
-		return OtherDistances, otherDistances(s.source)
-	case len(readings) == 0 && skipped:
-		return FailedLookup, fmt.Sprintf("The log has no distances, but this is what follows when Open MPI cannot tell where %s is and reads the failed lookup as distance 0%s. "+
-			"Newer releases print them with --mca btl_base_verbose 5.", cmp.Or(names(choosing(devices, Used)), "a device"), unlessFlagsDiffer(s.source))
-	case len(readings) == 0 && usesFartherOnly(devices):
-		return NoDistances, "The log has no distances, but this is what follows when Open MPI takes them all as 0, as it does with hwloc 2" + unlessFlagsDiffer(s.source) + "."
+	case contradicts(r.Devices):
+		return OtherDistances, "Open MPI measured other distances than these. It measures from the wrong CPUs when a rank spans several NUMA nodes; " +
+			"if this one does not, its view of the machine differs from the topology given."
+	case len(readings) == 0 && len(r.logged.process.skipped) > 0:
+		return FailedLookup, inferred + "cannot tell where " + cmp.Or(names(choosing(r.Devices, Used)), "a device") +
+			" is and reads the failed lookup as distance 0. Newer releases print them with --mca btl_base_verbose 5."
+	case len(readings) == 0 && !passedOver:
+		return NoDistances, inferred + "takes them all as 0, as it does with hwloc 2."
 	case verdict == Wrong:
 		return NotOpened, "Distance did not decide this: look for btl_openib_if_include, btl_openib_if_exclude or btl_openib_max_btls, or a port that was down at the time."
 	}
 	return NotLogged, ""
-}
-
-// usesFartherOnly reports whether Open MPI passed no usable device over, so that its only fault can be to use too many.
-func usesFartherOnly(devices []Device) bool {
-	return !slices.ContainsFunc(devices, func(d Device) bool { return d.usable && (d.Choice == Skipped || d.Choice == Unused) })
 }
 
 // contradicts reports whether Open MPI's measured distances put two devices in another order than the true ones do.
@@ -189,26 +177,6 @@ func contradicts(devices []Device) bool {
 	return false
 }
 
-func otherDistances(source Source) string {
-	if source == FromFlags {
-		return "But Open MPI measured other distances than these, so the rank was probably not bound as the flags say. " +
-			"Give --map-by and --bind-to as the job had them, or run it again with --report-bindings."
-	}
-	return "Open MPI measured other distances than these. It measures from the wrong CPUs when a rank spans several NUMA nodes; " +
-		"if this one does not, its view of the machine differs from the topology given."
-}
-
-func unlessFlagsDiffer(source Source) string {
-	if source == FromFlags {
-		return ", if the rank was bound as the flags say"
-	}
-	return ""
-}
-
 func names(devices []Device) string {
-	all := make([]string, len(devices))
-	for i, d := range devices {
-		all[i] = d.Name
-	}
-	return strings.Join(all, ", ")
+	return strings.Join(lists.Map(devices, func(d Device) string { return d.Name }), ", ")
 }

@@ -7,18 +7,18 @@ package ompilog
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 )
 
 // Log is what one run of mpirun said about devices and bindings.
 type Log struct {
 	ranks map[int]*rank
-	// unranked holds the processes that never told their rank, by host and process ID.
-	unranked []*process
+	// processes goes by host and process ID, or by host and rank where the lines have no ID.
+	processes map[origin]*process
 }
 
 // rank is what a log says of one rank. Either pointer may be nil.
@@ -34,19 +34,10 @@ type process struct {
 	// unbound is set when Open MPI measured nothing because it took the process to be unbound.
 	unbound  bool
 	readings []reading
-	// used holds device or device:port names.
-	used    []string
-	skipped []string
+	// used and skipped name devices.
+	used, skipped []string
 	// measuring is the device that the next distance belongs to.
 	measuring string
-}
-
-// said returns a key that is equal for processes that logged the same. It is empty for nil.
-func (p *process) said() string {
-	if p == nil {
-		return ""
-	}
-	return fmt.Sprint(p.unbound, p.readings, p.used, p.skipped)
 }
 
 // reading is a distance as Open MPI printed it. The device is empty when the log does not name it.
@@ -55,49 +46,51 @@ type reading struct {
 	value  float64
 }
 
+// rank returns the entry of a rank that a line of that host names.
+func (l *Log) rank(number int, host string) *rank {
+	r := cmp.Or(l.ranks[number], &rank{})
+	l.ranks[number], r.host = r, cmp.Or(r.host, host)
+	return r
+}
+
 // size returns the fewest ranks that the job can have had.
 func (l *Log) size() int {
-	size, processes := 0, len(l.unranked)
-	for number, r := range l.ranks {
+	size := len(l.processes)
+	for number := range l.ranks {
 		size = max(size, number+1)
-		if r.process != nil {
-			processes++
-		}
 	}
-	return max(size, processes)
+	return size
 }
 
 // NamesHosts reports whether any line says which host wrote it.
-func (l *Log) NamesHosts() bool { return len(l.hosts()) > 0 }
+func (l *Log) NamesHosts() bool { return len(l.hosts(0)) > 0 }
 
-// hosts lists the hosts in order of their lowest rank, with a slot for each rank that the log shows there.
-func (l *Log) hosts() []mapping.Host {
-	var names []string
-	ranks, processes := map[string]int{}, map[string]int{}
-	meet := func(host string) {
-		if host != "" && ranks[host]+processes[host] == 0 {
-			names = append(names, host)
-		}
-	}
+// hosts lists the hosts in order of their lowest rank, with a slot for each rank that the
+// log shows there. If that does not make a job of the size, its ranks are spread evenly.
+func (l *Log) hosts(size int) (hosts []mapping.Host) {
+	var ranksOn lists.Groups[string, int]
 	for _, number := range slices.Sorted(maps.Keys(l.ranks)) {
-		r := l.ranks[number]
-		meet(r.host)
-		ranks[r.host]++
-		if r.process != nil {
-			processes[r.host]++
+		ranksOn.Add(l.ranks[number].host, number)
+	}
+	processesOn := map[string]int{}
+	for _, p := range l.processes {
+		processesOn[p.host]++
+	}
+	for _, host := range slices.Sorted(maps.Keys(processesOn)) {
+		ranksOn.Add(host)
+	}
+	shown := 0
+	for host, ranks := range ranksOn.All() {
+		if slots := max(len(ranks), processesOn[host]); host != "" {
+			hosts, shown = append(hosts, mapping.Host{Name: host, Slots: slots}), shown+slots
 		}
 	}
-	for _, process := range l.unranked {
-		meet(process.host)
-		processes[process.host]++
-	}
-	hosts := make([]mapping.Host, len(names))
-	for i, name := range names {
-		hosts[i] = mapping.Host{Name: name, Slots: max(ranks[name], processes[name])}
+	for i := range hosts {
+		if len(hosts) == 1 {
+			hosts[i].Slots = 0
+		} else if shown != size {
+			hosts[i].Slots = (size + len(hosts) - 1) / len(hosts)
+		}
 	}
 	return hosts
-}
-
-func byHostAndPID(a, b *process) int {
-	return cmp.Or(cmp.Compare(a.host, b.host), cmp.Compare(a.pid, b.pid))
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/internal/render/report"
@@ -17,6 +18,12 @@ import (
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
+
+func parseBinding(t *testing.T, text string) *binding {
+	log, err := Parse([]byte("MCW rank 0 " + text + "\n[rank=0] openib: using port mlx5_0:1"))
+	testenv.Must(t, err)
+	return log.ranks[0].binding
+}
 
 func TestBindingStyles(t *testing.T) {
 	// Two sockets of two cores, whose threads Linux numbers apart.
@@ -37,12 +44,12 @@ func TestBindingStyles(t *testing.T) {
 		"bound to socket 0[core 2[hwt 0]]: [././B/.]":                               doesNotFit,
 		"bound to socket 1[core 2[hwt 0-1]]: [../..][BB/..]step 1 of the solver...": "1,5",
 	} {
-		if got := parseBinding(text).on(node).String(); got != want {
+		if got := parseBinding(t, text).on(node).String(); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
 	for _, text := range []string{"is not bound (or bound to all available processors)", "not bound"} {
-		if !parseBinding(text).unbound() {
+		if !parseBinding(t, text).unbound() {
 			t.Errorf("%s: is bound", text)
 		}
 	}
@@ -67,6 +74,7 @@ func TestDressOfALogDoesNotMatter(t *testing.T) {
 		"quoted in mail":       eachLine(">> ", " "),
 		"among other output":   eachLine("iteration [3] 50%", "\n\xff\xfe MCW rank is a phrase\n"),
 		"pasted from a page":   strings.ReplaceAll(clean, " ", "\u00a0"),
+		"after a progress bar": eachLine("10%\r20%\r", ""),
 		"run together":         strings.ReplaceAll(clean, "\n", ""),
 		"ranks only in tags":   tagged,
 		"decimal commas":       strings.ReplaceAll(clean, ".", ","),
@@ -76,7 +84,7 @@ func TestDressOfALogDoesNotMatter(t *testing.T) {
 		got, err := explainText(t, text, bySocket(0), fourSockets(0, 1))
 		if err != nil {
 			t.Errorf("%s: %v", name, err)
-		} else if diff := cmp.Diff(want.Ranks, got.Ranks, cmp.AllowUnexported(Device{})); diff != "" {
+		} else if diff := cmp.Diff(want.Ranks, got.Ranks, cmp.AllowUnexported(Device{}), cmpopts.IgnoreUnexported(Rank{})); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
 		}
 	}

@@ -27,9 +27,9 @@ func (e *Explanation) Print(page *report.Page) error {
 			page.Textf("%s", why)
 			page.Gap()
 		}
-		for _, g := range foldLikeRanks(ranks) {
-			page.Paragraph(tones[g.Verdict], "", fmt.Sprintf("%s (%s, CPUs %s): %s", g.ranks(), report.Hosts(g.hosts), g.cpus, g.Verdict))
-			page.Paragraph(report.Plain, "", g.Outcome)
+		for _, like := range lists.GroupBy(ranks, func(r *Rank) string { return string(r.Verdict) + r.Outcome }).All() {
+			page.Paragraph(tones[like[0].Verdict], "", heading(like))
+			page.Paragraph(report.Plain, "", like[0].Outcome)
 		}
 	}
 	if len(e.Ranks) == 1 && len(e.Ranks[0].Devices) > 0 {
@@ -40,7 +40,7 @@ func (e *Explanation) Print(page *report.Page) error {
 }
 
 func (e *Explanation) printFix(page *report.Page) {
-	if e.Command == "" || slices.ContainsFunc(e.Ranks, func(r Rank) bool { return r.Cause == NoBindings }) {
+	if e.Command == "" || slices.ContainsFunc(e.Ranks, func(r *Rank) bool { return r.Cause == NoBindings }) {
 		return
 	}
 	page.Gap()
@@ -55,12 +55,9 @@ func (e *Explanation) printFix(page *report.Page) {
 }
 
 // onLikeHosts gathers the ranks of the hosts of which the same things are said.
-func (e *Explanation) onLikeHosts() *lists.Groups[string, Rank] {
-	var byHost, alike lists.Groups[string, Rank]
-	for _, rank := range e.Ranks {
-		byHost.Add(rank.Host, rank)
-	}
-	for _, ranks := range byHost.All() {
+func (e *Explanation) onLikeHosts() *lists.Groups[string, *Rank] {
+	var alike lists.Groups[string, *Rank]
+	for _, ranks := range lists.GroupBy(e.Ranks, hostOf).All() {
 		said := map[string]bool{}
 		for _, rank := range ranks {
 			said[rank.Detail] = true
@@ -71,74 +68,38 @@ func (e *Explanation) onLikeHosts() *lists.Groups[string, Rank] {
 }
 
 // mainCause returns the commonest cause among the wrong ranks or, if none has one, among all.
-func mainCause(ranks []Rank) (why string) {
-	weights := map[string]int{}
-	for _, rank := range ranks {
-		switch {
-		case rank.Why == "":
-		case rank.Verdict == Wrong:
-			weights[rank.Why] += len(ranks)
-		default:
-			weights[rank.Why]++
-		}
-		if weights[rank.Why] > weights[why] {
-			why = rank.Why
-		}
+func mainCause(ranks []*Rank) string {
+	ranks = lists.Where(ranks, func(r *Rank) bool { return r.Why != "" })
+	if wrong := lists.Where(ranks, func(r *Rank) bool { return r.Verdict == Wrong }); len(wrong) > 0 {
+		ranks = wrong
 	}
-	return why
+	return lists.Commonest(ranks, func(r *Rank) string { return r.Why })
 }
 
-// group is the ranks that did the same.
-type group struct {
-	Judgement
-	numbers []int
-	hosts   []string
-	cpus    cpuset.Set
+// heading is like "Ranks 2-3 (node1, CPUs 24,36): wrong". JSON has the ranks that a long list leaves out.
+func heading(like []*Rank) string {
+	const longest = 66
+	var numbers []int
+	var hosts []string
+	var cpus cpuset.Set
+	for _, r := range like {
+		numbers, hosts, cpus = append(numbers, r.Number), append(hosts, r.Host), cpuset.Union(cpus, r.CPUs)
+	}
+	ranks := phrase.Numbered("Rank", numbers)
+	if len(ranks) > longest {
+		ranks = fmt.Sprintf("%s and more, %d in all", ranks[:strings.LastIndexByte(ranks[:longest], ',')], len(like))
+	}
+	return fmt.Sprintf("%s (%s, CPUs %s): %s", ranks, report.Hosts(slices.Compact(hosts)), cpus, like[0].Verdict)
 }
 
-// foldLikeRanks takes the ranks host by host.
-func foldLikeRanks(ranks []Rank) (groups []group) {
-	var alike lists.Groups[string, Rank]
-	for _, rank := range ranks {
-		alike.Add(string(rank.Verdict)+rank.Outcome, rank)
-	}
-	for _, like := range alike.All() {
-		g := group{Judgement: like[0].Judgement}
-		for _, rank := range like {
-			g.numbers, g.hosts, g.cpus = append(g.numbers, rank.Number), append(g.hosts, rank.Host), cpuset.Union(g.cpus, rank.CPUs)
-		}
-		g.hosts = slices.Compact(g.hosts)
-		groups = append(groups, g)
-	}
-	return groups
-}
-
-// ranks names the group's ranks. JSON has those that a long list leaves out.
-func (g *group) ranks() string {
-	const longest = 60
-	switch list := phrase.Ranges(g.numbers); {
-	case len(g.numbers) == 1:
-		return "Rank " + list
-	case len(list) > longest:
-		return fmt.Sprintf("Ranks %s and more, %d in all", list[:strings.LastIndexByte(list[:longest], ',')], len(g.numbers))
-	default:
-		return "Ranks " + list
-	}
-}
-
-func (r Rank) table() report.Table {
+func (r *Rank) table() report.Table {
 	table := report.Table{Header: []string{"DEVICE", "OPEN MPI", "ITS DISTANCE", "TRUE DISTANCE", "RAILYARD USES"}}
 	for _, device := range r.Devices {
 		logged := "not logged"
 		if device.Logged != nil {
 			logged = strconv.FormatFloat(*device.Logged, 'f', -1, 64)
 		}
-		var planned []string
-		for _, port := range r.Planned {
-			if strings.HasPrefix(port, device.Name+":") {
-				planned = append(planned, port)
-			}
-		}
+		planned := lists.Where(r.Planned, func(port string) bool { return strings.HasPrefix(port, device.Name+":") })
 		table.Rows = append(table.Rows, []report.Cell{
 			{Text: device.Name}, {Text: string(device.Choice)}, {Text: logged}, {Text: device.Distance.String()}, {Text: cmp.Or(strings.Join(planned, " "), "-")},
 		})
