@@ -73,7 +73,7 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	w.Settings = c.launch.settings
-	var without *verify.Report
+	var without *verify.Outcome
 	if c.compare {
 		without, err = c.watchUnplanned(cmd, *w)
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // watchUnplanned runs the job's ranks on their planned CPUs, with the ports left to the library.
-func (c *verifyCommand) watchUnplanned(cmd *cobra.Command, w watched) (*verify.Report, error) {
+func (c *verifyCommand) watchUnplanned(cmd *cobra.Command, w watched) (*verify.Outcome, error) {
 	job := w.planned
 	if err := checkComparable(cmd, job.Plan); err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (c *verifyCommand) watchUnplanned(cmd *cobra.Command, w watched) (*verify.R
 		return nil, cmdline.ExitStatus(max(w.Status, 1))
 	}
 	cmdline.Tell(cmd, "running the job with the plan")
-	return verify.Judge(w.Run), nil
+	return &verify.Judge(w.Run).Outcome, nil
 }
 
 // checkComparable refuses a job whose two runs would differ in their input, or whose first would use a drained port.

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/render/report"
@@ -24,25 +23,25 @@ func WithoutPorts(plan *placement.Plan) *placement.Plan {
 
 // speedup is nil unless the job ran without the plan too, and succeeded both times.
 func (r *Report) speedup() *float64 {
-	if r.Without == nil || r.Without.run.Status != 0 || r.run.Status != 0 {
+	if r.Without == nil || r.Without.Status != 0 || r.Status != 0 {
 		return nil
 	}
-	return new(r.Without.run.Took.Seconds() / r.run.Took.Seconds())
+	return new(r.Without.Seconds / r.Seconds)
 }
 
 func (r *Report) printComparison(page *report.Page) {
-	page.Textf("Without the plan: %s", r.Without.run.outcome())
-	r.Without.printTraffic(page)
-	page.Textf("With the plan: %s", r.run.outcome())
-	r.printTraffic(page)
+	r.Without.printRun(page, "Without the plan")
+	r.printRun(page, "With the plan")
 	if speedup := r.speedup(); speedup != nil {
 		page.Textf("With the plan the job ran %.2f times as fast, start-up included, in one run of each.", *speedup)
 	}
 }
 
-func (r Run) outcome() string {
-	if r.Status != 0 {
-		return fmt.Sprintf("exit status %d after %.2f s", r.Status, r.Took.Seconds())
+func (o *Outcome) printRun(page *report.Page, title string) {
+	if o.Status != 0 {
+		page.Textf("%s: exit status %d after %.2f s", title, o.Status, o.Seconds)
+	} else {
+		page.Textf("%s: %.2f s", title, o.Seconds)
 	}
-	return fmt.Sprintf("%.2f s", r.Took.Seconds())
+	o.printTraffic(page)
 }

@@ -1,8 +1,6 @@
 package verify
 
-import (
-	"slices"
-)
+import "slices"
 
 const (
 	// leastTraffic is the least that a host must move to be judged. Setting up connections takes less.
@@ -37,7 +35,7 @@ type judge struct {
 	uncounted, plannedUncounted bool
 	// toLauncher is the part of other that the launcher's host received, and overIPoIB the part that IPoIB carried.
 	toLauncher, overIPoIB uint64
-	findings              findings
+	sightings             []sighting
 }
 
 // Judge compares a run with its plan.
@@ -50,12 +48,16 @@ func Judge(run Run) *Report {
 		j.judgeHost(&j.all[i])
 	}
 	if len(j.all) == 0 {
-		j.findings.add(unread, "", "")
+		j.saw(unread, "", "")
 	}
-	if !slices.ContainsFunc(j.findings, func(f *Finding) bool { return f.Verdict != Errors }) {
-		j.findings.add(j.success(), "", "")
+	if !slices.ContainsFunc(j.sightings, func(s sighting) bool { return s.verdict != Errors }) {
+		j.saw(j.success(), "", "")
 	}
-	return &Report{Findings: j.findings.merged(), Hosts: j.all, run: run}
+	return &Report{Findings: findingsOf(j.sightings), Outcome: Outcome{run.Status, run.Took.Seconds(), j.all, run}}
+}
+
+func (j *judge) saw(r reason, host, port string) {
+	j.sightings = append(j.sightings, sighting{r, host, port})
 }
 
 func (j *judge) success() reason {
@@ -77,7 +79,7 @@ func (j *judge) count(host *Host) {
 	for _, port := range host.Ports {
 		switch {
 		case port.Doubt != "":
-			j.uncounted = j.uncounted || port.Active
+			j.uncounted = j.uncounted || port.active
 			j.plannedUncounted = j.plannedUncounted || j.wants(port)
 		case j.wants(port):
 			j.planned = j.planned.plus(port.Traffic)
@@ -93,14 +95,14 @@ func (j *judge) count(host *Host) {
 		if nic.IPoIB {
 			j.overIPoIB += nic.total()
 		}
-		if host.Launches {
+		if host.launches {
 			j.toLauncher += nic.Received
 		}
 	}
 }
 
 // wants reports whether the job should use the port. Without a plan, any might do.
-func (j *judge) wants(port Port) bool { return port.Ranks > 0 || j.Plan == nil && port.Active }
+func (j *judge) wants(port *Port) bool { return port.Ranks > 0 || j.Plan == nil && port.active }
 
 // balanced reports whether sent and received are within a quarter of each other.
 func balanced(t Traffic) bool { return 4*max(t.Sent, t.Received) <= 5*min(t.Sent, t.Received) }
@@ -146,16 +148,15 @@ func (j *judge) busiest(host *Host) (most uint64) {
 
 func (j *judge) judgeHost(host *Host) {
 	most := j.busiest(host)
-	for i := range host.Ports {
-		port := &host.Ports[i]
-		port.Use = useOf(*port, most)
+	for _, port := range host.Ports {
+		port.Use = useOf(port, most)
 		if len(port.Errors) > 0 {
-			j.findings.add(errorsRose, host.Name, port.Name)
+			j.saw(errorsRose, host.Name, port.Name)
 		}
 	}
 	switch {
 	case !host.Read:
-		j.findings.add(unread, host.Name, "")
+		j.saw(unread, host.Name, "")
 	case j.oneHost():
 		j.judgeOneHost(host)
 	default:
@@ -163,7 +164,7 @@ func (j *judge) judgeHost(host *Host) {
 	}
 }
 
-func useOf(port Port, most uint64) Use {
+func useOf(port *Port, most uint64) Use {
 	busy := port.total() >= leastBusy && idleRatio*port.total() >= most
 	switch {
 	case port.Doubt == "" && !busy:
@@ -176,17 +177,17 @@ func useOf(port Port, most uint64) Use {
 
 func (j *judge) judgeOneHost(host *Host) {
 	if j.Status != 0 {
-		j.findings.add(failedAlone, host.Name, "")
+		j.saw(failedAlone, host.Name, "")
 	}
 	if host.loopback.Sent >= uint64(j.ranks())*loopbackPerRank {
-		j.findings.add(loopedBack, host.Name, "")
+		j.saw(loopedBack, host.Name, "")
 	}
 	for _, port := range host.Ports {
 		switch {
-		case port.Use == Unknown && (port.Active || port.Ranks > 0):
-			j.findings.add(doubted(port.Doubt), host.Name, port.Name)
+		case port.Use == Unknown && (port.active || port.Ranks > 0):
+			j.saw(doubted(port.Doubt), host.Name, port.Name)
 		case port.total() >= leastTraffic:
-			j.findings.add(busyAlone, host.Name, port.Name)
+			j.saw(busyAlone, host.Name, port.Name)
 		}
 	}
 }
@@ -214,24 +215,29 @@ func (j *judge) usedAsMany(host *Host) bool {
 
 func (j *judge) judgePorts(host *Host, most uint64) {
 	if !slices.ContainsFunc(host.Ports, j.wants) {
-		j.findings.add(j.idleReason(most), host.Name, "")
+		j.saw(j.idleReason(most), host.Name, "")
 	}
 	for _, port := range host.Ports {
 		switch wants := j.wants(port); {
 		case wants && port.Use == Unknown:
-			j.findings.add(doubted(port.Doubt), host.Name, port.Name)
+			j.saw(doubted(port.Doubt), host.Name, port.Name)
 		case wants && port.Use == Idle && j.AsIs && most >= leastTraffic && j.usedAsMany(host):
 			// The command chose other ports than railyard would, but no fewer.
 		case wants && port.Use == Idle && most >= leastTraffic && !j.talkedByIP() && host.mayNotNeed(port.Name):
-			j.findings.add(extraPortIdle, host.Name, port.Name)
+			j.saw(extraPortIdle, host.Name, port.Name)
 		case wants && (port.Use == Idle || most < leastTraffic):
-			j.findings.add(j.idleReason(most), host.Name, port.Name)
+			j.saw(j.idleReason(most), host.Name, port.Name)
 		case wants && j.plannedWentOutside():
-			j.findings.add(foreign, host.Name, port.Name)
+			j.saw(foreign, host.Name, port.Name)
 		case wants && j.talkedByIP() && j.other.total() > j.planned.plus(j.unplanned).total() && !j.plannedUncounted:
-			j.findings.add(mostlyIP, host.Name, port.Name)
-		case !wants && !j.AsIs && port.Use == Busy && port.total() >= max(leastTraffic, most/busyRatio):
-			j.judgeUnplanned(host, port)
+			j.saw(mostlyIP, host.Name, port.Name)
+		case wants || j.AsIs || port.Use != Busy || port.total() < max(leastTraffic, most/busyRatio):
+		case j.unplannedWentOutside():
+			// A file system is free to use any port.
+		case j.uncounted && !balanced(j.unplanned):
+			j.saw(foreign, host.Name, port.Name)
+		default:
+			j.saw(unplannedRail, host.Name, port.Name)
 		}
 	}
 }
@@ -257,15 +263,4 @@ func (j *judge) idleReason(most uint64) reason {
 		return idleAsIs
 	}
 	return idleRail
-}
-
-// judgeUnplanned finds no fault with traffic to the outside: a file system is free to use any port.
-func (j *judge) judgeUnplanned(host *Host, port Port) {
-	switch {
-	case j.unplannedWentOutside():
-	case j.uncounted && !balanced(j.unplanned):
-		j.findings.add(foreign, host.Name, port.Name)
-	default:
-		j.findings.add(unplannedRail, host.Name, port.Name)
-	}
 }

@@ -211,13 +211,18 @@ func TestReport(t *testing.T) {
 
 	text.Reset()
 	testenv.Must(t, result.JSON(&text))
-	var got reportJSON
-	testenv.Must(t, json.Unmarshal(text.Bytes(), &got))
-	want := []portJSON{
-		{near, 1, 0.5, Busy, trafficJSON{new(uint64(6 * mebi)), new(uint64(6 * mebi)), ""}, map[string]uint64{"symbol_error": 2}},
-		{spare, 0, 0, Unknown, trafficJSON{nil, nil, NoCounters}, map[string]uint64{}},
+	var got struct {
+		Verdict  Verdict
+		Followed *bool
+		Hosts    []struct{ Ports, Interfaces []map[string]any }
 	}
-	if diff := gocmp.Diff(want, got.Hosts[1].Ports[:2], gocmp.AllowUnexported(portJSON{})); diff != "" || got.Verdict != TCP || got.Followed == nil || *got.Followed {
+	testenv.Must(t, json.Unmarshal(text.Bytes(), &got))
+	var want []map[string]any
+	testenv.Must(t, json.Unmarshal([]byte(`[
+		{"name": "mlx4_0:1", "planned_ranks": 1, "planned_share": 0.5, "use": "busy", "sent_bytes": 6291456, "received_bytes": 6291456, "doubt": "", "errors": {"symbol_error": 2}},
+		{"name": "mlx4_0:2", "planned_ranks": 0, "planned_share": 0, "use": "unknown", "sent_bytes": null, "received_bytes": null, "doubt": "no-counters", "errors": {}},
+		{"name": "eth0", "ipoib": false, "sent_bytes": 2097152, "received_bytes": 2097152, "doubt": ""}]`), &want))
+	if diff := gocmp.Diff(want, append(got.Hosts[1].Ports[:2], got.Hosts[1].Interfaces[0])); diff != "" || got.Verdict != TCP || got.Followed == nil || *got.Followed {
 		t.Errorf("%s\n%s", diff, &text)
 	}
 }

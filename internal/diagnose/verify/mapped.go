@@ -40,7 +40,7 @@ func (r Reading) Mapped(nodeOf func(host string) (*topology.Node, error)) (*mapp
 
 func (a *Answer) fits(node *topology.Node, ranks []cpuset.Set) bool {
 	for _, port := range node.Ports() {
-		if port.Alive() && !slices.ContainsFunc(a.samples[0].ports, func(p portSample) bool { return p.name == port.Name() && p.active }) {
+		if port.Alive() && !slices.ContainsFunc(a.samples[0]["port"], func(d device) bool { return d.name == port.Name() && d.active() }) {
 			return false
 		}
 	}

@@ -32,7 +32,7 @@ func TestOutputThatIsCutAndMixedReadsTheSame(t *testing.T) {
 			mixed, left[i] = mixed+left[i][:size], left[i][size:]
 		}
 		if got, err := parseReading(strings.NewReader(mixed)); err != nil || !reflect.DeepEqual(got[0].CPUs, want[0].CPUs) ||
-			!reflect.DeepEqual(between(&want[0].samples[0], &got[1].samples[1]), between(&want[0].samples[0], &want[1].samples[1])) {
+			!reflect.DeepEqual(between(want[0].samples[0], got[1].samples[1]), between(want[0].samples[0], want[1].samples[1])) {
 			t.Fatalf("%v from\n%s", err, mixed)
 		}
 	})
@@ -61,7 +61,7 @@ func TestMappedFollowsTheRanks(t *testing.T) {
 		t.Errorf("%+v", mapped)
 	}
 
-	reading[1].samples[0].ports[0].active = false
+	reading[1].samples[0]["port"][0].fields = []string{"state=1"}
 	if _, err := reading.Mapped(nodeOf); !errors.Is(err, fault.Unsatisfiable) {
 		t.Errorf("a host that lacks a port is planned like the others: %v", err)
 	}
@@ -106,11 +106,11 @@ func TestEachDriverCountsInItsOwnUnits(t *testing.T) {
 	if err != nil || reading[0] == nil {
 		t.Fatal(reading, err)
 	}
-	got := map[string]counts{}
-	for _, port := range reading[0].samples[0].ports {
-		got[port.name] = port.bytes
+	got := map[string]Traffic{}
+	for _, port := range reading[0].samples[0]["port"] {
+		got[port.name] = Traffic{port.counters()["sent"], port.counters()["received"]}
 	}
-	for port, want := range map[string]counts{near: {8000, 8000, true, false}, far: {770, 550, true, false}, "mlx4_1:2": {4000, 4000, true, false}} {
+	for port, want := range map[string]Traffic{near: {8000, 8000}, far: {770, 550}, "mlx4_1:2": {4000, 4000}} {
 		if got[port] != want {
 			t.Errorf("%s: got %v, want %v", port, got[port], want)
 		}

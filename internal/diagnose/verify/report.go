@@ -8,18 +8,26 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
-// Report is the outcome of a run.
+// Report is the verdict on a run.
 type Report struct {
 	// Findings is never empty, and starts with the gravest.
-	Findings []Finding
-	Hosts    []Host
+	Findings []Finding `json:"findings"`
 	// Command is the line that would use the idle rails, if one is known.
-	Command string
+	Command string `json:"command"`
+	Outcome
 	// Without is the same job's run without the plan, if there was one.
-	Without *Report
+	Without *Outcome `json:"without_plan"`
+}
+
+// Outcome is how one run ended, and what its hosts moved.
+type Outcome struct {
+	Status  int     `json:"exit_status"`
+	Seconds float64 `json:"seconds"`
+	Hosts   []Host  `json:"hosts"`
 
 	run Run
 }
@@ -42,14 +50,14 @@ type row struct {
 	name, ranks, planned, remark string
 	tone                         report.Tone
 	counted                      bool
+	// host keeps the hosts of a small job apart.
+	host int
 }
 
-type rowSum struct {
-	row
-	hosts []string
+// hostTraffic is what a row has of the host at a position.
+type hostTraffic struct {
+	host int
 	Traffic
-	// ofHosts is all that those hosts moved.
-	ofHosts uint64
 }
 
 // Print writes planned beside observed for each port, and the verdict.
@@ -73,20 +81,27 @@ func (r *Report) Print(w io.Writer) error {
 	return page.Flush()
 }
 
-func (r *Report) printTraffic(page *report.Page) {
+func (o *Outcome) printTraffic(page *report.Page) {
 	table := report.Table{Header: []string{"HOST", "PORT", "RANKS", "PLANNED", "OBSERVED", "SENT", "RECEIVED", "USE"}}
-	if r.run.AsIs {
+	if o.run.AsIs {
 		table.Header[3] = "RAILYARD"
 	}
-	for _, sum := range r.rows() {
+	rows, ofHost := o.rows()
+	for key, like := range rows.All() {
+		var sum Traffic
+		var hosts []string
+		var ofHosts uint64
+		for _, one := range like {
+			sum, hosts, ofHosts = sum.plus(one.Traffic), append(hosts, o.Hosts[one.host].Name), ofHosts+ofHost[one.host]
+		}
 		observed, sent, received := "-", "-", "-"
-		if sum.counted {
-			observed = percent(float64(sum.total()) / float64(max(sum.ofHosts, leastTraffic)))
+		if key.counted {
+			observed = percent(float64(sum.total()) / float64(max(ofHosts, leastTraffic)))
 			sent, received = report.Bytes(sum.Sent).String(), report.Bytes(sum.Received).String()
 		}
 		table.Rows = append(table.Rows, []report.Cell{
-			{Text: report.Hosts(sum.hosts)}, {Text: sum.name}, {Text: sum.ranks}, {Text: sum.planned},
-			{Text: observed}, {Text: sent}, {Text: received}, {Text: sum.remark, Tone: sum.tone},
+			{Text: report.Hosts(hosts)}, {Text: key.name}, {Text: key.ranks}, {Text: key.planned},
+			{Text: observed}, {Text: sent}, {Text: received}, {Text: key.remark, Tone: key.tone},
 		})
 	}
 	if len(table.Rows) > 0 {
@@ -107,42 +122,32 @@ func (v Verdict) tone() report.Tone {
 
 func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", 100*fraction) }
 
-func (r *Report) rows() []*rowSum {
-	var sums []*rowSum
-	like := map[row]*rowSum{}
-	for _, host := range r.Hosts {
-		if len(r.Hosts) <= mostHostsListed {
-			clear(like)
-		}
-		var ofHost uint64
-		var own []*rowSum
+// rows also returns all that each host moved.
+func (o *Outcome) rows() (rows lists.Groups[row, hostTraffic], ofHost []uint64) {
+	ofHost = make([]uint64, len(o.Hosts))
+	for i, host := range o.Hosts {
 		add := func(key row, moved Traffic) {
-			if like[key] == nil {
-				like[key] = &rowSum{row: key}
-				sums = append(sums, like[key])
+			if len(o.Hosts) <= mostHostsListed {
+				key.host = i
 			}
-			sum := like[key]
-			sum.hosts, sum.Traffic = append(sum.hosts, host.Name), sum.plus(moved)
-			own, ofHost = append(own, sum), ofHost+moved.total()
+			rows.Add(key, hostTraffic{i, moved})
+			ofHost[i] += moved.total()
 		}
 		for _, port := range host.Ports {
-			add(r.portRow(host, port), port.Traffic)
+			add(o.portRow(host, port), port.Traffic)
 		}
 		for _, nic := range host.Interfaces {
 			if nic.total() >= leastTraffic {
 				add(interfaceRow(nic), nic.Traffic)
 			}
 		}
-		for _, sum := range own {
-			sum.ofHosts += ofHost
-		}
 	}
-	return sums
+	return rows, ofHost
 }
 
-func (r *Report) portRow(host Host, port Port) row {
+func (o *Outcome) portRow(host Host, port *Port) row {
 	key := row{name: port.Name, ranks: "-", planned: "-", remark: string(port.Use), counted: !port.Doubt.hidesCount()}
-	if r.run.Plan != nil {
+	if o.run.Plan != nil {
 		key.ranks, key.planned = strconv.Itoa(port.Ranks), percent(port.Share)
 	}
 	switch {
@@ -150,7 +155,7 @@ func (r *Report) portRow(host Host, port Port) row {
 		key.remark, key.tone = "not read", report.Caution
 	case port.Doubt != "":
 		key.remark, key.tone = strings.ReplaceAll(string(port.Doubt), "-", " "), report.Caution
-	case !port.Active:
+	case !port.active:
 		key.remark = "down"
 	}
 	for _, counter := range slices.Sorted(maps.Keys(port.Errors)) {
@@ -159,7 +164,7 @@ func (r *Report) portRow(host Host, port Port) row {
 	return key
 }
 
-func interfaceRow(nic Interface) row {
+func interfaceRow(nic *Interface) row {
 	key := row{name: nic.Name, ranks: "-", planned: "-", remark: "TCP", tone: report.Caution, counted: true}
 	if nic.IPoIB {
 		key.remark = "IPoIB"

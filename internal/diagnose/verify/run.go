@@ -42,9 +42,10 @@ func (r Run) hosts() []Host {
 	hosts := make([]Host, len(ranks))
 	for i, rank := range ranks {
 		host, before, after := &hosts[i], r.Before[rank], r.After[rank]
-		if before != nil && after != nil && before.samples != nil && after.samples != nil && before.Host == after.Host {
+		*host = Host{Ports: []*Port{}, Interfaces: []*Interface{}}
+		if before.sampled() && after.sampled() && before.Host == after.Host {
 			*host = observe(before, after, r.Took)
-			host.Launches = before.Host == r.LaunchHost
+			host.launches = before.Host == r.LaunchHost
 		}
 		if r.Plan == nil {
 			host.Name = before.Host
@@ -70,7 +71,7 @@ func (h *Host) expect(layout *placement.Layout, environment *launch.Environment)
 	}
 	anyPlanned, anyHome := slices.Concat(all...), slices.Concat(homes...)
 	told := homes
-	if slices.ContainsFunc(h.Ports, func(port Port) bool {
+	if slices.ContainsFunc(h.Ports, func(port *Port) bool {
 		return port.total() >= leastBusy && slices.Contains(anyPlanned, port.Name) && !slices.Contains(anyHome, port.Name)
 	}) {
 		told = all
@@ -78,7 +79,7 @@ func (h *Host) expect(layout *placement.Layout, environment *launch.Environment)
 	for _, names := range told {
 		for _, name := range names {
 			if h.port(name) == nil {
-				h.Ports = append(h.Ports, Port{Name: name, Doubt: NoCounters})
+				h.Ports = append(h.Ports, &Port{Name: name, Doubt: NoCounters, Errors: map[string]uint64{}})
 			}
 			h.port(name).Ranks++
 			h.port(name).Share += 1 / float64(len(names)*len(told))
@@ -103,7 +104,7 @@ func (h *Host) mayNotNeed(idle string) bool {
 
 // sampled returns the ranks that read their host's counters, in order.
 func (r Reading) sampled() []int {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(r)), func(rank int) bool { return r[rank].samples == nil })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(r)), func(rank int) bool { return !r[rank].sampled() })
 }
 
 // ranks returns how many ranks the job had.

@@ -1,10 +1,13 @@
 package verify
 
 import (
+	"iter"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/placement"
 )
 
@@ -42,42 +45,40 @@ func (d Doubt) hidesCount() bool { return d == NoCounters || d == Reset }
 
 // Host is what was planned for one host, and what it moved.
 type Host struct {
-	Name string
+	Name string `json:"name"`
 	// Read is false when either reading lacks the host. Only planned ports are listed then.
-	Read bool
-	// Launches is set on the host where the launcher runs, which the ranks' output flows to.
-	Launches   bool
-	Ports      []Port
-	Interfaces []Interface
+	Read       bool         `json:"read"`
+	Ports      []*Port      `json:"ports"`
+	Interfaces []*Interface `json:"interfaces"`
 
+	// launches is set on the host where the launcher runs, which the ranks' output flows to.
+	launches bool
 	layout   *placement.Layout
 	loopback Traffic
 }
 
 // Port is an RDMA port. Its traffic leaves out IP's.
 type Port struct {
-	Name   string
-	Active bool
+	Name string `json:"name"`
 	// Ranks counts those that the plan gives the port, and Share is their part of the host's traffic.
-	Ranks int
-	Share float64
-	Traffic
-	Doubt Doubt
+	Ranks   int     `json:"planned_ranks"`
+	Share   float64 `json:"planned_share"`
+	Use     Use     `json:"use"`
+	Traffic `json:"-"`
+	Doubt   Doubt `json:"doubt"`
 	// Errors says by how much each error counter rose, of those that did.
-	Errors map[string]uint64
-	// Use is set by Judge.
-	Use Use
+	Errors map[string]uint64 `json:"errors"`
 
 	// largeMessages is set when the port's packets were nearly all full.
-	largeMessages bool
+	active, largeMessages bool
 }
 
 // Interface is a network interface. Its traffic leaves out RDMA's.
 type Interface struct {
-	Name  string
-	IPoIB bool
-	Traffic
-	Doubt Doubt
+	Name    string `json:"name"`
+	IPoIB   bool   `json:"ipoib"`
+	Traffic `json:"-"`
+	Doubt   Doubt `json:"doubt"`
 
 	packets Traffic
 }
@@ -96,24 +97,25 @@ const (
 	largestFrame      = 9216
 )
 
-func (c counts) since(earlier counts) (Traffic, Doubt) {
-	moved := Traffic{c.sent, c.received}.less(Traffic{earlier.sent, earlier.received})
-	switch {
-	case !c.known || !earlier.known:
-		return Traffic{}, NoCounters
-	case c.sent < earlier.sent || c.received < earlier.received:
-		return Traffic{}, Reset
-	case c.full:
-		return moved, Full
+// rise returns what a pair of counters has counted between two readings.
+func rise(before, after sysfs.Counters, sent, received string) (Traffic, Doubt) {
+	for _, name := range []string{sent, received} {
+		_, knownBefore := before[name]
+		if _, knownAfter := after[name]; !knownBefore || !knownAfter {
+			return Traffic{}, NoCounters
+		}
 	}
-	return moved, ""
+	if after[sent] < before[sent] || after[received] < before[received] {
+		return Traffic{}, Reset
+	}
+	return Traffic{after[sent] - before[sent], after[received] - before[received]}, ""
 }
 
 // observe returns what a host moved between the reader before the job and the one after it.
 func observe(before, after *Answer, took time.Duration) Host {
-	host := between(&before.samples[1], &after.samples[0])
+	host := between(before.samples[1], after.samples[0])
 	for _, answer := range []*Answer{before, after} {
-		others := between(&answer.samples[0], &answer.samples[1])
+		others := between(answer.samples[0], answer.samples[1])
 		if explains(others.loopback, host.loopback, took) {
 			host.loopback = Traffic{}
 		}
@@ -122,9 +124,9 @@ func observe(before, after *Answer, took time.Duration) Host {
 				p.Doubt = Shared
 			}
 		}
-		for _, nic := range others.Interfaces {
-			if n := host.nic(nic.Name); n != nil && explains(nic.Traffic, n.Traffic, took) {
-				n.Doubt = Shared
+		for _, nic := range host.Interfaces {
+			if slices.ContainsFunc(others.Interfaces, func(n *Interface) bool { return n.Name == nic.Name && explains(n.Traffic, nic.Traffic, took) }) {
+				nic.Doubt = Shared
 			}
 		}
 	}
@@ -138,59 +140,78 @@ func explains(inPause, counted Traffic, took time.Duration) bool {
 	return inPause.total() >= readersOwn && 4*float64(inPause.total())*float64(max(took, pause))/float64(pause) >= float64(counted.total())
 }
 
-func between(earlier, later *sample) Host {
-	host := Host{Read: true}
-	host.loopback, _ = later.loopback.since(earlier.loopback)
-	for _, nic := range later.interfaces {
-		if i := slices.IndexFunc(earlier.interfaces, func(n interfaceSample) bool { return n.name == nic.name }); i >= 0 {
-			moved, doubt := nic.bytes.since(earlier.interfaces[i].bytes)
-			packets, _ := nic.packets.since(earlier.interfaces[i].packets)
-			host.Interfaces = append(host.Interfaces, Interface{nic.name, nic.ipoib, moved, doubt, packets})
+func between(earlier, later sample) Host {
+	const ipoibType, loopbackType = "32", "772"
+	host := Host{Read: true, Ports: []*Port{}, Interfaces: []*Interface{}}
+	for before, after := range pairs(earlier["net"], later["net"]) {
+		nic, from, to := &Interface{Name: after.name, IPoIB: after.field("type") == ipoibType}, before.counters(), after.counters()
+		nic.Traffic, nic.Doubt = rise(from, to, "sent", "received")
+		nic.packets, _ = rise(from, to, "statistics/tx_packets", "statistics/rx_packets")
+		if after.field("type") == loopbackType {
+			host.loopback = nic.Traffic
+		} else {
+			host.Interfaces = append(host.Interfaces, nic)
 		}
 	}
-	for _, port := range later.ports {
-		if i := slices.IndexFunc(earlier.ports, func(p portSample) bool { return p.name == port.name }); i >= 0 {
-			host.addPort(earlier.ports[i], port)
-		}
+	for before, after := range pairs(earlier["port"], later["port"]) {
+		host.addPort(before, after)
 	}
 	// Some drivers count RDMA as their interface's traffic, so cap that at what TCP's segments can hold.
-	if segments, doubt := later.segments.since(earlier.segments); doubt == "" {
-		for i, nic := range host.Interfaces {
-			if !nic.IPoIB {
+	for before, after := range pairs(earlier["tcp"], later["tcp"]) {
+		segments, doubt := rise(before.counters(), after.counters(), "sent", "received")
+		for _, nic := range host.Interfaces {
+			if doubt == "" && !nic.IPoIB {
 				// The kernel merges received segments into packets of up to 64 KiB before it counts them.
-				host.Interfaces[i].Traffic = nic.within(Traffic{segments.Sent, 8 * segments.Received}, largestFrame)
+				nic.Traffic = nic.within(Traffic{segments.Sent, 8 * segments.Received}, largestFrame)
 			}
 		}
 	}
 	return host
 }
 
-// addPort separates the port's RDMA bytes from the IP bytes on its wire. h must have its interfaces already.
-func (h *Host) addPort(earlier, later portSample) {
-	port := Port{Name: later.name, Active: earlier.active, Errors: map[string]uint64{}}
-	port.Traffic, port.Doubt = later.bytes.since(earlier.bytes)
-	packets, packetsDoubt := later.packets.since(earlier.packets)
-	for name := range later.errors {
-		if later.errors[name] > earlier.errors[name] {
-			port.Errors[path.Base(name)] = later.errors[name] - earlier.errors[name]
+// pairs yields the devices that are in both samples.
+func pairs(earlier, later []device) iter.Seq2[device, device] {
+	return func(yield func(device, device) bool) {
+		for _, after := range later {
+			if i := slices.IndexFunc(earlier, func(d device) bool { return d.name == after.name }); i >= 0 && !yield(earlier[i], after) {
+				return
+			}
 		}
 	}
-	for _, name := range later.beside {
-		switch nic := h.nic(name); {
-		case nic == nil:
-		case later.tie == tieIPoIB:
+}
+
+// addPort separates the port's RDMA bytes from the IP bytes on its wire. h must have its interfaces already.
+func (h *Host) addPort(before, after device) {
+	port, from, to := &Port{Name: after.name, active: before.active(), Errors: map[string]uint64{}}, before.counters(), after.counters()
+	if port.Traffic, port.Doubt = rise(from, to, "sent", "received"); port.Doubt == "" && to.BytesFull() {
+		port.Doubt = Full
+	}
+	packets, packetsDoubt := rise(from, to, packetsSent, packetsReceived)
+	if packetsDoubt == NoCounters {
+		packets, packetsDoubt = rise(from, to, softPacketsSent, softPacketsReceived)
+	}
+	for name := range sysfs.ErrorCounters() {
+		if to[name] > from[name] {
+			port.Errors[path.Base(name)] = to[name] - from[name]
+		}
+	}
+	for _, nic := range h.Interfaces {
+		switch {
+		case slices.Contains(strings.Split(after.field("ipoib"), ","), nic.Name):
+			// The port counts the interface's bytes too.
 			port.Traffic = port.less(nic.plus(nic.ipoibHeaders()))
-		case later.tie == tieSoftware:
-			port.Traffic, port.Doubt = nic.Traffic, nic.Doubt
-			if packetsDoubt == "" {
+		case nic.Name == after.field("software"):
+			// The interface counts all the bytes, and the port only its packets.
+			if port.Traffic, port.Doubt = nic.Traffic, nic.Doubt; packetsDoubt == "" {
 				port.Traffic = port.within(packets, largestRoCEPacket)
 			}
 			fallthrough
-		default:
+		case nic.Name == after.field("ethernet"):
+			// With some drivers the interface counts the port's bytes too.
 			nic.Traffic = nic.less(port.Traffic)
 		}
 	}
-	port.largeMessages = packetsDoubt == "" && (nearlyFull(port.Sent, packets.Sent) || nearlyFull(port.Received, packets.Received))
+	port.largeMessages = nearlyFull(port.Sent, packets.Sent) || nearlyFull(port.Received, packets.Received)
 	h.Ports = append(h.Ports, port)
 }
 
@@ -201,15 +222,8 @@ func nearlyFull(bytes, packets uint64) bool {
 }
 
 func (h *Host) port(name string) *Port {
-	if i := slices.IndexFunc(h.Ports, func(p Port) bool { return p.Name == name }); i >= 0 {
-		return &h.Ports[i]
-	}
-	return nil
-}
-
-func (h *Host) nic(name string) *Interface {
-	if i := slices.IndexFunc(h.Interfaces, func(n Interface) bool { return n.Name == name }); i >= 0 {
-		return &h.Interfaces[i]
+	if i := slices.IndexFunc(h.Ports, func(p *Port) bool { return p.Name == name }); i >= 0 {
+		return h.Ports[i]
 	}
 	return nil
 }
