@@ -12,24 +12,37 @@ import (
 // fabricSurvey is the map that a plan for all the hosts would go by.
 type fabricSurvey struct {
 	*fabric.Map
-	groups []fabric.Hosts
+	// inUse holds the ports that jobs may get, once for hosts that share a topology.
+	inUse []surveyedPort
 	// repeatedLID names two ports with the same LID, if there are such.
 	repeatedLID string
 }
 
-func (s *Subject) surveyFabrics() fabricSurvey {
-	hosts := slices.Clone(s.Hosts)
-	repeatedLID := topology.MarkRepeatedLIDs(hosts)
+type surveyedPort struct {
+	topology.PortRef
+	at    fabric.Port
+	hosts []string
+}
+
+func surveyFabrics(hosts []topology.Host) fabricSurvey {
+	hosts = slices.Clone(hosts)
+	survey := fabricSurvey{repeatedLID: topology.MarkRepeatedLIDs(hosts)}
 	groups := fabric.GroupHosts(hosts)
-	return fabricSurvey{fabric.Survey(groups), groups, repeatedLID}
+	survey.Map = fabric.Survey(groups)
+	for _, like := range groups {
+		usable := inUse(like.Node)
+		for p, port := range like.Node.Ports() {
+			if slices.Contains(usable, port) {
+				survey.inUse = append(survey.inUse, surveyedPort{port, fabric.Port{Node: like.Node, Index: p}, like.Names})
+			}
+		}
+	}
+	return survey
 }
 
 // railCabling finds ports that are on another subnet or leaf than the same port of like hosts.
 func railCabling(s *Subject) Finding {
-	switch hosts := len(s.withCards()); {
-	case hosts == 0:
-		return s.noDevice()
-	case hosts == 1 && s.Fabrics == nil:
+	if len(s.withCards) == 1 && s.Fabrics == nil {
 		return Skipped.because("It takes several hosts to compare their cables; give --hosts, with a server or a folder of exports.")
 	}
 	findings := []Finding{OK.because("Like hosts have each rail on the same subnet.")}
@@ -38,7 +51,7 @@ func railCabling(s *Subject) Finding {
 		named[fault.Host] = named[fault.Host] || fault.ID.IsWrongCable()
 		findings = append(findings, Warn.because("%s", fault).fixedBy("%s", fault.Fix))
 	}
-	for _, odd := range s.surveyFabrics().Miscabled {
+	for _, odd := range s.survey.Miscabled {
 		if hosts := slices.DeleteFunc(slices.Clone(odd.Hosts), func(host string) bool { return named[host] }); len(hosts) > 0 {
 			findings = append(findings, Warn.because("%s: %s.", report.Hosts(hosts), odd.Detail()).
 				fixedBy("Check where the port's cable goes and, on RoCE, which address its interface has."))

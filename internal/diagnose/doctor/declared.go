@@ -9,24 +9,19 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
-	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // fabricDeclared proposes site rules for the ports of which nothing proves that they reach
 // each other. Plans assume it, which is no fault. But the Slurm hooks act unasked, and so need proof.
 func fabricDeclared(s *Subject) Finding {
-	if len(s.withCards()) == 0 {
-		return s.noDevice()
-	}
-	fabrics := s.surveyFabrics()
-	rules, choice := s.proposeFabrics(fabrics)
+	rules, ports := s.proposeFabrics(), s.survey.inUse
 	switch {
-	case len(fabrics.Miscabled) > 0:
+	case len(s.survey.Miscabled) > 0:
 		return Skipped.because("No rules are proposed while like hosts are cabled differently; see rail-cabling.")
-	case !choice:
+	case lists.GroupBy(ports, surveyedPort.node).Len() == len(ports):
 		return OK.because("No host has two ports to choose between, so no fabric needs declaring.")
-	case rules == nil && slices.ContainsFunc(fabrics.groups, hasUnnamedPort):
+	case rules == nil && slices.ContainsFunc(ports, func(port surveyedPort) bool { return port.Fabric.Name == "" }):
 		return OK.because("The fabric itself has said which ports reach each other.")
 	case rules == nil:
 		return OK.because("The site file names the fabric of every port in use.")
@@ -45,32 +40,33 @@ func fabricDeclared(s *Subject) Finding {
 	return finding.fixedBy("If the ports of each name below do reach each other, across hosts too, add this to the site file:%s", verbatim(rules...))
 }
 
-func hasUnnamedPort(hosts fabric.Hosts) bool {
-	return slices.ContainsFunc(portsInUse(hosts), func(port surveyedPort) bool { return port.Fabric.Name == "" })
-}
+func (p surveyedPort) node() *topology.Node { return p.at.Node }
 
-// proposeFabrics returns rules for the ports whose fabric is not proven, and whether any host has a choice of ports.
-func (s *Subject) proposeFabrics(fabrics fabricSurvey) (lines []string, choice bool) {
-	type rule struct{ fabric, ports string }
-	var hostsOf lists.Groups[rule, string]
-	names := fabricNames{taken: map[string]bool{}, of: map[topology.Fabric]string{}}
-	for _, hosts := range fabrics.groups {
-		for _, port := range hosts.Node.Ports() {
-			names.taken[port.Fabric.Name] = true
+// proposeFabrics returns rules for the ports whose fabric is not proven.
+func (s *Subject) proposeFabrics() (lines []string) {
+	taken, invented := map[string]bool{}, map[topology.Fabric]string{}
+	for _, host := range s.Hosts {
+		for _, port := range host.Topology.Ports() {
+			taken[port.Fabric.Name] = true
 		}
 	}
-	for _, hosts := range fabrics.groups {
-		ports := portsInUse(hosts)
-		choice = choice || len(ports) > 1
+	type rule struct{ fabric, ports string }
+	var hostsOf lists.Groups[rule, string]
+	for _, ports := range lists.GroupBy(s.survey.inUse, surveyedPort.node).All() {
 		var selectorsOf lists.Groups[topology.Fabric, string]
 		for _, port := range ports {
-			if on, known := fabrics.Of(port.at); known && !fabrics.Proven(port.at) {
+			if on, known := s.survey.Of(port.at); known && !s.survey.Proven(port.at) {
 				// Names differ between like hosts, and addresses do not.
 				selectorsOf.Add(on, strconv.Quote(fmt.Sprint(cmp.Or(port.PCI, port.Device), ":", port.Number)))
 			}
 		}
 		for on, selectors := range selectorsOf.All() {
-			hostsOf.Add(rule{names.name(on), strings.Join(selectors, ", ")}, hosts.Names...)
+			for i := 1; on.Name == "" && invented[on] == ""; i++ {
+				if name := fmt.Sprintf("%s-%d", on.Network, i); !taken[name] {
+					taken[name], invented[on] = true, name
+				}
+			}
+			hostsOf.Add(rule{cmp.Or(on.Name, invented[on]), strings.Join(selectors, ", ")}, ports[0].hosts...)
 		}
 	}
 	for r, hosts := range hostsOf.All() {
@@ -80,20 +76,5 @@ func (s *Subject) proposeFabrics(fabrics fabricSurvey) (lines []string, choice b
 		}
 		lines = append(lines, "ports = ["+r.ports+"]", fmt.Sprintf("fabric = %q", r.fabric))
 	}
-	return lines, choice
-}
-
-// fabricNames invents a name for each fabric that the site file does not use yet.
-type fabricNames struct {
-	taken map[string]bool
-	of    map[topology.Fabric]string
-}
-
-func (n fabricNames) name(on topology.Fabric) string {
-	for i := 1; on.Name == "" && n.of[on] == ""; i++ {
-		if name := fmt.Sprintf("%s-%d", on.Network, i); !n.taken[name] {
-			n.taken[name], n.of[on] = true, name
-		}
-	}
-	return cmp.Or(on.Name, n.of[on])
+	return lines
 }

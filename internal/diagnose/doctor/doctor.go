@@ -16,36 +16,46 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// check is one rule.
+// check is one rule. It is skipped without what it needs.
 type check struct {
-	id  string
-	run func(*Subject) Finding
+	id    string
+	needs need
+	run   func(*Subject) Finding
 }
+
+type need int
+
+const (
+	needsNothing need = iota
+	needsCard
+	// needsSystem is needsCard, and more of the machine than its topology.
+	needsSystem
+)
 
 func checks() []check {
 	return []check{
-		{"port-state", portState},
-		{"card-driver", cardDriver},
-		{"link-speed", linkSpeed},
-		{"pcie-slot", pcieSlot},
-		{"error-counters", errorCounters},
-		{"link-health", linkHealth},
-		{"card-locality", cardLocality},
-		{"distance-matrix", distanceMatrix},
-		{"subnet-prefix", subnetPrefix},
-		{"roce-neighbours", roceNeighbours},
-		{"roce-address", roceAddress},
-		{"arp-flux", arpFlux},
-		{"bond-members", bondMembers},
-		{"rail-cabling", railCabling},
-		{"fabric-declared", fabricDeclared},
-		{"site-rules", siteRules},
-		{"registered-memory", registeredMemory},
-		{"locked-memory", lockedMemory},
-		{"receive-queues", receiveQueues},
-		{"single-copy", singleCopy},
-		{"mpi-version", mpiVersion},
-		{"pyxis", pyxis},
+		{"port-state", needsCard, portState},
+		{"card-driver", needsNothing, cardDriver},
+		{"link-speed", needsCard, linkSpeed},
+		{"pcie-slot", needsCard, perNode(pcieSlot)},
+		{"error-counters", needsSystem, perNode(errorCounters)},
+		{"link-health", needsNothing, linkHealth},
+		{"card-locality", needsCard, cardLocality},
+		{"distance-matrix", needsCard, perNode(distanceMatrix)},
+		{"subnet-prefix", needsCard, subnetPrefix},
+		{"roce-neighbours", needsCard, perNode(roceNeighbours)},
+		{"roce-address", needsCard, perNode(roceAddress)},
+		{"arp-flux", needsSystem, perNode(arpFlux)},
+		{"bond-members", needsSystem, perNode(bondMembers)},
+		{"rail-cabling", needsCard, railCabling},
+		{"fabric-declared", needsCard, fabricDeclared},
+		{"site-rules", needsCard, siteRules},
+		{"registered-memory", needsSystem, registeredMemory},
+		{"locked-memory", needsSystem, lockedMemory},
+		{"receive-queues", needsCard, perNode(receiveQueues)},
+		{"single-copy", needsNothing, singleCopy},
+		{"mpi-version", needsNothing, mpiVersion},
+		{"pyxis", needsNothing, pyxis},
 	}
 }
 
@@ -65,10 +75,13 @@ type Subject struct {
 	MPI      MPI
 	// Ranks is the size of the job to size receive queues for, or zero.
 	Ranks int
-	// ReceiveQueues stands in for the library's own setting, unless it is nil.
+	// ReceiveQueues stands in for the library's own setting, unless it is empty.
 	ReceiveQueues Queues
 	// Strict holds the checks whose warnings are to fail.
 	Strict []string
+
+	withCards []topology.Host
+	survey    fabricSurvey
 }
 
 // Result is the finding of one check.
@@ -83,11 +96,21 @@ type Report struct {
 }
 
 // Examine runs every check.
-func Examine(subject *Subject) Report {
+func Examine(s *Subject) Report {
+	s.withCards = lists.Where(s.Hosts, func(host topology.Host) bool { return len(host.Topology.Cards) > 0 })
+	s.survey = surveyFabrics(s.Hosts)
 	var r Report
 	for _, c := range checks() {
-		found := c.run(subject)
-		if found.Status == Warn && slices.Contains(subject.Strict, c.id) {
+		var found Finding
+		switch {
+		case c.needs >= needsCard && len(s.withCards) == 0:
+			found = s.noDevice()
+		case c.needs == needsSystem && s.System == nil:
+			found = onlyTopology
+		default:
+			found = c.run(s)
+		}
+		if found.Status == Warn && slices.Contains(s.Strict, c.id) {
 			found.Status = Fail
 		}
 		r.Checks = append(r.Checks, Result{c.id, found})
@@ -97,10 +120,7 @@ func Examine(subject *Subject) Report {
 
 // ParseChecks reads the IDs of checks with commas between them, or "all".
 func ParseChecks(list string) ([]string, error) {
-	var all []string
-	for _, c := range checks() {
-		all = append(all, c.id)
-	}
+	all := lists.Map(checks(), func(c check) string { return c.id })
 	if list == "all" {
 		return all, nil
 	}
@@ -115,47 +135,32 @@ func ParseChecks(list string) ([]string, error) {
 
 // Count returns how many checks have that status.
 func (r Report) Count(status Status) int {
-	n := 0
-	for _, result := range r.Checks {
-		if result.Status == status {
-			n++
-		}
-	}
-	return n
+	return len(lists.Where(r.Checks, func(result Result) bool { return result.Status == status }))
 }
 
 // eachHost judges the hosts that have an RDMA device, and names the hosts of each finding if there are several.
 func (s *Subject) eachHost(judge func(topology.Host) Finding) Finding {
-	var hostsOf lists.Groups[Finding, string]
-	for _, host := range s.withCards() {
-		hostsOf.Add(judge(host), host.Name)
-	}
-	if hostsOf.Len() == 0 {
-		return s.noDevice()
-	}
 	var findings []Finding
-	for finding, hosts := range hostsOf.All() {
+	for finding, hosts := range lists.GroupBy(s.withCards, judge).All() {
 		if len(s.Hosts) > 1 {
-			finding.Detail = report.Hosts(hosts) + ": " + finding.Detail
+			finding.Detail = report.Hosts(lists.Map(hosts, func(host topology.Host) string { return host.Name })) + ": " + finding.Detail
 		}
 		findings = append(findings, finding)
 	}
 	return gravest(findings...)
 }
 
-// eachNode is eachHost for a rule that is the same on like hosts, and so runs once for them.
-func (s *Subject) eachNode(judge func(*topology.Node) Finding) Finding {
-	judged := map[*topology.Node]Finding{}
-	return s.eachHost(func(host topology.Host) Finding {
-		if _, ok := judged[host.Topology]; !ok {
-			judged[host.Topology] = judge(host.Topology)
-		}
-		return judged[host.Topology]
-	})
-}
-
-func (s *Subject) withCards() []topology.Host {
-	return lists.Where(s.Hosts, func(host topology.Host) bool { return len(host.Topology.Cards) > 0 })
+// perNode makes a check of a rule that is the same on like hosts, and so runs once for them.
+func perNode(judge func(*Subject, *topology.Node) Finding) func(*Subject) Finding {
+	return func(s *Subject) Finding {
+		judged := map[*topology.Node]Finding{}
+		return s.eachHost(func(host topology.Host) Finding {
+			if _, ok := judged[host.Topology]; !ok {
+				judged[host.Topology] = judge(s, host.Topology)
+			}
+			return judged[host.Topology]
+		})
+	}
 }
 
 func (s *Subject) noDevice() Finding {
@@ -168,8 +173,4 @@ func (s *Subject) noDevice() Finding {
 	return Skipped.because("There is no RDMA device.")
 }
 
-func noPortInUse() Finding { return Skipped.because("No port is in use.") }
-
-func needsSystem(what string) Finding {
-	return Skipped.because("A topology does not show %s; run this on the node, or on its capture with --root.", what)
-}
+var onlyTopology = Finding{Status: Skipped, Detail: "A topology does not show this; run doctor on the node."}

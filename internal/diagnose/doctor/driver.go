@@ -9,12 +9,11 @@ func cardDriver(s *Subject) Finding {
 	case s.System != nil && len(s.System.Driverless) > 0:
 		return Warn.because("The PCI bus has an InfiniBand or Omni-Path function with no RDMA device: %s.", strings.Join(s.System.Driverless, ", ")).
 			fixedBy("Load its RDMA driver (such as mlx5_ib, mlx4_ib or hfi1), and look in dmesg for why it did not start.")
-	case len(s.withCards()) == 0:
+	case len(s.withCards) == 0:
 		return s.noDevice()
 	case s.System == nil:
-		return needsSystem("which drivers are loaded")
-	}
-	if s.Hosts[0].Topology.Slingshot {
+		return onlyTopology
+	case s.Hosts[0].Topology.Slingshot:
 		return OK.because("No InfiniBand or Omni-Path card lacks its RDMA device. The Slingshot adapters have none, and railyard does not plan them.")
 	}
 	return OK.because("No InfiniBand or Omni-Path card lacks its RDMA device.")

@@ -73,6 +73,9 @@ func verbatim(lines ...string) string {
 // gravest joins the findings that matter most: all faults if there are any, the
 // worst first, and otherwise the unknowns, so that a partial view is never ok.
 func gravest(findings ...Finding) Finding {
+	if len(findings) == 0 {
+		return Skipped.because("No port is in use.")
+	}
 	findings = listed(findings)
 	slices.SortStableFunc(findings, func(a, b Finding) int { return b.Status.gravity() - a.Status.gravity() })
 	status := findings[0].Status

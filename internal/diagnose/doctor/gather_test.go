@@ -42,7 +42,7 @@ func TestWatchComparesWithTheLastRun(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := errorCounters(&Subject{Hosts: []topology.Host{{Topology: node}}, Counters: counters}); got.Status != step.want {
+		if got := errorCounters(&Subject{Counters: counters}, node); got.Status != step.want {
 			t.Errorf("%+v: got %+v", step, got)
 		}
 	}
@@ -84,7 +84,7 @@ func TestAskBuildOfTheInstalledOpenMPI(t *testing.T) {
 	if build == nil || !build.selects("btl", "self") || build.has("btl", "no-such") {
 		t.Fatalf("got %+v", build)
 	}
-	if _, err := ParseQueues((MPI{Build: build}).receiveQueues()); err != nil {
+	if _, err := ParseQueues(string((MPI{Build: build}).receiveQueues())); err != nil {
 		t.Error(err)
 	}
 }

@@ -50,7 +50,7 @@ func TestPortState(t *testing.T) {
 			s.Hosts[0].Topology.Ports()[1].State = down
 			s.setStates(down, 1)
 		}, OK, "n[1,3]: "},
-		{"no stated state", func(s *Subject) { s.setStates(topology.StateUnknown, 0) }, Skipped, "no state for mlx5_0:1"},
+		{"no stated state", func(s *Subject) { s.setStates(topology.StateUnknown, 0) }, Skipped, "no state: mlx5_0:1"},
 		{"a silent agent", func(s *Subject) { s.Hosts[0].Stale = true }, Skipped, "out of date"},
 	})
 }

@@ -23,7 +23,7 @@ func linkHealth(s *Subject) Finding {
 	switch {
 	case len(findings) > 0:
 		return gravest(findings...)
-	case len(s.withCards()) == 0:
+	case len(s.withCards) == 0:
 		return s.noDevice()
 	case len(watched) == 0:
 		return Skipped.because("Only railyard agent sees errors and flaps over time; run one, and name its server.")

@@ -9,7 +9,7 @@ import (
 func linkSpeed(s *Subject) Finding {
 	const fix = "Reseat or replace the cable, and check the speed and width that the switch port allows (ibportstate, mlxlink, ethtool)."
 	onLikeHosts := linkhealth.UsualSpeedsOf(s.Hosts)
-	return s.eachNode(func(node *topology.Node) Finding {
+	return perNode(func(s *Subject, node *topology.Node) Finding {
 		ports := linkhealth.Physical(node)
 		var findings []Finding
 		for _, card := range byCard(ports) {
@@ -22,11 +22,8 @@ func linkSpeed(s *Subject) Finding {
 				findings = append(findings, Warn.because("%s %s.", port.Name(), how).fixedBy(fix))
 			}
 		}
-		if len(findings) == 0 {
-			return Skipped.because("No physical port is in use.")
-		}
 		return gravest(findings...)
-	})
+	})(s)
 }
 
 func pcieLink(port topology.PortRef, howSlow string) Finding {

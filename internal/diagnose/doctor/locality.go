@@ -28,12 +28,9 @@ func cardLocality(s *Subject) Finding {
 				rules = append(rules, "[[rule]]", fmt.Sprintf("ports = [%q]", cmp.Or(port.PCI, port.Card.PCI, port.Device)), "numa = N")
 			}
 		}
-		switch {
-		case len(unlocated) > 0:
+		if len(unlocated) > 0 {
 			return Warn.because("The firmware gives no NUMA node for %s. railyard plans such a card as far from every rank.", strings.Join(unlocated, ", ")).
 				fixedBy("Update %s, or look the slot's socket up in the board's manual and add this to the site file, with its NUMA node for N:%s", firmware(host.Board), verbatim(rules...))
-		case len(findings) == 0:
-			return noPortInUse()
 		}
 		return gravest(findings...)
 	})

@@ -9,10 +9,7 @@ import (
 // lockedMemory finds a limit that keeps ranks from registering their buffers.
 // It only warns: the limit seen is this process's, and a job's may be another.
 func lockedMemory(s *Subject) Finding {
-	switch {
-	case len(s.withCards()) == 0:
-		return s.noDevice()
-	case s.System == nil || s.System.Lockable == nil:
+	if s.System.Lockable == nil {
 		return Skipped.because("The locked-memory limit belongs to a running process; run this on the node, best inside a job.")
 	}
 	limit, ram := *s.System.Lockable, report.Bytes(s.System.RAM)

@@ -67,10 +67,10 @@ func (m MPI) lacksOpenib() bool {
 }
 
 // receiveQueues returns the library's btl_openib_receive_queues, or its version's default.
-func (m MPI) receiveQueues() string {
+func (m MPI) receiveQueues() Queues {
 	switch {
 	case m.Build != nil && m.Build.parameters["btl_openib_receive_queues"] != "":
-		return m.Build.parameters["btl_openib_receive_queues"]
+		return Queues(m.Build.parameters["btl_openib_receive_queues"])
 	case m.Before(2):
 		return perPeerQueues
 	}

@@ -1,6 +1,9 @@
 package doctor
 
-import "github.com/railyard-hpc/railyard/placement/topology"
+import (
+	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
 
 // slotShare is the part of a port's rate that its PCIe link must carry. It is
 // below 0.8 because rates up to QDR count the coding bits, a fifth of the signal.
@@ -8,25 +11,12 @@ const slotShare = 0.75
 
 // pcieSlot finds a port that its card's PCIe link cannot feed. That two ports
 // together outrun the link is how most dual-port cards are made, and no fault.
-func pcieSlot(s *Subject) Finding {
-	return s.eachNode(func(node *topology.Node) Finding {
-		var findings []Finding
-		for _, ports := range byCard(inUse(node)) {
-			var otherLink topology.Speed
-			if half, shared := node.OtherHalf(ports[0]); shared {
-				otherLink = half.Card.Link
-			}
-			findings = append(findings, slotOf(ports, otherLink))
-		}
-		if len(findings) == 0 {
-			return noPortInUse()
-		}
-		return gravest(findings...)
-	})
+func pcieSlot(_ *Subject, node *topology.Node) Finding {
+	return gravest(lists.Map(byCard(inUse(node)), func(ports []topology.PortRef) Finding { return slotOf(node, ports) })...)
 }
 
-// slotOf judges one card. otherLink is the link of a socket-direct card's other half, or 0.
-func slotOf(ports []topology.PortRef, otherLink topology.Speed) Finding {
+// slotOf judges one card.
+func slotOf(node *topology.Node, ports []topology.PortRef) Finding {
 	fastest, link := ports[0], ports[0].Card.Link
 	var total topology.Speed
 	for _, port := range ports {
@@ -40,9 +30,9 @@ func slotOf(ports []topology.PortRef, otherLink topology.Speed) Finding {
 			total += port.Rate
 		}
 	}
-	switch {
-	case link < slotShare*fastest.Rate && link+otherLink >= slotShare*fastest.Rate:
-		return OK.because("A port of %s is fed by the PCIe links of a socket-direct card, %s in all", fastest.Rate, link+otherLink).of(fastest.Name())
+	switch half, socketDirect := node.OtherHalf(ports[0]); {
+	case link < slotShare*fastest.Rate && socketDirect && link+half.Card.Link >= slotShare*fastest.Rate:
+		return OK.because("A port of %s is fed by the PCIe links of a socket-direct card, %s in all", fastest.Rate, link+half.Card.Link).of(fastest.Name())
 	case link < slotShare*fastest.Rate:
 		return Warn.because("A port of %s is behind a PCIe link of only %s", fastest.Rate, link).of(fastest.Name()).
 			fixedBy("Move the card to a slot with more lanes or of a later PCIe generation, unless it is a socket-direct card whose second link carries the rest.")

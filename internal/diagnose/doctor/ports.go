@@ -17,13 +17,9 @@ func inService(node *topology.Node) []topology.PortRef {
 func inUse(node *topology.Node) []topology.PortRef { return linkhealth.InUse(node) }
 
 // byCard groups ports by their card.
-func byCard(ports []topology.PortRef) [][]topology.PortRef {
-	var cards [][]topology.PortRef
-	for i, port := range ports {
-		if i == 0 || port.Card != ports[i-1].Card {
-			cards = append(cards, nil)
-		}
-		cards[len(cards)-1] = append(cards[len(cards)-1], port)
+func byCard(ports []topology.PortRef) (cards [][]topology.PortRef) {
+	for _, own := range lists.GroupBy(ports, func(port topology.PortRef) *topology.Card { return port.Card }).All() {
+		cards = append(cards, own)
 	}
 	return cards
 }

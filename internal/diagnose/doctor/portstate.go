@@ -1,10 +1,9 @@
 package doctor
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/linkhealth"
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -13,7 +12,17 @@ import (
 // portState finds ports that should carry traffic and cannot. A port that is
 // down may never have had a cable, so it counts only with a sign that it is missed.
 func portState(s *Subject) Finding {
-	usual := usualPorts(s.Hosts)
+	// aliveLead is by how many the hosts on which a port is alive outnumber those on which it is not.
+	aliveLead := map[position]int{}
+	for _, host := range s.Hosts {
+		for _, port := range inService(host.Topology) {
+			if port.Alive() {
+				aliveLead[positionOf(port)]++
+			} else {
+				aliveLead[positionOf(port)]--
+			}
+		}
+	}
 	return s.eachHost(func(host topology.Host) Finding {
 		if last := placement.LastPortsDrained(host.Topology); len(last) > 0 {
 			return Fail.because("No usable port is left beside the drained %s, so jobs must use a drained port or a far slower network.", portNames(last)).
@@ -24,13 +33,14 @@ func portState(s *Subject) Finding {
 			return Skipped.because("Every port is excluded, drained or not for jobs.")
 		}
 		alive := lists.Where(ports, topology.PortRef.Alive)
-		findings := []Finding{waitingPorts(ports), cutOff(ports, alive), knownStates(host, alive)}
-		for _, port := range ports {
-			if isDown(port) && findings[1].Status == OK {
-				findings = append(findings, downPort(s, host, port, alive, usual[positionOf(port)]))
-			}
+		findings := statesOf(host, ports)
+		if lost, isCutOff := cutOff(ports, alive); isCutOff {
+			return gravest(append(findings, lost)...)
 		}
-		return gravest(slices.DeleteFunc(findings, func(f Finding) bool { return f.Detail == "" })...)
+		for _, port := range lists.Where(ports, isDown) {
+			findings = append(findings, downPort(s, host, port, alive, aliveLead[positionOf(port)] >= 0))
+		}
+		return gravest(findings...)
 	})
 }
 
@@ -46,43 +56,36 @@ func isWaiting(port topology.PortRef) bool {
 	return port.State == topology.Init || port.State == topology.Armed
 }
 
-func waitingPorts(ports []topology.PortRef) Finding {
-	waiting := lists.Where(ports, isWaiting)
-	if len(waiting) == 0 {
-		return Finding{Status: OK}
+// statesOf judges the ports that are not down.
+func statesOf(host topology.Host, ports []topology.PortRef) (findings []Finding) {
+	if host.Stale {
+		findings = append(findings, Skipped.because("Its agent has stopped reporting, so the port states are out of date.").fixedBy("Restart railyard agent on the host."))
 	}
-	return Fail.because("Linked but not active, waiting for a subnet manager: %s.", portNames(waiting)).
-		fixedBy("Start a subnet manager on that fabric (opensm, or the switch's own) and confirm it with sminfo. " + unusedFix)
+	for _, port := range ports {
+		switch {
+		case isWaiting(port):
+			findings = append(findings, Fail.because("Linked but not active, waiting for a subnet manager").of(port.Name()).
+				fixedBy("Start a subnet manager on that fabric (opensm, or the switch's own) and confirm it with sminfo. "+unusedFix))
+		case port.Alive() && port.State == topology.StateUnknown:
+			findings = append(findings, Skipped.because("The source gives no state").of(port.Name()))
+		case port.Alive():
+			findings = append(findings, OK.because("Active").of(port.Name()))
+		}
+	}
+	return findings
 }
 
 // cutOff finds a node that has lost its fast network altogether.
-func cutOff(ports, alive []topology.PortRef) Finding {
+func cutOff(ports, alive []topology.PortRef) (_ Finding, found bool) {
 	switched := lists.Where(ports, func(p topology.PortRef) bool { return !p.Fabric.Network.IsEthernet() })
-	if len(switched) == 0 && len(alive) == 0 {
+	if len(switched) == 0 {
 		// Many on-board Ethernet cards offer RDMA that nobody asked for.
-		return Warn.because("No RDMA port is active, but all are Ethernet ports that may be spare: %s.", portNames(ports)).fixedBy(cableFix)
-	}
-	if len(switched) == 0 || slices.ContainsFunc(switched, func(p topology.PortRef) bool { return !isDown(p) }) {
-		return Finding{Status: OK}
+		return Warn.because("No RDMA port is active, but all are Ethernet ports that may be spare: %s.", portNames(ports)).fixedBy(cableFix), len(alive) == 0
 	}
 	// An Ethernet card that is as fast is probably the network that jobs use.
-	if slices.ContainsFunc(alive, func(p topology.PortRef) bool { return p.Card.Link >= switched[0].Card.Link }) {
-		return Finding{Status: OK}
-	}
-	return Fail.because("Every %s port is down: %s.", switched[0].Fabric.Network.Title(), portNames(switched)).fixedBy(cableFix)
-}
-
-func knownStates(host topology.Host, alive []topology.PortRef) Finding {
-	unknown := lists.Where(alive, func(p topology.PortRef) bool { return p.State == topology.StateUnknown })
-	switch {
-	case host.Stale:
-		return Skipped.because("Its agent has stopped reporting, so the port states are out of date.").fixedBy("Restart railyard agent on the host.")
-	case len(unknown) > 0:
-		return Skipped.because("The source gives no state for %s.", portNames(unknown))
-	case len(alive) == 0:
-		return Finding{Status: OK}
-	}
-	return OK.because("Active: %s.", portNames(alive))
+	hasOther := slices.ContainsFunc(alive, func(p topology.PortRef) bool { return p.Card.Link >= switched[0].Card.Link })
+	allDown := len(lists.Where(switched, isDown)) == len(switched)
+	return Fail.because("Every %s port is down: %s.", switched[0].Fabric.Network.Title(), portNames(switched)).fixedBy(cableFix), allDown && !hasOther
 }
 
 func downPort(s *Subject, host topology.Host, port topology.PortRef, alive []topology.PortRef, usual bool) Finding {
@@ -111,37 +114,12 @@ func downPort(s *Subject, host topology.Host, port topology.PortRef, alive []top
 	return OK.because("Down, and taken to have no cable").of(port.Name())
 }
 
-// position tells a port from the others of its node. Device names differ between like hosts, so it has none.
-type position string
+// position is the same for a port on like hosts, whatever they call its device.
+type position struct {
+	slot    topology.PortID
+	network topology.Network
+}
 
 func positionOf(port topology.PortRef) position {
-	return position(fmt.Sprint(cmp.Or(port.PCI, port.Device), "/", port.Number, "/", port.Fabric.Network))
-}
-
-// usualPorts marks the ports that are alive on at least half of the hosts that have them.
-func usualPorts(hosts []topology.Host) map[position]bool {
-	lead := map[position]int{}
-	for node, count := range countNodes(hosts) {
-		for _, port := range inService(node) {
-			if port.Alive() {
-				lead[positionOf(port)] += count
-			} else {
-				lead[positionOf(port)] -= count
-			}
-		}
-	}
-	usual := map[position]bool{}
-	for at, n := range lead {
-		usual[at] = n >= 0
-	}
-	return usual
-}
-
-// countNodes counts the hosts of each kind.
-func countNodes(hosts []topology.Host) map[*topology.Node]int {
-	counts := map[*topology.Node]int{}
-	for _, host := range hosts {
-		counts[host.Topology]++
-	}
-	return counts
+	return position{linkhealth.SlotOf(port.ID()), port.Fabric.Network}
 }

@@ -9,24 +9,6 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// surveyedPort is a port of hosts that share a topology.
-type surveyedPort struct {
-	topology.PortRef
-	at    fabric.Port
-	hosts []string
-}
-
-// portsInUse returns the ports of the hosts that jobs may get.
-func portsInUse(hosts fabric.Hosts) (ports []surveyedPort) {
-	usable := inUse(hosts.Node)
-	for p, port := range hosts.Node.Ports() {
-		if slices.Contains(usable, port) && hosts.Node.WhyUnfit(port) == "" {
-			ports = append(ports, surveyedPort{port, fabric.Port{Node: hosts.Node, Index: p}, hosts.Names})
-		}
-	}
-	return ports
-}
-
 func (s *Subject) name(p surveyedPort) string {
 	if len(s.Hosts) > 1 {
 		return p.Name() + " of " + report.Hosts(p.hosts)
@@ -36,28 +18,19 @@ func (s *Subject) name(p surveyedPort) string {
 
 // subnetPrefix finds separate fabrics with one prefix, which UCX and Open MPI take for one fabric.
 func subnetPrefix(s *Subject) Finding {
-	fabrics := s.surveyFabrics()
-	var portsOf lists.Groups[string, surveyedPort]
-	for _, hosts := range fabrics.groups {
-		for _, port := range portsInUse(hosts) {
-			// A wrong cable is for rail-cabling to name, and no prefix would mend it.
-			miscabled := slices.ContainsFunc(fabrics.Miscabled, func(odd fabric.Miscabled) bool { return odd.Port == port.at })
-			if port.Fabric.Network == topology.InfiniBand && !port.Virtual && !miscabled {
-				portsOf.Add(port.Fabric.SubnetPrefix, port)
-			}
-		}
-	}
-	if portsOf.Len() == 0 {
+	ports := lists.Where(s.survey.inUse, func(port surveyedPort) bool {
+		// A wrong cable is for rail-cabling to name, and no prefix would mend it.
+		miscabled := slices.ContainsFunc(s.survey.Miscabled, func(odd fabric.Miscabled) bool { return odd.Port == port.at })
+		return port.Fabric.Network == topology.InfiniBand && !port.Virtual && !miscabled
+	})
+	if len(ports) == 0 {
 		return Skipped.because("No InfiniBand port is in use.")
 	}
-	var findings []Finding
-	for prefix, ports := range portsOf.All() {
-		findings = append(findings, s.onePrefix(fabrics, prefix, ports))
-	}
-	return gravest(findings...)
+	return gravest(lists.Map(lists.LargestFirst(ports, func(port surveyedPort) string { return port.Fabric.SubnetPrefix }), s.onePrefix)...)
 }
 
-func (s *Subject) onePrefix(fabrics fabricSurvey, prefix string, ports []surveyedPort) Finding {
+func (s *Subject) onePrefix(ports []surveyedPort) Finding {
+	fabrics, prefix := s.survey, ports[0].Fabric.SubnetPrefix
 	if prefix == "" {
 		return Skipped.because("The source gives no subnet prefix for %s.", s.name(ports[0]))
 	}

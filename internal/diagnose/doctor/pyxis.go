@@ -8,26 +8,20 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/textfile"
 )
 
-// Pyxis is how Slurm's container plugin is set up.
-type Pyxis struct {
-	// Mounted holds the paths that enroot makes appear in every container.
-	Mounted []string
-}
-
 // pyxis finds a TaskProlog that containers lack. Slurm runs it inside them, and fails the task if it is missing.
 func pyxis(s *Subject) Finding {
 	switch {
-	case s.System == nil:
-		return needsSystem("Slurm's plugins")
-	case !s.System.SlurmHooks && len(s.withCards()) == 0:
+	case s.System == nil || s.System.Saved:
+		return Skipped.because("Only the node itself shows how Slurm is set up; run doctor there.")
+	case !s.System.SlurmHooks && len(s.withCards) == 0:
 		return s.noDevice()
 	case !s.System.SlurmHooks:
 		return OK.because("No slurm.conf of this machine has a TaskProlog that calls railyard.")
-	case s.System.Pyxis == nil:
+	case !s.System.Pyxis:
 		return OK.because("Slurm does not load pyxis, so the TaskProlog runs on the host.")
 	}
 	hook := s.System.TaskProlog
-	if slices.ContainsFunc(s.System.Pyxis.Mounted, func(mount string) bool { return strings.HasPrefix(hook+"/", strings.TrimSuffix(mount, "/")+"/") }) {
+	if slices.ContainsFunc(s.System.Mounted, func(mount string) bool { return strings.HasPrefix(hook+"/", strings.TrimSuffix(mount, "/")+"/") }) {
 		return OK.because("enroot mounts the TaskProlog %s in every container.", hook)
 	}
 	return Warn.because("Slurm loads pyxis, and enroot does not mount the TaskProlog %s, so every task in a container will fail.", hook).
@@ -35,23 +29,19 @@ func pyxis(s *Subject) Finding {
 			"Or take TaskProlog out of slurm.conf, and start programs with 'srun railyard exec'.")
 }
 
-// readPyxis returns nil unless the plugin list, or a file that it includes, loads pyxis.
-func readPyxis(plugstack, enrootDir string) *Pyxis {
-	const maxDepth = 4
-	if !loadsPyxis(plugstack, maxDepth) {
-		return nil
-	}
-	var p Pyxis
+// enrootMounts returns the paths that enroot makes appear in every container.
+func enrootMounts(enrootDir string) (paths []string) {
 	tables, _ := filepath.Glob(filepath.Join(enrootDir, "mounts.d/*.fstab"))
 	for _, table := range tables {
 		for _, fields := range configLines(table) {
 			// A line of one word mounts a path onto itself.
-			p.Mounted = append(p.Mounted, fields[min(1, len(fields)-1)])
+			paths = append(paths, fields[min(1, len(fields)-1)])
 		}
 	}
-	return &p
+	return paths
 }
 
+// loadsPyxis looks in the plugin list, and in what it includes down to a depth.
 func loadsPyxis(plugstack string, depth int) bool {
 	return depth > 0 && slices.ContainsFunc(configLines(plugstack), func(fields []string) bool {
 		if len(fields) < 2 {

@@ -33,8 +33,12 @@ func TestPyxis(t *testing.T) {
 		write(t, dir, "site.plugins", c.plugins)
 		var system System
 		system.readSlurm(dir, write(t, dir, "slurm.conf", "TaskProlog="+c.hook))
-		if got := pyxis(&Subject{Hosts: healthy().Hosts, System: &system}); got.Status != c.want {
+		if got := pyxis(&Subject{withCards: healthy().Hosts, System: &system}); got.Status != c.want {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
 		}
 	}
+}
+
+func TestACaptureSaysNothingOfPyxis(t *testing.T) {
+	runScenarios(t, "pyxis", []scenario{{"a capture", func(s *Subject) { s.System.Saved = true }, Skipped, "Only the node itself"}})
 }

@@ -18,12 +18,7 @@ const (
 
 // registeredMemory finds an mlx4 translation table that is too small for the node's RAM.
 func registeredMemory(s *Subject) Finding {
-	switch {
-	case len(s.withCards()) == 0:
-		return s.noDevice()
-	case s.System == nil:
-		return needsSystem("the driver's parameters")
-	case s.System.MLX4 == nil:
+	if s.System.MLX4 == nil {
 		return Skipped.because("This limit belongs to the mlx4 driver, and there is no /sys/module/mlx4_core/parameters.")
 	}
 	table, err := s.System.translationTable()
@@ -51,7 +46,13 @@ func registeredMemory(s *Subject) Finding {
 		finding = Fail.because("%s Under 75%%, Open MPI warns that jobs may slow down, hang or crash.", facts)
 	}
 	for table.covers() < advisedRegistrable*ram {
-		table.double()
+		// Add segments, as Open MPI advises, up to 2^24. Then enlarge them as far as the
+		// driver allows, because older drivers cannot allocate the bitmap for many more.
+		if table.logSegments >= 24 && table.logPerSegment < 7 {
+			table.logPerSegment++
+		} else {
+			table.logSegments++
+		}
 	}
 	return finding.fixedBy("For %s, put this line in /etc/modprobe.d/mlx4_core.conf, rebuild the initramfs and reboot:%s",
 		table.covers(), verbatim("options mlx4_core "+table.String()))
@@ -79,16 +80,6 @@ func (s *System) translationTable() (*translationTable, error) {
 
 func (t *translationTable) covers() report.Bytes {
 	return report.Bytes(math.Exp2(float64(t.logSegments+t.logPerSegment))) * t.page
-}
-
-// double adds segments, as Open MPI advises, up to 2^24. Then it enlarges them as far as the
-// driver allows, because older drivers cannot allocate the bitmap for many more.
-func (t *translationTable) double() {
-	if t.logSegments >= 24 && t.logPerSegment < 7 {
-		t.logPerSegment++
-	} else {
-		t.logSegments++
-	}
 }
 
 func (t *translationTable) String() string {

@@ -6,27 +6,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/text/phrase"
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
-// mechanism is a way for one rank to copy straight from another's memory.
-type mechanism string
-
-// The mechanisms, named as Open MPI does.
-const (
-	xpmem mechanism = "xpmem"
-	cma   mechanism = "cma"
-	knem  mechanism = "knem"
-)
-
-// mechanisms lists them in the order in which Open MPI tries them.
-func mechanisms() []mechanism { return []mechanism{xpmem, cma, knem} }
+// mechanisms lists the ways for one rank to copy straight from another's memory, in the order in which Open MPI tries them.
+func mechanisms() []string { return []string{"XPMEM", "CMA", "knem"} }
 
 // singleCopy says which mechanism shared memory will use. Without one, a large
 // message is copied twice: slower, but the job runs, so this only warns.
 func singleCopy(s *Subject) Finding {
 	finding := judgeSingleCopy(s)
-	if finding.Status == Warn && len(s.withCards()) == 0 && !s.MPI.Named {
+	if finding.Status == Warn && len(s.withCards) == 0 && !s.MPI.Named {
 		return Skipped.because("Not counted as a fault on a machine with no RDMA device. %s", finding.Detail).fixedBy("%s", finding.Fix)
 	}
 	return finding
@@ -39,7 +29,7 @@ func judgeSingleCopy(s *Subject) Finding {
 		return Warn.because("%s uses neither knem nor CMA, and does not say so: vader replaced the sm BTL without them.", m.title()).
 			fixedBy("Upgrade to 1.8.4 or later, or go back to sm by adding to mpirun:%s", verbatim("--mca btl ^vader --mca btl_sm_use_knem 1"))
 	case s.System == nil:
-		return needsSystem("/dev/knem, /dev/xpmem or ptrace_scope")
+		return onlyTopology
 	case m.Build == nil:
 		return offeredByKernel(s.System)
 	}
@@ -52,12 +42,12 @@ func judgeSingleCopy(s *Subject) Finding {
 	for _, candidate := range order {
 		offer := s.System.offers(candidate)
 		// Up to 4.1 Open MPI takes CMA once prctl succeeds, which it does at any ptrace_scope.
-		if offer.Status != OK && candidate == cma && !m.From(5) {
+		if offer.Status != OK && candidate == "CMA" && !m.From(5) {
 			return Warn.because("%s will choose CMA, and its copies will be refused. %s", m.title(), offer.Detail).
 				fixedBy("%s Or set btl_vader_single_copy_mechanism to knem, xpmem or none.", offer.Fix)
 		}
 		if offer.Status == OK {
-			return OK.because("%s will use %s. %s", m.title(), candidate.title(), describe(append(refusals, offer, unusedDevices(s.System, order))))
+			return OK.because("%s will use %s. %s", m.title(), candidate, describe(append(refusals, offer))+unusedDevices(s.System, order))
 		}
 		refusals = append(refusals, offer)
 	}
@@ -67,10 +57,7 @@ func judgeSingleCopy(s *Subject) Finding {
 
 // offeredByKernel says what it can without knowing how the library was built.
 func offeredByKernel(system *System) Finding {
-	var offers []Finding
-	for _, candidate := range mechanisms() {
-		offers = append(offers, system.offers(candidate))
-	}
+	offers := lists.Map(mechanisms(), system.offers)
 	if barred := gravest(offers...); barred.Status == Warn {
 		return Warn.because("%s", describe(offers)).fixedBy("%s", barred.Fix)
 	}
@@ -78,8 +65,9 @@ func offeredByKernel(system *System) Finding {
 }
 
 // offers is ok if ranks can use the mechanism, skipped if it is not installed, and a warning if it is barred.
-func (s *System) offers(m mechanism) Finding {
-	if m == cma {
+func (s *System) offers(mechanism string) Finding {
+	m := strings.ToLower(mechanism)
+	if m == "cma" {
 		switch scope := s.PtraceScope; {
 		case scope == nil:
 			return OK.because("No ptrace_scope limits CMA.")
@@ -93,7 +81,7 @@ func (s *System) offers(m mechanism) Finding {
 		}
 	}
 	const groupMayUse, allMayUse fs.FileMode = 0o060, 0o006
-	switch device, present := s.Devices[string(m)]; {
+	switch device, present := s.Devices[m]; {
 	case !present:
 		return Skipped.because("There is no /dev/%s.", m).fixedBy("Load the %s module.", m)
 	case device.Mode&allMayUse == allMayUse:
@@ -107,38 +95,26 @@ func (s *System) offers(m mechanism) Finding {
 }
 
 // unusedDevices names the modules that an admin loaded in vain.
-func unusedDevices(system *System, order []mechanism) Finding {
-	var details []string
+func unusedDevices(system *System, order []string) (text string) {
 	for _, m := range mechanisms() {
-		if _, present := system.Devices[string(m)]; present && !slices.Contains(order, m) {
-			details = append(details, fmt.Sprintf("/dev/%s is there, but this build does not use it.", m))
+		if _, present := system.Devices[strings.ToLower(m)]; present && !slices.Contains(order, m) {
+			text += fmt.Sprintf(" /dev/%s is there, but this build does not use it.", strings.ToLower(m))
 		}
 	}
-	return OK.because("%s", strings.Join(details, " "))
+	return text
 }
 
 func describe(findings []Finding) string {
-	details := make([]string, len(findings))
-	for i, f := range findings {
-		details[i] = f.Detail
-	}
-	return phrase.Sentences(details...)
-}
-
-func (m mechanism) title() string {
-	if m == knem {
-		return string(m)
-	}
-	return strings.ToUpper(string(m))
+	return strings.Join(lists.Map(findings, func(f Finding) string { return f.Detail }), " ")
 }
 
 // singleCopyOrder returns the mechanisms that the library will try.
-func (b *Build) singleCopyOrder() []mechanism {
+func (b *Build) singleCopyOrder() []string {
 	const parameter = "btl_vader_single_copy_mechanism"
 	// vader starts at the parameter's value and goes down its list. 5.0 has a component for each instead.
 	choices := b.choices[parameter]
 	choices = choices[max(0, slices.Index(choices, b.parameters[parameter])):]
-	return slices.DeleteFunc(mechanisms(), func(m mechanism) bool {
-		return !slices.Contains(choices, string(m)) && !b.selects("smsc", string(m))
+	return slices.DeleteFunc(mechanisms(), func(m string) bool {
+		return !slices.Contains(choices, strings.ToLower(m)) && !b.selects("smsc", strings.ToLower(m))
 	})
 }

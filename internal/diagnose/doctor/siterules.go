@@ -4,9 +4,6 @@ import "strings"
 
 // siteRules finds a port in the site file that no host has. A misspelt exclusion leaves its port in use.
 func siteRules(s *Subject) Finding {
-	if len(s.withCards()) == 0 {
-		return s.noDevice()
-	}
 	unmatched := s.Site.Unmatched(s.Hosts, false)
 	if s.Site == nil {
 		unmatched = s.Hosts[0].UnmatchedRules // a server's

@@ -87,13 +87,13 @@ func TestAdvisedQueuesPass(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		s := healthy()
 		s.Ranks, s.System.RAM = rapid.IntRange(1, 40000).Draw(rt, "ranks"), rapid.Uint64Range(1<<28, 1<<36).Draw(rt, "ram")
-		_, advice, advised := strings.Cut(receiveQueues(s).Fix, "btl_openib_receive_queues ")
+		_, advice, advised := strings.Cut(finding(t, s, "receive-queues").Fix, "btl_openib_receive_queues ")
 		if !advised {
 			return
 		}
 		var err error
-		if s.ReceiveQueues, err = ParseQueues(strings.TrimSpace(advice)); err != nil || receiveQueues(s).Status != OK {
-			rt.Fatalf("%s: %v, %+v", advice, err, receiveQueues(s))
+		if s.ReceiveQueues, err = ParseQueues(strings.TrimSpace(advice)); err != nil || finding(t, s, "receive-queues").Status != OK {
+			rt.Fatalf("%s: %v, %+v", advice, err, finding(t, s, "receive-queues"))
 		}
 	})
 }

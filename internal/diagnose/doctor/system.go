@@ -18,13 +18,15 @@ import (
 // System is what the checks need of one machine beyond its topology.
 type System struct {
 	sysfs.Settings
+	// Saved is set for a capture, of which nothing below is known.
+	Saved bool
 	// Lockable is this process's limit on locked memory, which may be infinite.
-	// It and what follows are known only on the live machine.
 	Lockable *report.Bytes
-	// SlurmHooks is set when Slurm's TaskProlog calls railyard. Pyxis is nil unless Slurm loads it.
-	SlurmHooks bool
-	TaskProlog string
-	Pyxis      *Pyxis
+	// SlurmHooks is set when Slurm's TaskProlog calls railyard, and Pyxis when Slurm loads that plugin for containers.
+	SlurmHooks, Pyxis bool
+	TaskProlog        string
+	// Mounted holds the host's paths that containers have.
+	Mounted []string
 }
 
 // ReadSystem reads the machine under root, whose topology is node. root is "/" for the live one.
@@ -33,8 +35,8 @@ func ReadSystem(root string, node *topology.Node) (*System, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &System{Settings: *settings}
-	if !isLive(root) {
+	s := &System{Settings: *settings, Saved: filepath.Clean(root) != "/"}
+	if s.Saved {
 		return s, nil
 	}
 	var limit unix.Rlimit
@@ -48,7 +50,7 @@ func ReadSystem(root string, node *topology.Node) (*System, error) {
 	return s, nil
 }
 
-func isLive(root string) bool { return filepath.Clean(root) == "/" }
+const maxIncludes = 4
 
 // readSlurm goes by the first slurm.conf that has any setting.
 func (s *System) readSlurm(enrootDir string, configs ...string) {
@@ -64,7 +66,7 @@ func (s *System) readSlurm(enrootDir string, configs ...string) {
 		s.TaskProlog = settings["taskprolog"]
 		script, _ := textfile.Read(s.TaskProlog) // its name may still tell
 		s.SlurmHooks = strings.Contains(s.TaskProlog+string(script), "railyard")
-		s.Pyxis = readPyxis(beside(config, cmp.Or(settings["plugstackconfig"], "plugstack.conf")), enrootDir)
+		s.Pyxis, s.Mounted = loadsPyxis(beside(config, cmp.Or(settings["plugstackconfig"], "plugstack.conf")), maxIncludes), enrootMounts(enrootDir)
 		return
 	}
 }

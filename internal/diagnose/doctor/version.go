@@ -20,7 +20,7 @@ func mpiVersion(s *Subject) Finding {
 		return Skipped.because("The rules are for Open MPI, and the library is %s.", m.title())
 	case len(m.Version) == 0:
 		return Skipped.because("The version of Open MPI is not known.").fixedBy(nameTheLibrary)
-	case len(s.withCards()) == 0 && !m.Named:
+	case len(s.withCards) == 0 && !m.Named:
 		return Skipped.because("The library is %s, but there is no RDMA device for its faults to affect.", m.title())
 	case m.From(4):
 		return infiniBandRoute(s)
@@ -46,11 +46,11 @@ func zeroDistance(s *Subject) Finding {
 	switch {
 	case s.MPI.lacksOpenib():
 		return Skipped.because("%s was built without openib, whose faults these rules are about.", title)
-	case len(s.withCards()) == 0:
+	case len(s.withCards) == 0:
 		return Skipped.because("%s ranks an unknown distance as 0, the nearest, but there is no RDMA device to rank.", title)
 	}
-	return s.eachNode(func(node *topology.Node) Finding {
-		cards := byCard(inUse(node))
+	return s.eachHost(func(host topology.Host) Finding {
+		cards := byCard(inUse(host.Topology))
 		for _, card := range cards {
 			if len(cards) > 1 && !card[0].Card.LocalityKnown() {
 				return Warn.because("%s ranks an unknown distance as 0, the nearest, and nothing says where %s is. Every bound rank will use it and skip the located cards as too far away.",
@@ -71,11 +71,11 @@ func infiniBandRoute(s *Subject) Finding {
 		rule = m.title() + " has no openib BTL, so btl_openib_* settings do nothing and InfiniBand needs UCX."
 		fix = "Build Open MPI with UCX, keep it selected (--mca pml ucx), and choose ports with UCX_NET_DEVICES, as railyard does."
 	}
-	if len(s.withCards()) == 0 {
+	if len(s.withCards) == 0 {
 		return Skipped.because("%s There is no RDMA device.", rule)
 	}
-	return s.eachNode(func(node *topology.Node) Finding {
-		ports := lists.Where(inUse(node), func(p topology.PortRef) bool { return p.Fabric.Network == topology.InfiniBand })
+	return s.eachHost(func(host topology.Host) Finding {
+		ports := lists.Where(inUse(host.Topology), func(p topology.PortRef) bool { return p.Fabric.Network == topology.InfiniBand })
 		switch b := m.Build; {
 		case len(ports) == 0:
 			return OK.because("%s No InfiniBand port is in use.", rule)

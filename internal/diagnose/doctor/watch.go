@@ -48,17 +48,15 @@ func (w Watch) Counters(ctx context.Context, root string, node *topology.Node) (
 	if err != nil {
 		return nil, err
 	}
-	if before.Ports == nil {
+	if before.Ports == nil && len(now.Ports) > 0 {
+		select {
+		case <-time.After(w.Interval):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 		before = now
-		if len(now.Ports) > 0 {
-			select {
-			case <-time.After(w.Interval):
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
-			if now, err = readErrorCounters(root, node); err != nil {
-				return nil, err
-			}
+		if now, err = readErrorCounters(root, node); err != nil {
+			return nil, err
 		}
 	}
 	frozen := !sysfs.IsRunning(root) && maps.EqualFunc(before.Ports, now.Ports, maps.Equal)
