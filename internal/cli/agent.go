@@ -83,5 +83,5 @@ func hostUnder(root string) string {
 	if err != nil {
 		return "" // the agent reports that when it starts
 	}
-	return machine.host()
+	return nameOf(machine)
 }

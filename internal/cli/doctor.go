@@ -97,12 +97,12 @@ func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
 		return err
 	}
 	if c.source.isLive() {
-		c.subject.FabricUnknown = askFabric(cmd.Context(), machine.Machine, cmp.Or(c.source.timeout, doctorTimeout))
+		c.subject.FabricUnknown = askFabric(cmd.Context(), machine, cmp.Or(c.source.timeout, doctorTimeout))
 	}
-	if err := c.source.use(machine.forAnyHost); err != nil {
+	if err := c.source.use(c.source.forAnyHost(machine)); err != nil {
 		return err
 	}
-	host, err := c.source.local.Node(cmd.Context(), cmp.Or(machine.host(), thisHost()))
+	host, err := c.source.local.Node(cmd.Context(), cmp.Or(nameOf(machine), thisHost()))
 	if err != nil {
 		return err
 	}

@@ -230,7 +230,7 @@ func (c *execCommand) readNode(cmd *cobra.Command, host string, spool *slurm.Nod
 			if err == nil {
 				machine.Node = spool.Decided(machine.Node)
 			}
-			return machine.forAnyHost, err
+			return c.machine.forAnyHost(machine), err
 		}
 	}
 	hosts, err := source(cmd)

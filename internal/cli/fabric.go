@@ -90,7 +90,7 @@ func (c *fabricCommand) hosts(cmd *cobra.Command) ([]client.Node, error) {
 		if err != nil {
 			return nil, err
 		}
-		return []client.Node{{Name: cmp.Or(machine.host(), thisHost()), Topology: machine.Node, Addresses: machine.Addresses}}, nil
+		return []client.Node{{Name: cmp.Or(nameOf(machine), thisHost()), Topology: machine.Node, Addresses: machine.Addresses}}, nil
 	}
 	return nil, nil
 }
@@ -111,6 +111,6 @@ func (c *fabricCommand) fabrics(cmd *cobra.Command, files []string, hosts []clie
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), cmp.Or(c.source.timeout, discoverTimeout))
 	defer cancel()
-	dumps, err := ibdiag.Discover(ctx, machine.Machine)
+	dumps, err := ibdiag.Discover(ctx, machine)
 	return ibdiag.Fabrics(dumps...), err
 }

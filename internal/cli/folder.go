@@ -1,12 +1,10 @@
 package cli
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
@@ -14,54 +12,31 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// folder is the path of a folder that holds a cluster's exports, each named <host>.xml.
-type folder string
-
-// reader returns a function that reads a host's export, which may be under another of the host's names.
-func (f folder) reader() func(host string) (reading, error) {
-	index := sync.OnceValue(func() (index topology.HostIndex[string]) {
-		hosts, _ := f.hosts() // reading the export gives the error
-		for _, host := range hosts {
-			index.Add(host, host)
-		}
-		return index
-	})
-	return func(host string) (reading, error) {
-		export, err := readExport(filepath.Join(string(f), host+".xml"), nil)
-		if errors.Is(err, fs.ErrNotExist) {
-			if files := index(); len(files.Find(host)) == 1 {
-				return readExport(filepath.Join(string(f), files.Find(host)[0]+".xml"), nil)
-			}
-		}
-		return export, err
-	}
-}
-
-// hosts lists the folder's hosts by name. Hidden files, such as those that editors and macOS leave, are none.
-func (f folder) hosts() ([]string, error) {
-	entries, err := os.ReadDir(string(f))
+// openFolder returns the hosts of a folder that holds an export for each, named <host>.xml, and
+// a source that reads them when asked. Hidden files, such as those that editors and macOS leave, are no hosts.
+func openFolder(path string) (hosts []string, _ client.Source, _ error) {
+	entries, err := os.ReadDir(path)
 	if err != nil {
-		return nil, fault.BadInput.Errorf("%w", err)
+		return nil, nil, fault.BadInput.Errorf("%w", err)
 	}
-	var hosts []string
+	var files topology.HostIndex[string]
 	for _, entry := range entries {
 		if host, ok := strings.CutSuffix(entry.Name(), ".xml"); ok && !strings.HasPrefix(entry.Name(), ".") {
 			hosts = append(hosts, host)
+			files.Add(host, host)
 		}
 	}
 	if len(hosts) == 0 {
-		return nil, fault.BadInput.Errorf("%s holds no <host>.xml files; export each host with 'lstopo --of xml HOST.xml', or read a saved / with --root", f)
+		return nil, nil, fault.BadInput.Errorf("%s holds no <host>.xml files; export each host with 'lstopo --of xml HOST.xml', or read a saved / with --root", path)
 	}
-	return hosts, nil
-}
-
-func (f folder) source() client.Source {
-	read := f.reader()
-	return func(host string) (*topology.Machine, time.Time, error) {
-		export, err := read(host)
-		if errors.Is(err, fs.ErrNotExist) {
+	return hosts, func(host string) (*topology.Machine, time.Time, error) {
+		// The file may have another of the host's names, such as n1.example.org for n1.
+		if found := files.Find(host); len(found) == 1 {
+			host = found[0]
+		} else if !slices.Contains(found, host) {
 			return nil, time.Time{}, nil
 		}
-		return export.Machine, export.observedAt, err
-	}
+		machine, err := readExport(filepath.Join(path, host+".xml"), nil)
+		return machine, time.Time{}, err
+	}, nil
 }

@@ -29,16 +29,9 @@ func (m *machineFlags) add(cmd *cobra.Command) {
 	cmdline.EitherOr(cmd, "topology", "root")
 }
 
-// reading is a machine, and when its port states were read.
-type reading struct {
-	*topology.Machine
-	// observedAt is zero for a file, whose own time may be that of a copy.
-	observedAt time.Time
-}
-
-// host is the name that the machine gives itself, or empty if that is no usable name.
-func (r reading) host() string {
-	if name := topology.WithoutDomain(r.Hostname); topology.ValidateHostName(name) == nil {
+// nameOf returns the name that a machine gives itself, or "" if that is no usable name.
+func nameOf(machine *topology.Machine) string {
+	if name := topology.WithoutDomain(machine.Hostname); topology.ValidateHostName(name) == nil {
 		return name
 	}
 	return ""
@@ -57,7 +50,7 @@ func (m *machineFlags) isFolder() bool {
 }
 
 // read returns the one machine that the flags name.
-func (m *machineFlags) read(cmd *cobra.Command) (reading, error) {
+func (m *machineFlags) read(cmd *cobra.Command) (*topology.Machine, error) {
 	if m.topology == "" {
 		return readRoot(m.rootDir())
 	}
@@ -69,33 +62,37 @@ func (m *machineFlags) rootDir() string { return cmp.Or(m.root, "/") }
 // hostSource looks hosts up in the folder, or takes each to be like the one machine.
 func (m *machineFlags) hostSource(cmd *cobra.Command) (client.Source, error) {
 	if m.isFolder() {
-		return folder(m.topology).source(), nil
+		_, source, err := openFolder(m.topology)
+		return source, err
 	}
 	machine, err := m.read(cmd)
-	return machine.forAnyHost, err
+	return m.forAnyHost(machine), err
 }
 
-func (r reading) forAnyHost(string) (*topology.Machine, time.Time, error) {
-	return r.Machine, r.observedAt, nil
+// forAnyHost takes every host to be like a machine that was just read. How old a
+// saved one's port states are is unknown, as a file's own time may be that of a copy.
+func (m *machineFlags) forAnyHost(machine *topology.Machine) client.Source {
+	var observedAt time.Time
+	if m.topology == "" && filepath.Clean(m.rootDir()) == "/" {
+		observedAt = time.Now()
+	}
+	return func(string) (*topology.Machine, time.Time, error) { return machine, observedAt, nil }
 }
 
-func readRoot(root string) (reading, error) {
+func readRoot(root string) (*topology.Machine, error) {
 	machine, err := sysfs.Read(root)
 	if err == nil {
 		recallFabric(root, machine)
 	}
-	if filepath.Clean(root) == "/" {
-		return reading{machine, time.Now()}, err
-	}
-	return reading{Machine: machine}, err
+	return machine, err
 }
 
-func readExport(path string, stdin io.Reader) (reading, error) {
+func readExport(path string, stdin io.Reader) (*topology.Machine, error) {
 	machine, err := parseInput(path, stdin, hwloc.Parse)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w, or make an export with 'lstopo --of xml FILE'", err)
 	}
-	return reading{Machine: machine}, err
+	return machine, err
 }
 
 func isThisHost(name string) bool { return topology.SameHost(name, thisHost()) }

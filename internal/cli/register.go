@@ -9,6 +9,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 type registerCommand struct {
@@ -47,32 +48,32 @@ func (c *registerCommand) run(cmd *cobra.Command, _ []string) error {
 }
 
 // register reads each host and tells the cluster of it.
-func (s *serverFlags) register(cmd *cobra.Command, cluster client.Client, hosts []string, read func(host string) (reading, error)) batch {
+func (s *serverFlags) register(cmd *cobra.Command, cluster client.Client, hosts []string, read client.Source) batch {
 	return forEachHost(hosts, progressScreen(cmd), func(host string) error {
-		machine, err := read(host)
-		if err == nil {
-			ctx, cancel := s.bounded(cmd)
-			defer cancel()
-			_, err = cluster.Register(ctx, host, machine.Machine, client.ObservedAt(machine.observedAt))
+		machine, observedAt, err := read(host)
+		if machine == nil {
+			return cmp.Or(err, fault.NotFound.Errorf("the folder has no %s.xml; check the spelling, or add an export", host))
 		}
+		ctx, cancel := s.bounded(cmd)
+		defer cancel()
+		_, err = cluster.Register(ctx, host, machine, client.ObservedAt(observedAt))
 		return err
 	})
 }
 
 // machines returns the hosts to register, and how to read each.
-func (c *registerCommand) machines(cmd *cobra.Command) ([]string, func(host string) (reading, error), error) {
+func (c *registerCommand) machines(cmd *cobra.Command) ([]string, client.Source, error) {
 	if c.isFolder() {
 		if c.name != "" {
 			return nil, nil, fault.Invalid.Errorf("the hosts of a folder are named by their files; drop --name, or give --topology one file")
 		}
-		hosts, err := folder(c.topology).hosts()
-		return hosts, folder(c.topology).reader(), err
+		return openFolder(c.topology)
 	}
 	machine, err := c.readWithBoard(cmd)
 	if err != nil {
 		return nil, nil, err
 	}
-	name := cmp.Or(c.name, machine.host())
+	name := cmp.Or(c.name, nameOf(machine))
 	if c.isLive() {
 		name = cmp.Or(c.name, thisHost())
 		machine.Node.LiftCgroup()
@@ -80,11 +81,11 @@ func (c *registerCommand) machines(cmd *cobra.Command) ([]string, func(host stri
 	if name == "" {
 		return nil, nil, fault.Invalid.Errorf("%s does not say which host it is; add --name HOST", cmp.Or(c.topology, c.root))
 	}
-	return []string{name}, func(string) (reading, error) { return machine, nil }, nil
+	return []string{name}, c.forAnyHost(machine), nil
 }
 
 // readWithBoard is read for a command that does not run once for each task, and so has time for ghw.
-func (m *machineFlags) readWithBoard(cmd *cobra.Command) (reading, error) {
+func (m *machineFlags) readWithBoard(cmd *cobra.Command) (*topology.Machine, error) {
 	machine, err := m.read(cmd)
 	if err == nil && m.topology == "" {
 		machine.Board = sysfs.ReadBoard(m.rootDir(), machine.Node)

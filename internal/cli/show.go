@@ -11,6 +11,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/render/picture"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 type showCommand struct {
@@ -78,9 +79,9 @@ func (c *showCommand) node(cmd *cobra.Command) (_ *client.Node, err error) {
 			err = fault.Invalid.Errorf("%q is not this host; show another with --server ADDR, or a file with --topology FILE", c.host)
 		}
 	default:
-		var machine reading
+		var machine *topology.Machine
 		if machine, err = source.read(cmd); err == nil {
-			c.host, err = cmp.Or(c.host, machine.host(), "unnamed"), source.use(machine.forAnyHost)
+			c.host, err = cmp.Or(c.host, nameOf(machine), "unnamed"), source.use(source.forAnyHost(machine))
 		}
 	}
 	if err != nil {

@@ -73,7 +73,7 @@ func (s *sourceFlags) defaultHost(howToName string) (string, error) {
 	if !s.isFolder() {
 		return thisHost(), nil
 	}
-	hosts, err := folder(s.topology).hosts()
+	hosts, _, err := openFolder(s.topology)
 	if err != nil || slices.ContainsFunc(hosts, isThisHost) {
 		return thisHost(), err
 	}

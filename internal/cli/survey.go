@@ -113,18 +113,19 @@ func (s *sourceFlags) survey(cmd *cobra.Command, hostLists []string) ([]client.N
 	return s.lookUp(lists.Where(hosts, func(host client.Node) bool { return picked[host.Name] })), err
 }
 
-func (s *sourceFlags) surveyFolder(cmd *cobra.Command, names []string) (hosts []client.Node, err error) {
-	exports := folder(s.topology)
-	if names == nil {
-		if names, err = exports.hosts(); err != nil {
-			return nil, err
-		}
+func (s *sourceFlags) surveyFolder(cmd *cobra.Command, wanted []string) ([]client.Node, error) {
+	all, exports, err := openFolder(s.topology)
+	if err != nil {
+		return nil, err
+	}
+	if wanted == nil {
+		wanted = all
 	}
 	if s.local, err = s.inProcess(nil); err != nil {
 		return nil, err
 	}
-	result := s.register(cmd, s.local, names, exports.reader())
-	hosts, err = s.nodes(cmd, client.WithAddresses)
+	result := s.register(cmd, s.local, wanted, exports)
+	hosts, err := s.nodes(cmd, client.WithAddresses)
 	for i := range hosts {
 		hosts[i].UnmatchedRules = nil // a folder may hold only a part of the cluster
 	}

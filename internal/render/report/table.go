@@ -44,7 +44,7 @@ func (p *Page) Table(t Table) {
 	}
 }
 
-// fit returns the width of each column, after narrowing the widest that can wrap.
+// fit returns the width of each column, after narrowing the widest until all fit. None gets narrower than its title or its longest word.
 func fit(rows [][]Cell) []int {
 	widths, least := make([]int, len(rows[0])), make([]int, len(rows[0]))
 	for r, row := range rows {
@@ -59,17 +59,10 @@ func fit(rows [][]Cell) []int {
 			}
 		}
 	}
-	for excess := lineWidth(widths) - Width; excess > 0; excess-- {
-		widest := -1
-		for c, width := range widths {
-			if width > least[c] && (widest < 0 || width > widths[widest]) {
-				widest = c
-			}
+	for limit := Width; limit > 0 && lineWidth(widths) > Width; limit-- {
+		for c := range widths {
+			widths[c] = max(least[c], min(widths[c], limit))
 		}
-		if widest < 0 {
-			break
-		}
-		widths[widest]--
 	}
 	return widths
 }

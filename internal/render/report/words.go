@@ -35,7 +35,7 @@ func Hardware(node *topology.Node) string {
 	return strings.Join(parts, ", ")
 }
 
-// Age says roughly how long ago something was, such as "3 min ago".
+// Age says roughly how long ago something was, such as "3 minutes ago".
 func Age(at, now time.Time) string {
 	switch {
 	case at.IsZero():
