@@ -21,7 +21,7 @@ func problemsAfter(current *Record, machine *topology.Machine, agent Agent, now 
 
 // checkedBoard takes for unknown what does not fit, as an odd board is no reason to refuse the hardware.
 func checkedBoard(machine *topology.Machine) topology.Board {
-	board := topology.Board{Product: topology.FirmwareText(machine.Board.Product), BIOS: topology.FirmwareText(machine.Board.BIOS)}
+	board := topology.Board{Product: topology.Label(machine.Board.Product), BIOS: topology.Label(machine.Board.BIOS)}
 	if len(machine.Board.Memory) == len(machine.Node.NUMA) {
 		board.Memory = slices.Clone(machine.Board.Memory)
 	}

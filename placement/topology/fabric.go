@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
 	"net/netip"
@@ -31,21 +32,8 @@ func (n Network) IsEthernet() bool { return n != InfiniBand && n != OmniPath }
 
 // Title returns the name as it is written in a sentence.
 func (n Network) Title() string {
-	switch n {
-	case InfiniBand:
-		return "InfiniBand"
-	case OmniPath:
-		return "Omni-Path"
-	case RoCE:
-		return "RoCE"
-	case IWARP:
-		return "iWARP"
-	case EFA:
-		return "EFA"
-	case USNIC:
-		return "usNIC"
-	}
-	return string(n)
+	titles := map[Network]string{InfiniBand: "InfiniBand", OmniPath: "Omni-Path", RoCE: "RoCE", IWARP: "iWARP", EFA: "EFA", USNIC: "usNIC"}
+	return cmp.Or(titles[n], string(n))
 }
 
 // DefaultSubnetPrefix is the prefix of every InfiniBand fabric whose admin set none.
@@ -90,7 +78,8 @@ func (f Fabric) UsedPartition() string {
 	return first
 }
 
-// ManagerName stands in for the site's Name between hosts: ports that have the same reach each other. It is empty when unknown.
+// ManagerName is the subnet manager's GUID with the partition in use. Ports that have the same one reach
+// each other, as those with one Name do. It is empty when unknown.
 func (f Fabric) ManagerName() string {
 	if f.ManagerGUID == "" {
 		return ""

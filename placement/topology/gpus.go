@@ -82,31 +82,22 @@ func (d Display) partitions() []Display {
 func assembleGPUs(displays []Display, locate func(Function) Attachment) []GPU {
 	displays = slices.DeleteFunc(displays, func(d Display) bool { return d.vendor() == "" || d.Physical != "" })
 	slices.SortStableFunc(displays, func(a, b Display) int { return comparePCI(a.PCI, b.PCI) })
-	functions := make([]Function, len(displays))
-	for i := range displays {
-		functions[i] = displays[i].Function
+	byVendor, taken := map[GPUVendor][]Display{}, map[string]bool{}
+	cards := cardSlots{}
+	for _, display := range displays {
+		// A slot's further functions are virtual GPUs, unless a hypervisor packed whole ones there.
+		if slot := cards.slotOf(display.Function); !taken[slot] || len(display.Names) > 0 || display.upstream() == "" {
+			taken[slot] = true
+			byVendor[display.vendor()] = append(byVendor[display.vendor()], display.partitions()...)
+		}
 	}
 	var gpus []GPU
-	byVendor := map[GPUVendor][]Display{}
-	taken := map[string]bool{}
-	for i, slot := range slots(functions) {
-		// A slot's further functions are virtual GPUs, unless a hypervisor packed whole ones there.
-		if display := displays[i]; !taken[slot] || len(display.Names) > 0 || display.upstream() == "" {
-			taken[slot] = true
-			for _, part := range display.partitions() {
-				gpus = append(gpus, GPU{Attachment: locate(part.Function), Vendor: part.vendor()})
-				byVendor[part.vendor()] = append(byVendor[part.vendor()], part)
-			}
+	for _, vendor := range []GPUVendor{NVIDIA, AMD, Intel} {
+		for i, index := range runtimeIndexes(vendor, byVendor[vendor]) {
+			gpus = append(gpus, GPU{Attachment: locate(byVendor[vendor][i].Function), Vendor: vendor, Index: index})
 		}
 	}
-	for vendor, own := range byVendor {
-		indexes := runtimeIndexes(vendor, own)
-		for i := range gpus {
-			if gpus[i].Vendor == vendor {
-				gpus[i].Index, indexes = indexes[0], indexes[1:]
-			}
-		}
-	}
+	slices.SortStableFunc(gpus, func(a, b GPU) int { return comparePCI(a.PCI, b.PCI) })
 	return gpus
 }
 

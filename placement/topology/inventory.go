@@ -17,16 +17,15 @@ type Inventory struct {
 	// Sockets, Cores and L3Caches are in hwloc's logical order, and may be incomplete.
 	Sockets, Cores, L3Caches []cpuset.Set
 	// NUMA is in any order. Sockets is needed only for a node without CPUs.
-	NUMA []NUMANode
-	// Matrices holds the latency matrices, the most trusted first.
-	Matrices  []Matrix
+	NUMA      []NUMANode
+	Matrix    Matrix
 	Devices   []RDMADevice
 	Displays  []Display
 	IOUnknown bool
 	Slingshot bool
 }
 
-// Matrix is the distances between the NUMA nodes IDs, row by row.
+// Matrix is the distances between the NUMA nodes IDs, row by row. With nil IDs, the rows are in the order of Inventory.NUMA.
 type Matrix struct {
 	IDs    []int
 	Values []int
@@ -34,16 +33,17 @@ type Matrix struct {
 
 // Assemble returns the machine that the inventory describes, validated. It takes over the inventory's slices.
 func (inv Inventory) Assemble() (*Machine, error) {
-	if err := inv.checkCounts(); err != nil {
+	if err := inv.CheckCounts(); err != nil {
 		return nil, err
 	}
 	node := &Node{IOUnknown: inv.IOUnknown, Slingshot: inv.Slingshot}
-	inv.placeCPUs(node)
-	for _, matrix := range inv.Matrices {
-		if node.Latency = matrix.over(node.NUMA); node.Latency != nil {
-			break
+	if inv.Matrix.IDs == nil {
+		for _, numa := range inv.NUMA {
+			inv.Matrix.IDs = append(inv.Matrix.IDs, numa.ID)
 		}
 	}
+	inv.placeCPUs(node)
+	node.Latency = inv.Matrix.over(node.NUMA)
 	machine := &Machine{Node: node, Board: inv.Board}
 	// An odd host name is no reason to refuse the hardware.
 	if ValidateHostName(inv.Hostname) == nil {
@@ -69,15 +69,13 @@ func (inv Inventory) placeCPUs(node *Node) {
 	}
 	slices.SortStableFunc(node.NUMA, func(a, b NUMANode) int { return cmp.Compare(a.ID, b.ID) })
 	for i := range node.NUMA {
-		node.NUMA[i].CPUs = inv.own(node.NUMA[i].CPUs)
+		node.NUMA[i].CPUs = node.NUMA[i].CPUs.Intersect(inv.CPUs)
 	}
 	homes := node.Homes()
 	// Nothing says how far anything is from a CPU whose NUMA node the source hides.
 	node.Allowed = inv.Allowed.Intersect(cpuset.Union(homes...))
 
-	for _, socket := range inv.Sockets {
-		node.Sockets = append(node.Sockets, inv.own(socket))
-	}
+	node.Sockets = inv.present(inv.Sockets)
 	loose := inv.CPUs.Without(cpuset.Union(node.Sockets...))
 	for _, group := range append(slices.Clip(homes), inv.CPUs) {
 		if group.Intersects(loose) {
@@ -86,8 +84,8 @@ func (inv Inventory) placeCPUs(node *Node) {
 		}
 	}
 
-	node.L3Caches = inv.ownNonEmpty(inv.L3Caches)
-	node.Cores = inv.ownNonEmpty(inv.Cores)
+	node.L3Caches = slices.DeleteFunc(inv.present(inv.L3Caches), cpuset.Set.IsEmpty)
+	node.Cores = slices.DeleteFunc(inv.present(inv.Cores), cpuset.Set.IsEmpty)
 	loose = inv.CPUs.Without(node.CPUs())
 	for _, socket := range node.Sockets {
 		for cpu := range socket.Intersect(loose).All() {
@@ -109,19 +107,12 @@ func (inv Inventory) placeCPUs(node *Node) {
 	}
 }
 
-// own drops the CPUs that the machine does not have, such as offline ones.
-func (inv Inventory) own(set cpuset.Set) cpuset.Set {
-	if inv.CPUs.Covers(set) {
-		return set
-	}
-	return set.Intersect(inv.CPUs)
-}
-
-func (inv Inventory) ownNonEmpty(sets []cpuset.Set) []cpuset.Set {
+// present drops the CPUs that the machine does not have, such as offline ones.
+func (inv Inventory) present(sets []cpuset.Set) []cpuset.Set {
 	for i := range sets {
-		sets[i] = inv.own(sets[i])
+		sets[i] = sets[i].Intersect(inv.CPUs)
 	}
-	return slices.DeleteFunc(sets, cpuset.Set.IsEmpty)
+	return sets
 }
 
 func (n *Node) socketsWith(cpus cpuset.Set) []int {
@@ -136,7 +127,8 @@ func (n *Node) socketsWith(cpus cpuset.Set) []int {
 
 // over returns the matrix by position in nodes, or nil if it lacks one of them or makes no sense.
 func (m Matrix) over(nodes []NUMANode) [][]int {
-	if len(m.Values) != len(m.IDs)*len(m.IDs) {
+	// One node has no distances to tell, and hwloc writes no matrix for it.
+	if len(nodes) < 2 || len(m.Values) != len(m.IDs)*len(m.IDs) {
 		return nil
 	}
 	positions := make([]int, len(nodes))
@@ -154,10 +146,6 @@ func (m Matrix) over(nodes []NUMANode) [][]int {
 		if slices.ContainsFunc(rows[i], impossibleDistance) {
 			return nil
 		}
-	}
-	// One node has no distances to tell, and hwloc writes no matrix for it.
-	if len(rows) < 2 {
-		return nil
 	}
 	return rows
 }

@@ -103,13 +103,13 @@ func railsWithLIDs(node *Node, subnets map[Fabric]uint32) map[string]*railWithLI
 	for p, number := range Rails(ports) {
 		// A virtual function may have its parent's LID.
 		if port := ports[p]; port.Alive() && !port.Virtual && port.Unfit == "" && number < MaxMarkedRails {
-			signs := port.Fabric
-			// Hosts may differ in these on one fabric.
-			signs.SameLIDAs, signs.ManagerGUID, signs.Partitions = 0, "", ""
-			if subnets[signs] == 0 {
-				subnets[signs] = uint32(len(subnets) + 1)
+			subnet := port.Fabric
+			// Two hosts on one fabric may differ in these, so they do not set their LIDs apart.
+			subnet.SameLIDAs, subnet.ManagerGUID, subnet.Partitions = 0, "", ""
+			if subnets[subnet] == 0 {
+				subnets[subnet] = uint32(len(subnets) + 1)
 			}
-			byName[port.Name()] = &railWithLID{rail{signs.Network, number}, port.Name(), subnets[signs], port.Cable}
+			byName[port.Name()] = &railWithLID{rail{subnet.Network, number}, port.Name(), subnets[subnet], port.Cable}
 		}
 	}
 	return byName

@@ -10,7 +10,7 @@ import (
 // Limits on one node, all far above any real machine's.
 const (
 	MaxNUMANodes = 1024
-	MaxSockets   = 1024
+	maxSockets   = 1024
 	MaxPorts     = 4096
 	MaxGPUs      = 1024
 	maxBridges   = 128
@@ -32,26 +32,18 @@ func CheckCount(things string, count, limit int) error {
 	return nil
 }
 
-func (n *Node) checkCounts() error {
-	ports := 0
-	for _, card := range n.Cards {
-		ports += len(card.Ports)
-	}
-	return cmp.Or(
-		CheckCount("NUMA nodes", len(n.NUMA), MaxNUMANodes),
-		CheckCount("sockets", len(n.Sockets), MaxSockets),
-		CheckCount("cores", len(n.Cores), cpuset.MaxCPUs),
-		CheckCount("L3 caches", len(n.L3Caches), cpuset.MaxCPUs),
-		CheckCount("ports", ports, MaxPorts),
-		CheckCount("GPUs", len(n.GPUs), MaxGPUs),
-	)
+// CheckCounts refuses an inventory that is past a limit.
+func (inv *Inventory) CheckCounts() error {
+	return checkCounts(len(inv.NUMA), len(inv.Sockets), len(inv.Cores), len(inv.L3Caches), len(inv.Devices), len(inv.Displays))
 }
 
-func (inv Inventory) checkCounts() error {
+func checkCounts(numaNodes, sockets, cores, l3Caches, ports, gpus int) error {
 	return cmp.Or(
-		CheckCount("NUMA nodes", len(inv.NUMA), MaxNUMANodes),
-		CheckCount("sockets", len(inv.Sockets), MaxSockets),
-		CheckCount("ports", len(inv.Devices), MaxPorts),
-		CheckCount("GPUs", len(inv.Displays), MaxGPUs),
+		CheckCount("NUMA nodes", numaNodes, MaxNUMANodes),
+		CheckCount("sockets", sockets, maxSockets),
+		CheckCount("cores", cores, cpuset.MaxCPUs),
+		CheckCount("L3 caches", l3Caches, cpuset.MaxCPUs),
+		CheckCount("ports", ports, MaxPorts),
+		CheckCount("GPUs", gpus, MaxGPUs),
 	)
 }

@@ -1,10 +1,5 @@
 package topology
 
-import (
-	"strings"
-	"unicode"
-)
-
 // Machine is one host as a reader found it: its Node, and what tells it from like hosts.
 type Machine struct {
 	// Hostname is empty when the source gives none.
@@ -37,13 +32,10 @@ type Leaf struct {
 	Port int
 }
 
-// Label makes a name that a switch or a file gave itself fit for Leaf.Name or Fabric.Dump.
-func Label(name string) string {
-	name = strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return -1
-		}
-		return r
-	}, name)
-	return strings.ToValidUTF8(name[:min(len(name), maxLabel)], "")
+// Board is what tells a host's mainboard from those of like hosts. No plan depends on it.
+type Board struct {
+	// Product is the system's name, and BIOS its firmware's version. They are empty when unknown.
+	Product, BIOS string
+	// Memory holds the usable bytes of each of Node.NUMA. It is nil when unknown.
+	Memory []uint64
 }

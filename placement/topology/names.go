@@ -37,6 +37,13 @@ func unsafeInName(r rune) bool {
 	return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && r != '_' && r != '-' && r != '.'
 }
 
+// Label makes a name from outside, such as a board's, a switch's or a dump's, fit to print and to keep.
+func Label(text string) string {
+	const longest = 128
+	words := strings.FieldsFunc(strings.ToValidUTF8(text[:min(len(text), longest)], ""), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	return strings.Join(words, " ")
+}
+
 func badLabel(label string) bool {
 	return len(label) > maxLabel || strings.ContainsFunc(label, unicode.IsControl)
 }

@@ -3,6 +3,10 @@
 //
 // CPU and NUMA numbers are the operating system's. A socket is named by its
 // position in Node.Sockets.
+//
+// A reader of hwloc's XML or of sysfs fills an Inventory with raw facts, and Assemble turns that into a
+// Machine: a Node, which like hosts share, and the addresses that only this host has. A Host is a machine
+// under its name in a cluster, with drains and site rules applied. Plans are made from Hosts.
 package topology
 
 import (
@@ -107,8 +111,8 @@ func (n *Node) NUMAOf(cpus cpuset.Set) []int {
 	return ids
 }
 
-// LiftCgroup allows jobs every CPU. The cgroup of whoever read a node for others
-// to plan on, such as a confined daemon, says nothing of what their jobs may use.
+// LiftCgroup allows jobs every CPU. It is for a process that reads a node for others,
+// such as the agent: its own cgroup says nothing of what their jobs may use.
 func (n *Node) LiftCgroup() { n.Allowed = cpuset.Union(n.Homes()...) }
 
 // RequirePorts refuses a node whose source says nothing of its ports. hosts names it in the message.

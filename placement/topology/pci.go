@@ -122,28 +122,24 @@ func (f Function) virtual() bool {
 	return false
 }
 
-// slots names the card that each function is on. The functions are in PCI order.
+// cardSlots tells which card each function is on. It must be asked in PCI order.
 //
 // A PCIe link has one device, number 0. Functions at other numbers behind it
 // are that device's own (ARI), whereas a plain PCI bridge has real slots there.
-func slots(functions []Function) []string {
-	type link struct {
-		upstream string
-		vendor   uint16
+type cardSlots map[vendorOnLink]string
+
+type vendorOnLink struct {
+	upstream string
+	vendor   uint16
+}
+
+func (owners cardSlots) slotOf(f Function) string {
+	slot, behind := slotOf(cmp.Or(f.Physical, f.PCI)), vendorOnLink{f.upstream(), f.Vendor}
+	switch owner, owned := owners[behind]; {
+	case owned && f.Physical == "":
+		return owner
+	case !owned && behind.upstream != "" && (strings.HasSuffix(slot, ":00") || f.virtual()):
+		owners[behind] = slot
 	}
-	owners := map[link]string{}
-	names := make([]string, len(functions))
-	for i, f := range functions {
-		names[i] = slotOf(cmp.Or(f.Physical, f.PCI))
-		behind := link{f.upstream(), f.Vendor}
-		if behind.upstream == "" {
-			continue
-		}
-		if owner, owned := owners[behind]; owned && f.Physical == "" {
-			names[i] = owner
-		} else if !owned && (strings.HasSuffix(names[i], ":00") || f.virtual()) {
-			owners[behind] = names[i]
-		}
-	}
-	return names
+	return slot
 }

@@ -118,19 +118,14 @@ func assembleCards(devices []RDMADevice, locate func(Function) Attachment) ([]Ca
 	for _, device := range devices {
 		byName[device.Name], unfit[device.Name] = device, device.unfitness(devices)
 	}
-	// A card goes by its first device, so a management device follows its parent.
+	// A card takes its address from its first device, so a management device is sorted after its parent.
 	slices.SortStableFunc(devices, func(a, b RDMADevice) int {
 		return cmp.Or(comparePCI(a.PCI, b.PCI), cmp.Compare(unfit[a.Name], unfit[b.Name]), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
-	functions := make([]Function, len(devices))
-	for i := range devices {
-		functions[i] = devices[i].Function
-	}
 	var cards []Card
-	cardIn := map[string]int{}
-	facts := map[string]PortFacts{}
-	for i, slot := range slots(functions) {
-		device := devices[i]
+	slots, cardIn, facts := cardSlots{}, map[string]int{}, map[string]PortFacts{}
+	for _, device := range devices {
+		slot := slots.slotOf(device.Function)
 		index, exists := cardIn[slot]
 		if !exists || slot == "" {
 			index, cardIn[slot] = len(cards), len(cards)
@@ -162,8 +157,7 @@ func withoutRepresentors(devices []RDMADevice) []RDMADevice {
 	for _, device := range devices {
 		if device.Vendor == vendorMellanox && len(device.Ports) > mostRealPorts {
 			device.Ports = slices.DeleteFunc(slices.Clone(device.Ports), func(port PortFacts) bool {
-				_, guid := gidHalves(port.GID)
-				return guid == "" && (port.LinkLayer == LayerEthernet || port.LinkLayer == "" && device.Class == classEthernet)
+				return !GIDIsSet(port.GID) && (port.LinkLayer == LayerEthernet || port.LinkLayer == "" && device.Class == classEthernet)
 			})
 			if len(device.Ports) == 0 {
 				continue

@@ -52,7 +52,7 @@ func (n *Node) Validate() error {
 	if n == nil {
 		return inconsistent(errors.New("it describes no node"))
 	}
-	if err := n.checkCounts(); err != nil {
+	if err := checkCounts(len(n.NUMA), len(n.Sockets), len(n.Cores), len(n.L3Caches), len(n.Ports()), len(n.GPUs)); err != nil {
 		return err
 	}
 	if n.RemoteFactor != 0 && !ValidRemoteFactor(n.RemoteFactor) {

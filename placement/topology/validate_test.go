@@ -15,7 +15,7 @@ func validMachine(t *testing.T) *Machine {
 	machine, err := Inventory{
 		Hostname: "n1", CPUs: cpuset.Range(0, 3), Allowed: cpuset.Range(0, 3),
 		NUMA:     []NUMANode{{ID: 0, CPUs: cpuset.Of(0, 1)}, {ID: 8, CPUs: cpuset.Of(2, 3)}},
-		Matrices: []Matrix{{IDs: []int{0, 8}, Values: []int{10, 21, 21, 10}}},
+		Matrix:   Matrix{IDs: []int{0, 8}, Values: []int{10, 21, 21, 10}},
 		Devices:  []RDMADevice{{Name: "a", Function: Function{PCI: "0000:01:00.0", Nodes: cpuset.Of(8)}, Ports: []PortFacts{{Number: 1, LID: 3}, {Number: 2}}}},
 		Displays: []Display{{Function: Function{PCI: "0000:02:00.0", Vendor: vendorNVIDIA}}},
 	}.Assemble()

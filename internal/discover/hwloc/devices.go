@@ -1,8 +1,9 @@
 package hwloc
 
 import (
-	"bytes"
 	"cmp"
+	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -12,114 +13,87 @@ import (
 // maxSiblings bounds the interfaces and GPU names kept for one PCI function.
 const maxSiblings = 64
 
-// osDevices is what the operating system has on one PCI function.
-type osDevices struct {
-	rdma    []topology.RDMADevice
-	netdevs []topology.Netdev
-	others  []string
-}
-
 // readIO reads an I/O object. above holds the locality, bridges and link that it inherits.
 func (p *parser) readIO(object element, above topology.Function) {
-	switch string(p.attribute(object, "type")) {
+	switch p.attribute(object, "type") {
 	case "Bridge":
 		above.Bridges = append(slices.Clip(above.Bridges), p.bridgeName(object))
 		above.Link = above.Link.Narrower(p.link(object))
 		for child := range p.children {
-			if string(child.name) == "object" {
-				p.readIO(child, above)
-			}
+			p.readIO(child, above)
 		}
 	case "PCIDev":
-		p.readFunction(object, above)
+		p.readOSDevices(p.function(object, above), p.children)
 	case "OSDev":
-		var found osDevices
-		p.readOSDevice(object, &found)
 		above.Link = topology.UnknownSpeed
-		p.addRDMA(above, found)
+		p.readOSDevices(above, slices.Values([]element{object}))
 	}
 }
 
 // bridgeName names a bridge as sysfs does.
 func (p *parser) bridgeName(bridge element) string {
-	if address := p.attribute(bridge, "pci_busid"); address != nil {
-		return strings.ToLower(string(address))
+	if address := p.attribute(bridge, "pci_busid"); address != "" {
+		return strings.ToLower(address)
 	}
 	// A host bridge has only its range of buses, such as 0000:[40-4f].
-	domain, buses, _ := bytes.Cut(p.attribute(bridge, "bridge_pci"), []byte(":["))
-	first, _, _ := bytes.Cut(buses, []byte("-"))
-	return "pci" + string(domain) + ":" + string(first)
+	domain, buses, _ := strings.Cut(p.attribute(bridge, "bridge_pci"), ":[")
+	first, _, _ := strings.Cut(buses, "-")
+	return "pci" + domain + ":" + first
 }
 
 func (p *parser) link(object element) topology.Speed {
 	return topology.LinkSpeed(8 * decimal(p.attribute(object, "pci_link_speed")))
 }
 
-func (p *parser) readFunction(object element, above topology.Function) {
-	function := above
-	readPCIType(p.attribute(object, "pci_type"), &function)
-	p.inventory.Slingshot = p.inventory.Slingshot || topology.IsSlingshot(function.Vendor, function.Product)
-	function.PCI = strings.ToLower(string(bytes.TrimSpace(p.attribute(object, "pci_busid"))))
-	// A bridge alone says only how fast the card is not.
-	if function.Link = p.link(object); function.Link.Known() {
-		function.Link = function.Link.Narrower(above.Link)
+func (p *parser) function(object element, above topology.Function) topology.Function {
+	f := above
+	f.PCI = strings.ToLower(p.attribute(object, "pci_busid"))
+	// The type reads "0207 [15b3:1017] [15b3:0007] 00". What it lacks stays 0.
+	_, _ = fmt.Sscanf(p.attribute(object, "pci_type"), "%x [%x:%x] [%x:%x]", &f.Class, &f.Vendor, &f.Product, new(uint16), &f.Subsystem)
+	// Where the card's own link is unknown, that of a bridge above it is only an upper bound.
+	if f.Link = p.link(object); f.Link.Known() {
+		f.Link = f.Link.Narrower(above.Link)
 	}
-	var found osDevices
-	p.readOSDevices(&found)
-	p.addRDMA(function, found)
-	if topology.MayBeGPU(function.Class) {
-		p.inventory.Displays = append(p.inventory.Displays, topology.Display{Function: function, Names: found.others})
-		p.limit("GPUs", len(p.inventory.Displays), topology.MaxGPUs)
-	}
+	return f
 }
 
-// readPCIType reads the IDs in "0207 [15b3:1017] [15b3:0007] 00".
-func readPCIType(value []byte, function *topology.Function) {
-	var subsystemVendor uint16
-	ids := []*uint16{&function.Class, &function.Vendor, &function.Product, &subsystemVendor, &function.Subsystem}
-	fields := bytes.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("[:] \t\r\n", r) })
-	for i, digits := range fields[:min(len(fields), len(ids))] {
-		id, _ := number(digits, 16)
-		*ids[i] = uint16(id)
-	}
-}
-
-func (p *parser) addRDMA(function topology.Function, found osDevices) {
-	for _, device := range found.rdma {
-		device.Function, device.Netdevs = function, found.netdevs
-		p.inventory.Devices = append(p.inventory.Devices, device)
-	}
-}
-
-func (p *parser) readOSDevices(found *osDevices) {
-	for child := range p.children {
-		if string(child.name) == "object" && string(p.attribute(child, "type")) == "OSDev" {
-			p.readOSDevice(child, found)
+// readOSDevices adds a PCI function to the inventory, with the devices that the operating system has on it.
+func (p *parser) readOSDevices(function topology.Function, objects iter.Seq[element]) {
+	var netdevs []topology.Netdev
+	var otherNames []string
+	first := len(p.Devices)
+	for object := range objects {
+		if p.attribute(object, "type") != "OSDev" {
+			continue
+		}
+		osdevType, _ := number(p.attribute(object, "osdev_type"), 10)
+		isRDMA, isNetwork := osdevType == 3, osdevType == 2
+		if p.osdevMask {
+			isRDMA, isNetwork = osdevType&32 != 0, osdevType&16 != 0
+		}
+		switch name := p.attribute(object, "name"); {
+		case isRDMA:
+			p.Devices = append(p.Devices, p.readRDMADevice(name))
+		case isNetwork && len(netdevs) < maxSiblings:
+			netdevs = append(netdevs, p.readNetdev(name))
+		case !isNetwork && len(otherNames) < maxSiblings:
+			otherNames = append(otherNames, name)
 		}
 	}
-}
-
-func (p *parser) readOSDevice(object element, found *osDevices) {
-	kind, _ := number(p.attribute(object, "osdev_type"), 10)
-	isRDMA, isNetwork := kind == 3, kind == 2
-	if p.osdevMask {
-		isRDMA, isNetwork = kind&32 != 0, kind&16 != 0
+	for i := first; i < len(p.Devices); i++ {
+		p.Devices[i].Function, p.Devices[i].Netdevs = function, netdevs
 	}
-	name := string(bytes.TrimSpace(p.attribute(object, "name")))
-	switch {
-	case isRDMA:
-		found.rdma = append(found.rdma, p.readRDMADevice(name))
-	case isNetwork && len(found.netdevs) < maxSiblings:
-		found.netdevs = append(found.netdevs, p.readNetdev(name))
-	case !isNetwork && len(found.others) < maxSiblings:
-		found.others = append(found.others, name)
+	if topology.MayBeGPU(function.Class) {
+		p.Displays = append(p.Displays, topology.Display{Function: function, Names: otherNames})
 	}
+	p.Slingshot = p.Slingshot || topology.IsSlingshot(function.Vendor, function.Product)
+	p.fail(p.CheckCounts())
 }
 
 // infos yields the name and value of each <info> in the current element.
-func (p *parser) infos(yield func(name, value []byte) bool) {
+func (p *parser) infos(yield func(name, value string) bool) {
 	for child := range p.children {
-		if string(child.name) == "info" && !yield(p.attribute(child, "name"), bytes.TrimSpace(p.attribute(child, "value"))) {
+		if child.name() == "info" && !yield(p.attribute(child, "name"), p.attribute(child, "value")) {
 			return
 		}
 	}
@@ -128,9 +102,9 @@ func (p *parser) infos(yield func(name, value []byte) bool) {
 func (p *parser) readNetdev(name string) topology.Netdev {
 	netdev := topology.Netdev{Name: name}
 	for key, value := range p.infos {
-		switch string(key) {
+		switch key {
 		case "Address":
-			netdev.Address = string(value)
+			netdev.Address = value
 		case "Port":
 			netdev.Port, _ = number(value, 10)
 		}
@@ -144,11 +118,11 @@ func (p *parser) readRDMADevice(name string) topology.RDMADevice {
 	var ports []topology.PortFacts
 	positions := map[int]int{}
 	for key, value := range p.infos {
-		if string(key) == "SysImageGUID" {
-			device.SystemImageGUID = string(value)
+		if key == "SysImageGUID" {
+			device.SystemImageGUID = value
 		}
-		numbered, isPort := bytes.CutPrefix(key, []byte("Port"))
-		field := bytes.TrimLeft(numbered, "0123456789")
+		numbered, isPort := strings.CutPrefix(key, "Port")
+		field := strings.TrimLeft(numbered, "0123456789")
 		portNumber, _ := number(numbered[:len(numbered)-len(field)], 10)
 		if !isPort || portNumber == 0 {
 			continue
@@ -157,9 +131,9 @@ func (p *parser) readRDMADevice(name string) topology.RDMADevice {
 		if !known {
 			i, positions[portNumber] = len(ports), len(ports)
 			ports = append(ports, topology.PortFacts{Number: portNumber})
-			p.limit("ports", p.ports+len(ports), topology.MaxPorts)
+			p.fail(topology.CheckCount("ports", p.ports+len(ports), topology.MaxPorts))
 		}
-		switch port := &ports[i]; string(field) {
+		switch port := &ports[i]; field {
 		case "State":
 			state, _ := number(value, 10)
 			port.State = topology.StateNumbered(state)
@@ -167,19 +141,20 @@ func (p *parser) readRDMADevice(name string) topology.RDMADevice {
 			lid, stated := number(value, 0)
 			port.LID, port.LIDStated = uint32(lid), stated
 		default:
-			if gid := string(value); bytes.HasPrefix(field, []byte("GID")) && topology.GIDIsSet(gid) {
+			if strings.HasPrefix(field, "GID") && topology.GIDIsSet(value) {
 				// An export has no routes, so a port with an address may reach any subnet.
-				port.GID, port.Routed = cmp.Or(port.GID, gid), port.Routed || topology.IPOfGID(gid).IsValid()
+				port.GID, port.Routed = cmp.Or(port.GID, value), port.Routed || topology.IPOfGID(value).IsValid()
 			}
 		}
 	}
 	p.ports += max(1, len(ports))
-	p.limit("ports", p.ports, topology.MaxPorts)
+	p.fail(topology.CheckCount("ports", p.ports, topology.MaxPorts))
 	device.Ports = ports
 	return device
 }
 
-// markEmptyGIDTables relies on hwloc listing every GID that is set. A file without any has had them removed.
+// markEmptyGIDTables marks the ports that list no GID, as hwloc lists every one that is set.
+// It marks none in a file that has no GID at all, since someone has removed them from that.
 func markEmptyGIDTables(devices []topology.RDMADevice) {
 	listsGIDs := slices.ContainsFunc(devices, func(device topology.RDMADevice) bool {
 		return slices.ContainsFunc(device.Ports, func(port topology.PortFacts) bool { return port.GID != "" })

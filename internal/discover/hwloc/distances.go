@@ -1,50 +1,36 @@
 package hwloc
 
 import (
-	"bytes"
 	"math"
-	"slices"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Bits of a matrix's kind.
-const (
-	kindFromOS  = 1
-	kindLatency = 4
-)
-
-// maxMatrices bounds how many latency matrices are kept. Real files have one.
-const maxMatrices = 4
-
 // readMatrix reads <distances2>, of formats 2 and 3. Its numbers are split over many elements.
+// Of several latency matrices, the operating system's wins over one that a user added.
 func (p *parser) readMatrix(distances element) {
-	kind, _ := number(p.attribute(distances, "kind"), 10)
-	if string(p.attribute(distances, "type")) != "NUMANode" || kind&kindLatency == 0 || string(p.attribute(distances, "indexing")) == "gp" {
+	const fromOS, latency = 1, 4
+	flags, _ := number(p.attribute(distances, "kind"), 10)
+	wanted := p.attribute(distances, "type") == "NUMANode" && flags&latency != 0 && p.attribute(distances, "indexing") != "gp"
+	if !wanted || p.Matrix.Values != nil && flags&fromOS == 0 {
 		return
 	}
 	size := p.matrixSize(distances)
-	var matrix topology.Matrix
+	p.Matrix = topology.Matrix{IDs: []int{}}
 	for child := range p.children {
-		switch string(child.name) {
+		switch child.name() {
 		case "indexes":
-			matrix.IDs = appendNumbers(matrix.IDs, p.content(), size)
+			p.Matrix.IDs = appendNumbers(p.Matrix.IDs, p.content(), size)
 		case "u64values":
-			matrix.Values = appendNumbers(matrix.Values, p.content(), size*size)
+			p.Matrix.Values = appendNumbers(p.Matrix.Values, p.content(), size*size)
 		}
-	}
-	switch matrices := &p.inventory.Matrices; {
-	case len(matrix.IDs) != size || len(*matrices) == maxMatrices:
-	case kind&kindFromOS != 0:
-		*matrices = slices.Insert(*matrices, 0, matrix)
-	default:
-		*matrices = append(*matrices, matrix)
 	}
 }
 
-// appendNumbers stops at one more than want, which is enough to tell that there are too many.
-func appendNumbers(numbers []int, text []byte, want int) []int {
-	for field := range bytes.FieldsSeq(text) {
+// appendNumbers stops at one more than want, which is enough to tell that there are too many. A word counts as -1.
+func appendNumbers(numbers []int, text string, want int) []int {
+	for field := range strings.FieldsSeq(text) {
 		if len(numbers) > want {
 			break
 		}
@@ -57,23 +43,23 @@ func appendNumbers(numbers []int, text []byte, want int) []int {
 	return numbers
 }
 
-// readOldMatrix reads format 1's <distances>, whose cells are multiples of a base.
+// readOldMatrix reads format 1's <distances>, whose cells are multiples of a base, and whose rows are
+// the NUMA nodes in the file's order. Of several, the largest is the one of the whole machine.
 func (p *parser) readOldMatrix(distances element) {
-	size := p.matrixSize(distances)
-	base := decimal(p.attribute(distances, "latency_base"))
+	size, base := p.matrixSize(distances), decimal(p.attribute(distances, "latency_base"))
 	var values []int
 	for child := range p.children {
-		if string(child.name) == "latency" && len(values) <= size*size {
+		if child.name() == "latency" && len(values) <= size*size {
 			values = append(values, int(min(math.Round(base*decimal(p.attribute(child, "value"))), math.MaxInt32)))
 		}
 	}
-	if len(values) == size*size && len(p.unindexed) < maxMatrices {
-		p.unindexed = append(p.unindexed, values)
+	if len(values) > len(p.Matrix.Values) {
+		p.Matrix = topology.Matrix{Values: values}
 	}
 }
 
 func (p *parser) matrixSize(distances element) int {
 	size, _ := number(p.attribute(distances, "nbobjs"), 10)
-	p.limit("NUMA nodes in its distance matrix", size, topology.MaxNUMANodes)
+	p.fail(topology.CheckCount("NUMA nodes in its distance matrix", size, topology.MaxNUMANodes))
 	return size
 }

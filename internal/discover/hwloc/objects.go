@@ -1,99 +1,76 @@
 package hwloc
 
-import (
-	"github.com/railyard-hpc/railyard/placement/cpuset"
-	"github.com/railyard-hpc/railyard/placement/fault"
-	"github.com/railyard-hpc/railyard/placement/topology"
-)
+import "github.com/railyard-hpc/railyard/placement/topology"
 
-// nodeset holds NUMA node IDs.
-type nodeset = cpuset.Set
-
-func (p *parser) readRoot(root element) {
-	if p.hasRoot {
+func (p *parser) readMachine(machine element) {
+	if !p.CPUs.IsEmpty() {
 		p.malformed("<topology> holds a second machine")
 	}
-	p.hasRoot = true
-	inventory := &p.inventory
-	inventory.CPUs = p.bitmap(root, "cpuset")
-	inventory.Allowed = inventory.CPUs
+	p.CPUs = p.bitmap(machine, "cpuset")
+	p.Allowed = p.CPUs
 	for _, key := range []string{"allowed_cpuset", "online_cpuset"} {
-		if p.attribute(root, key) != nil {
-			inventory.Allowed = inventory.Allowed.Intersect(p.bitmap(root, key))
+		if p.attribute(machine, key) != "" {
+			p.Allowed = p.Allowed.Intersect(p.bitmap(machine, key))
 		}
 	}
-	if inventory.CPUs.IsEmpty() {
-		p.fail(fault.BadInput.Errorf("the topology's machine has no CPUs; %s", exportAgain))
-	}
-	p.readInside(&holder{element: root}, false)
+	p.readInside(&place{object: machine}, false)
 }
 
-// holder is an object with CPUs or memory. Its locality is decoded only for I/O inside it, and once.
-type holder struct {
-	element
-	decoded     bool
-	cpus, nodes cpuset.Set
-}
-
-func (p *parser) localityOf(h *holder) topology.Function {
-	if !h.decoded {
-		h.decoded, h.cpus, h.nodes = true, p.bitmap(h.element, "cpuset"), p.bitmap(h.element, "nodeset")
-	}
-	return topology.Function{CPUs: h.cpus, Nodes: h.nodes}
-}
-
-// readInside reads the children of the current object, which are local to parent.
-func (p *parser) readInside(parent *holder, inCore bool) {
+// readInside reads the children of the current object. Devices among them are local to parent.
+func (p *parser) readInside(parent *place, inCore bool) {
 	for child := range p.children {
-		switch string(child.name) {
+		switch child.name() {
 		case "object":
 			p.readObject(child, parent, inCore)
 		case "distances":
 			p.readOldMatrix(child)
 		case "info":
-			if p.inventory.Hostname == "" {
+			if p.Hostname == "" {
 				p.readMachineInfo(child)
 			}
 		}
 	}
 }
 
-func (p *parser) readObject(object element, parent *holder, inCore bool) {
-	inventory := &p.inventory
-	switch kind := p.attribute(object, "type"); string(kind) {
+// place is an object with CPUs or memory. Few hold devices, so locality is nil until the first.
+type place struct {
+	object   element
+	locality *topology.Function
+}
+
+func (p *parser) readObject(object element, parent *place, inCore bool) {
+	const instructionCache = "2"
+	switch objectType := p.attribute(object, "type"); objectType {
 	case "Bridge", "PCIDev", "OSDev":
-		inventory.IOUnknown = false
-		p.readIO(object, p.localityOf(parent))
+		if parent.locality == nil {
+			parent.locality = &topology.Function{CPUs: p.bitmap(parent.object, "cpuset"), Nodes: p.bitmap(parent.object, "nodeset")}
+		}
+		p.IOUnknown = false
+		p.readIO(object, *parent.locality)
 		return
-	case "Package", "Socket":
-		p.addCPUs(&inventory.Sockets, object, "sockets", topology.MaxSockets)
-		p.socketNodes = append(p.socketNodes, p.bitmap(object, "nodeset"))
-	case "NUMANode":
-		p.addNUMANode(object)
-	case "Cache", "L3Cache":
-		const instructions = "2"
-		if string(kind) == "L3Cache" || string(p.attribute(object, "depth")) == "3" && string(p.attribute(object, "cache_type")) != instructions {
-			p.addCPUs(&inventory.L3Caches, object, "L3 caches", cpuset.MaxCPUs)
-		}
-	case "Core", "PU":
-		if !inCore {
-			p.addCPUs(&inventory.Cores, object, "cores", cpuset.MaxCPUs)
-		}
-		inCore = true
 	case "Misc":
 		// Users insert these as notes, and they have no locality of their own.
 		p.readInside(parent, inCore)
 		return
+	case "Package", "Socket":
+		p.Sockets, p.socketNodes = append(p.Sockets, p.bitmap(object, "cpuset")), append(p.socketNodes, p.bitmap(object, "nodeset"))
+	case "NUMANode":
+		p.NUMA = append(p.NUMA, topology.NUMANode{ID: p.numaID(object), CPUs: p.bitmap(object, "cpuset")})
+	case "Cache", "L3Cache":
+		if objectType == "L3Cache" || p.attribute(object, "depth") == "3" && p.attribute(object, "cache_type") != instructionCache {
+			p.L3Caches = append(p.L3Caches, p.bitmap(object, "cpuset"))
+		}
+	case "Core", "PU":
+		if !inCore {
+			p.Cores = append(p.Cores, p.bitmap(object, "cpuset"))
+		}
+		inCore = true
 	}
-	p.readInside(&holder{element: object}, inCore)
+	p.fail(p.CheckCounts())
+	p.readInside(&place{object: object}, inCore)
 }
 
-func (p *parser) addCPUs(level *[]cpuset.Set, object element, things string, limit int) {
-	*level = append(*level, p.bitmap(object, "cpuset"))
-	p.limit(things, len(*level), limit)
-}
-
-func (p *parser) addNUMANode(object element) {
+func (p *parser) numaID(object element) int {
 	id, stated := number(p.attribute(object, "os_index"), 10)
 	if !stated {
 		id = p.bitmap(object, "nodeset").First()
@@ -101,12 +78,5 @@ func (p *parser) addNUMANode(object element) {
 	if id < 0 {
 		p.malformed("a NUMA node has no os_index")
 	}
-	p.inventory.NUMA = append(p.inventory.NUMA, topology.NUMANode{ID: id, CPUs: p.bitmap(object, "cpuset")})
-	p.limit("NUMA nodes", len(p.inventory.NUMA), topology.MaxNUMANodes)
-}
-
-func (p *parser) limit(things string, count, limit int) {
-	if err := topology.CheckCount(things, count, limit); err != nil {
-		p.fail(err)
-	}
+	return id
 }

@@ -24,7 +24,8 @@ type reference struct {
 var refused = regexp.MustCompile(`<!--->|&#[^;]{11}`)
 
 // referenceTags returns false for XML that is malformed, or that has what no
-// export has and the scanner does not claim: prefixes, repeated attributes, a DTD of its own.
+// export has and the scanner does not claim: prefixes, repeated attributes, a DTD of its own,
+// anything beside the root.
 func referenceTags(data []byte) ([]reference, bool) {
 	if refused.Match(data) {
 		return nil, false
@@ -43,13 +44,15 @@ func referenceTags(data []byte) ([]reference, bool) {
 		case xml.CharData:
 			if depth > 0 {
 				text = append(text, token...)
+			} else if len(bytes.Trim(raw, " \t\r\n")) > 0 {
+				return nil, false
 			}
 		case xml.Directive:
 			if !bytes.HasPrefix(raw, []byte("<!DOCTYPE")) || bytes.ContainsAny(raw[1:len(raw)-1], "<>") {
 				return nil, false
 			}
 		case xml.StartElement:
-			if depth++; depth > maxDepth || !plain(token, raw) {
+			if depth++; depth > maxDepth || depth == 1 && tags != nil || !plain(token, raw) {
 				return nil, false
 			}
 			tags, text = append(tags, reference{string(text), &token}), nil
@@ -71,37 +74,40 @@ func plain(element xml.StartElement, raw []byte) bool {
 	return !bytes.Contains(name, []byte(":"))
 }
 
+// checkAgainstEncodingXML walks the elements, and reads the text of those that have no children.
 func checkAgainstEncodingXML(t *testing.T, data []byte, want []reference) {
 	t.Helper()
 	s := newScanner(data)
-	var got string
-	for kind := s.next(); kind != endOfFile; kind = s.next() {
-		if kind == text {
-			if len(s.open) > 0 {
-				got += string(s.text())
+	var walk func()
+	walk = func() {
+		for child := range s.children {
+			if len(want) < 2 || want[0].start == nil {
+				t.Fatalf("at line %d: got the extra element %s", 1+s.newlines, child)
 			}
-			continue
+			checkStartTag(t, s, child, want[0].start)
+			if want = want[1:]; want[0].start != nil {
+				walk()
+			} else if got := s.content(); !slices.Equal(strings.Fields(got), strings.Fields(want[0].text)) {
+				t.Fatalf("%s holds %q, want %q", child, got, want[0].text)
+			}
+			if want[0].start != nil {
+				t.Fatalf("%s ended before <%s>: %v", child, want[0].start.Name.Local, s.err)
+			}
+			want = want[1:]
 		}
-		if len(want) == 0 || (kind == startTag) != (want[0].start != nil) || got != want[0].text {
-			t.Fatalf("at byte %d: got token %d after %q, want %+v", s.offset, kind, got, want[:min(1, len(want))])
-		}
-		if kind == startTag {
-			checkStartTag(t, s, want[0].start)
-		}
-		got, want = "", want[1:]
 	}
-	if s.err != nil || len(want) > 0 {
+	if walk(); s.err != nil || len(want) > 0 {
 		t.Fatalf("stopped %d tags early: %v", len(want), s.err)
 	}
 }
 
-func checkStartTag(t *testing.T, s *scanner, want *xml.StartElement) {
+func checkStartTag(t *testing.T, s *scanner, tag element, want *xml.StartElement) {
 	t.Helper()
-	if got := string(s.current().name); got != want.Name.Local {
-		t.Fatalf("got <%s>, want <%s>", got, want.Name.Local)
+	if tag.name() != want.Name.Local {
+		t.Fatalf("got %s, want <%s>", tag, want.Name.Local)
 	}
 	for _, attribute := range want.Attr {
-		if got := s.attribute(s.current(), attribute.Name.Local); got == nil || string(got) != attribute.Value {
+		if got := s.attribute(tag, attribute.Name.Local); got != strings.TrimSpace(attribute.Value) {
 			t.Fatalf("%s is %q, want %q: %v", attribute.Name.Local, got, attribute.Value, s.err)
 		}
 	}
@@ -118,7 +124,7 @@ func TestScannerAgreesWithEncodingXML(t *testing.T) {
 	}
 }
 
-const awkward = "<?xml version='1.0'?><!DOCTYPE a SYSTEM \"a.dtd\"><!-- <b> --><a x='1/2>\"' y = \"&lt;&#65;\r\n\" z=''>t&amp;\r<b/><![CDATA[<c>\r\n]]><?pi <d> ?><e\n></e ></a>"
+const awkward = "<?xml version='1.0'?><!DOCTYPE a SYSTEM \"a.dtd\"><!-- <b> --><a x='1/2>\"' y = \"&lt;&#65;\r\n\" z=''><b/><t>t&amp;\r<![CDATA[<c>\r\n]]><?pi <d> ?></t><e\n></e ></a>"
 
 // The tokenizer reads through a window, whose edge may fall anywhere in a token.
 func TestScannerAtEveryWindowEdge(t *testing.T) {

@@ -35,7 +35,8 @@ type answers struct {
 	// LinkDowns counts how often each link had gone down, as it does when its cable is moved.
 	LinkDowns string            `json:"link_downs"`
 	ByPort    map[string]answer `json:"answers"`
-	// What failed is asked again at RetryAt, or at once by who can wait longer than Limit, as the agent can after a prolog.
+	// A question that failed is asked again at RetryAt. A caller who can wait longer than the
+	// last one's Limit asks at once, as the agent does after a prolog.
 	Limit   time.Duration `json:"limit"`
 	AskedAt time.Time     `json:"asked_at"`
 	RetryAt time.Time     `json:"retry_at"`

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -65,7 +66,7 @@ func (e End) Leaf() topology.Leaf {
 }
 
 // deviceName matches HCA-1, the kernel's mlx5_0, udev's ibP2p1s0 and a site's ib_north, but not a maker's ConnectX7.
-var deviceName = regexp.MustCompile(`^((?i:HCA)-?\d+|[a-z]\w*[\d_]\w*)$`)
+var deviceName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^((?i:HCA)-?\d+|[a-z]\w*[\d_]\w*)$`) })
 
 // Adapter reads a description such as "node17 mlx5_0" or "node17 HCA-1". The host is
 // empty for an adapter that still has its maker's words, or that was named before its host was.
@@ -74,7 +75,7 @@ func (e End) Adapter() (host, device string) {
 	if len(words) == 0 {
 		return "", ""
 	}
-	if at := slices.IndexFunc(words[1:], deviceName.MatchString); at >= 0 {
+	if at := slices.IndexFunc(words[1:], deviceName().MatchString); at >= 0 {
 		device = words[1+at]
 	}
 	host = topology.WithoutDomain(words[0])
@@ -84,8 +85,8 @@ func (e End) Adapter() (host, device string) {
 	return host, device
 }
 
-// KernelName is mlx5_0 for HCA-1. NVIDIA's driver numbers the devices in the order of
-// ls, where mlx5_10 comes before mlx5_2, so a host with more than ten stays unlike the others.
+// KernelName is mlx5_0 for HCA-1. Past HCA-10 the name stays: NVIDIA's driver numbers
+// the devices in the order of ls, where mlx5_10 comes before mlx5_2.
 func KernelName(device string) string {
 	if number, err := strconv.Atoi(strings.TrimPrefix(device, "HCA-")); err == nil && number <= 10 {
 		return "mlx5_" + strconv.Itoa(number-1)
@@ -110,16 +111,13 @@ type Fabric struct {
 	Cables []Cable
 }
 
-// Dump is the cables of one run of ibnetdiscover, or of several in one file.
-type Dump struct {
-	Name   string
-	Cables []Cable
-}
+// Dump is the cables of one run of ibnetdiscover, or of several in one file. They may be of several fabrics.
+type Dump Fabric
 
 // Fabrics sorts the cables into fabrics, each named after its first dump.
 // Dumps may overlap; where they disagree on a port, the first counts.
 func Fabrics(dumps ...Dump) []Fabric {
-	// An adapter forwards nothing, and each of its ports has a GUID of its own.
+	// joined is a union-find of GUIDs. Each port of an adapter has a GUID of its own, so an adapter joins no fabrics.
 	joined := map[GUID]GUID{}
 	root := func(g GUID) GUID {
 		for joined[g] != 0 {

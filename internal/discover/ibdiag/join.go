@@ -46,8 +46,8 @@ func NewIndex(fabrics []Fabric) *Index {
 	return x
 }
 
-// Join gives a host's ports their fabrics and leaves. They go by GUID, but by
-// name where the topology has none or is that of another host, for which it stands in.
+// Join gives a host's ports their fabrics and leaves. A port is found by its GUID. It is found by host and
+// device name if it has none, or if the GUID is another host's, as when one export stands for many hosts.
 func (x *Index) Join(host *topology.Host) {
 	node, addresses := host.Topology.WithOwnCards(), slices.Clone(host.Addresses)
 	var fabrics []byte

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/railyard-hpc/railyard/internal/text/charset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -17,7 +16,7 @@ const dumpAgain = "save the whole output of 'ibnetdiscover' or 'ibnetdiscover -p
 var laneRates = map[string]topology.Speed{"SDR": 2.5, "DDR": 5, "QDR": 10, "FDR10": 10, "FDR": 14, "EDR": 25, "HDR": 50, "NDR": 100, "XDR": 200}
 
 // Parse reads what ibnetdiscover prints, in its default form or with -p. It passes over other
-// lines, such as warnings. Both forms list each cable from both ends, so a loss does not go unseen.
+// lines, such as warnings. Both forms list each cable from both ends, so a cut dump is noticed.
 func Parse(data []byte) ([]Cable, error) {
 	data, err := charset.Decode(data)
 	if err != nil {
@@ -66,7 +65,7 @@ type parser struct {
 func (p *parser) read(line string) error {
 	var cable Cable
 	ok := true
-	switch word, rest := nextWord(line); {
+	switch word, rest, _ := strings.Cut(strings.Replace(line, "\t", " ", 1), " "); {
 	case strings.HasPrefix(word, "devid="):
 		p.model = word[len("devid="):]
 	case word == "Switch" || word == "Ca" || word == "Rt":
@@ -136,8 +135,8 @@ func readPortOf(node End, line string) (cable Cable, ok bool) {
 // cutNodeID reads the first id such as "S-2c5eab0300b87b40", and returns what follows it.
 func cutNodeID(text string) (node End, rest string, ok bool) {
 	id, rest := cutQuoted(text)
-	kind, guid, _ := strings.Cut(id, "-")
-	node = End{IsSwitch: kind == "S", GUID: ParseGUID(guid)}
+	nodeType, guid, _ := strings.Cut(id, "-")
+	node = End{IsSwitch: nodeType == "S", GUID: ParseGUID(guid)}
 	return node, rest, node.GUID != 0
 }
 
@@ -192,11 +191,4 @@ func between(text, opening, closing string) string {
 	_, text, _ = strings.Cut(text, opening)
 	text, _, _ = strings.Cut(text, closing)
 	return text
-}
-
-func nextWord(text string) (word, rest string) {
-	if at := strings.IndexFunc(text, unicode.IsSpace); at >= 0 {
-		return text[:at], text[at:]
-	}
-	return text, ""
 }

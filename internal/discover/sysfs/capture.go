@@ -27,14 +27,12 @@ func Capture(root, dir string) error {
 	defer t.close()
 	names := map[string]bool{}
 	t.seen = func(name string) { names[name] = true }
-	machine, err := t.machine(root)
-	// A machine that the reader refuses is the one most worth sending in.
-	if !names[cpuDir+"/online"] && err != nil {
-		return err
-	}
 	node := &topology.Node{}
-	if err == nil {
+	// A machine that the reader refuses is the one most worth sending in, so any that has CPUs is captured.
+	if machine, err := t.machine(root); err == nil {
 		node = machine.Node
+	} else if !names[cpuDir+"/online"] {
+		return err
 	}
 	settings := t.readRest(node)
 	t.seen = nil
@@ -46,11 +44,11 @@ func Capture(root, dir string) error {
 	defer out.Close()
 	c := copier{from: t, to: out}
 	// These tell of other networks, of this process's memory, and of a user's job.
-	maps.DeleteFunc(names, func(name string, _ bool) bool {
-		return slices.Contains([]string{ipv4RouteFile, ipv6RouteFile, routeTrieFile, mappingsFile, cgroupFile}, name) || strings.HasPrefix(name, cgroupDir)
-	})
+	private := []string{ipv4RouteFile, ipv6RouteFile, routeTrieFile, mappingsFile, cgroupFile}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		c.copy(name)
+		if !slices.Contains(private, name) && !strings.HasPrefix(name, cgroupDir) {
+			c.copy(name)
+		}
 	}
 	c.copyExcerpts(settings)
 	if c.err != nil {
@@ -59,9 +57,14 @@ func Capture(root, dir string) error {
 	return nil
 }
 
-// readRest reads what is asked for on other occasions than Read.
+// readRest reads what Read does not: what doctor, the agent and ghw ask for, and every counter.
 func (t *tree) readRest(node *topology.Node) *Settings {
-	t.counters(node)
+	for _, port := range node.Ports() {
+		dir := portPath(port.Device, port.Number)
+		for _, folder := range []string{dir + "/counters", dir + "/counters_ext", dir + "/hw_counters", netDir + "/" + port.Netdev + "/statistics"} {
+			t.matching(folder, "")
+		}
+	}
 	t.linkErrors(node)
 	t.filesForGHW()
 	addresses, _ := t.list(pciDir)

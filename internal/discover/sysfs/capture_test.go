@@ -32,7 +32,7 @@ func checkCapture(t *testing.T, root string, options ...cmp.Option) string {
 	readAll := func(root string) everything {
 		machine := read(t, root)
 		settings, errSettings := sysfs.ReadSettings(root, machine.Node)
-		counters, errCounters := sysfs.ReadCounters(root, machine.Node)
+		counters, errCounters := sysfs.ReadLinkErrors(root, machine.Node)
 		if err := errors.Join(errSettings, errCounters); err != nil {
 			t.Fatal(err)
 		}
@@ -61,6 +61,7 @@ func TestCaptureKeepsWhatIsReadAndNothingPrivate(t *testing.T) {
 	}
 	tree := sysfstest.New(t, machine)
 	tree.WritePort("a:1", "counters/symbol_error", "3")
+	tree.WritePort("a:1", "hw_counters/out_of_buffer", "8")
 	tree.Write("proc/meminfo", "MemTotal: 1024 kB")
 	tree.Write("proc/self/smaps", "00400000-00452000 r-xp /home/private/railyard\nKernelPageSize: 64 kB")
 	tree.Write("proc/self/cgroup", "0::/private")
@@ -71,6 +72,9 @@ func TestCaptureKeepsWhatIsReadAndNothingPrivate(t *testing.T) {
 	tree.Write("dev/knem", "private")
 	dir := checkCapture(t, tree.Root)
 
+	if data, _ := os.ReadFile(dir + "/sys/class/infiniband/a/ports/1/hw_counters/out_of_buffer"); string(data) != "8\n" {
+		t.Errorf("a counter was saved as %q", data)
+	}
 	err := filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
 		if data, _ := os.ReadFile(name); err == nil && strings.Contains(entry.Name()+string(data), "private") {
 			t.Errorf("%s holds %q", name, data)

@@ -1,43 +1,11 @@
 package sysfs
 
-import (
-	"math"
-	"strconv"
-
-	"github.com/railyard-hpc/railyard/placement/topology"
-)
+import "math"
 
 // Counters holds one port's counters by folder and file: counters/symbol_error,
 // counters_ext/port_xmit_data_64, hw_counters/out_of_buffer, and its network
 // interface's statistics/tx_bytes. What the driver does not count is absent, not 0.
 type Counters map[string]uint64
-
-func (t *tree) counters(node *topology.Node) map[string]Counters {
-	all := map[string]Counters{}
-	for _, port := range node.Ports() {
-		counters := Counters{}
-		for _, folder := range []string{"counters", "counters_ext", "hw_counters"} {
-			t.addCounters(counters, portPath(rdmaDir+"/"+port.Device, port.Number), folder)
-		}
-		// This is a setting: for how long the driver keeps the values.
-		delete(counters, "hw_counters/lifespan")
-		if port.Netdev != "" {
-			t.addCounters(counters, netDir+"/"+port.Netdev, "statistics")
-		}
-		all[port.Name()] = counters
-	}
-	return all
-}
-
-func (t *tree) addCounters(counters Counters, dir, folder string) {
-	names, _ := t.list(dir + "/" + folder)
-	for _, name := range names {
-		// A virtual function's files may read "N/A (no PMA)".
-		if value, err := strconv.ParseUint(t.text(dir+"/"+folder+"/"+name), 10, 64); err == nil {
-			counters[folder+"/"+name] = value
-		}
-	}
-}
 
 // SentBytes returns how much the port has sent, if anything counts that. driver may be empty.
 func (c Counters) SentBytes(driver string) (uint64, bool) {

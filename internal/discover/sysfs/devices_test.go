@@ -212,21 +212,17 @@ func TestRefreshPorts(t *testing.T) {
 
 func TestCounters(t *testing.T) {
 	tree := sysfstest.New(t, withPorts(infiniBand("a"), roce("b", "eth0"), infiniBand("c")))
-	tree.WritePort("a:1", "counters/port_xmit_data", "4294967295")
-	tree.WritePort("a:1", "counters_ext/port_xmit_data_64", "5000000000")
+	tree.WritePort("a:1", "counters/port_xmit_data", "7")
 	tree.WritePort("a:1", "counters/symbol_error", "0")
-	tree.WritePort("b:1", "hw_counters/lifespan", "10")
-	tree.Write("sys/class/net/eth0/statistics/tx_bytes", "12")
-	tree.WritePort("c:1", "counters/port_xmit_data", "N/A (no PMA)")
-	all, err := sysfs.ReadCounters(tree.Root, read(t, tree.Root).Node)
+	tree.Write("sys/class/net/eth0/statistics/rx_crc_errors", "12")
+	tree.WritePort("c:1", "counters/symbol_error", "N/A (no PMA)")
+	all, err := sysfs.ReadLinkErrors(tree.Root, read(t, tree.Root).Node)
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantEqual(t, map[string]sysfs.Counters{
-		"a:1": {"counters/port_xmit_data": 4294967295, "counters_ext/port_xmit_data_64": 5e9, "counters/symbol_error": 0},
-		"b:1": {"statistics/tx_bytes": 12},
-		"c:1": {},
-	}, all)
+	wantEqual(t, map[string]sysfs.Counters{"a:1": {"counters/symbol_error": 0}, "b:1": {"statistics/rx_crc_errors": 12}}, all)
+	all["a:1"] = sysfs.Counters{"counters/port_xmit_data": 4294967295, "counters_ext/port_xmit_data_64": 5e9}
+	all["b:1"] = sysfs.Counters{"statistics/tx_bytes": 12}
 	for port, want := range map[string]string{"a:1": "20000000000 true", "b:1": "12 true", "c:1": "0 false"} {
 		wantEqual(t, want, fmt.Sprint(all[port].SentBytes("")))
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 
@@ -106,7 +105,7 @@ func (t *tree) filesForGHW() (files, drivers map[string]string) {
 			modalias = fmt.Sprintf("pci:v%08[1]Xd%08[1]Xsv%08[1]Xsd%08[1]Xbc%02[2]Xsc%02[3]Xi00", 0, uint8(class>>16), uint8(class>>8))
 		}
 		files[dir+"/modalias"] = modalias
-		if driver := path.Base(t.target(t.follow(dir) + "/driver")); driver != "." {
+		if driver := t.linkName(t.follow(dir) + "/driver"); driver != "" {
 			drivers[dir+"/driver"] = driver
 		}
 	}
@@ -118,5 +117,5 @@ func named(text string) string {
 	if text == "unknown" {
 		return ""
 	}
-	return topology.FirmwareText(text)
+	return topology.Label(text)
 }

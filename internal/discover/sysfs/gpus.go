@@ -11,11 +11,6 @@ import (
 
 const kfdDir = "sys/class/kfd/kfd/topology/nodes"
 
-func (r pciReader) display(address string) topology.Display {
-	dir := r.follow(pciDir + "/" + address)
-	return topology.Display{Function: r.function(dir), Names: r.matching(dir+"/drm", "")}
-}
-
 // nameKFDNodes gives each AMD GPU the name kfdN for each node that its compute driver has on it.
 // A partitioned GPU has several, and ROCm numbers its devices in the order of N.
 func (t *tree) nameKFDNodes(displays []topology.Display) {

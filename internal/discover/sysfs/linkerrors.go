@@ -27,7 +27,7 @@ func (t *tree) linkErrors(node *topology.Node) map[string]Counters {
 	for _, port := range node.Ports() {
 		counters := Counters{}
 		for name := range watched {
-			dir := portPath(rdmaDir+"/"+port.Device, port.Number)
+			dir := portPath(port.Device, port.Number)
 			if name == carrierDrops || strings.HasPrefix(name, "statistics/") {
 				dir = netDir + "/" + port.Netdev
 			}
@@ -53,7 +53,7 @@ func CountsLostLinks(name string) bool {
 // IsFull reports whether an error counter can count no higher.
 func (c Counters) IsFull(name string) bool { return c[name] == linkErrorLimits()[name] }
 
-// RisesSince returns by how much each counter has risen that has. One that fell was cleared.
+// RisesSince returns the counters that have risen, each with its rise. One that fell was cleared, and is left out.
 func (c Counters) RisesSince(before Counters) Counters {
 	rises := Counters{}
 	for name, now := range c {

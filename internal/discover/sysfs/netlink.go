@@ -16,11 +16,11 @@ func interfacesWithGateway() ([]int, error) {
 		return nil, err
 	}
 	// The offsets of rtm_scope and rtm_type in struct rtmsg, and of rtnh_ifindex in struct rtnexthop.
-	const scope, kind, hopIndex = 6, 7, 4
+	const scope, routeType, hopIndex = 6, 7, 4
 	var indexes []int
 	for _, message := range messages {
 		// A route without a gateway has the scope of its link or of the host.
-		if message.Header.Type != syscall.RTM_NEWROUTE || message.Data[scope] != syscall.RT_SCOPE_UNIVERSE || message.Data[kind] != syscall.RTN_UNICAST {
+		if message.Header.Type != syscall.RTM_NEWROUTE || message.Data[scope] != syscall.RT_SCOPE_UNIVERSE || message.Data[routeType] != syscall.RTN_UNICAST {
 			continue
 		}
 		attributes, err := syscall.ParseNetlinkRouteAttr(&message)

@@ -2,6 +2,7 @@ package sysfs
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,25 +23,28 @@ func (t *tree) readNUMA(inventory *topology.Inventory, online cpuset.Set) error 
 		return err
 	}
 	ids := slices.Sorted(maps.Keys(members))
-	matrix := topology.Matrix{IDs: ids}
-	whole := true
+	inventory.Matrix = t.distances(ids)
 	for _, id := range ids {
 		inventory.NUMA = append(inventory.NUMA, topology.NUMANode{ID: id, CPUs: members[id]})
+	}
+	t.addCPUsToMemoryNodes(inventory.NUMA, inventory.Matrix)
+	return nil
+}
+
+// distances returns no matrix unless every node has a whole row.
+func (t *tree) distances(ids []int) topology.Matrix {
+	matrix := topology.Matrix{IDs: ids}
+	for _, id := range ids {
 		row := strings.Fields(t.text(nodePath(id) + "/distance"))
-		if whole = whole && len(row) == len(ids); whole {
-			for _, cell := range row {
-				distance, _ := strconv.Atoi(cell)
-				matrix.Values = append(matrix.Values, distance)
-			}
+		if len(row) != len(ids) {
+			return topology.Matrix{}
+		}
+		for _, cell := range row {
+			distance, _ := strconv.Atoi(cell)
+			matrix.Values = append(matrix.Values, distance)
 		}
 	}
-	if whole {
-		inventory.Matrices = []topology.Matrix{matrix}
-	} else {
-		matrix.Values = nil
-	}
-	t.addCPUsToMemoryNodes(inventory.NUMA, matrix)
-	return nil
+	return matrix
 }
 
 // nodeCPUs returns each node's CPUs by its ID. The kernel says it three times, and a partial
@@ -104,14 +108,12 @@ func (t *tree) addCPUsToMemoryNodes(nodes []topology.NUMANode, matrix topology.M
 // nearestNodes returns the nodes nearest to the one at that position, unless all are equally near.
 func nearestNodes(matrix topology.Matrix, from int) []int {
 	size := len(matrix.IDs)
+	row := slices.Clone(matrix.Values[from*size:][:size])
+	row[from] = math.MaxInt
+	least := slices.Min(row)
 	var nearest []int
-	least := 0
-	for to, distance := range matrix.Values[from*size:][:size] {
-		switch {
-		case to == from:
-		case nearest == nil || distance < least:
-			nearest, least = []int{matrix.IDs[to]}, distance
-		case distance == least:
+	for to, distance := range row {
+		if distance == least {
 			nearest = append(nearest, matrix.IDs[to])
 		}
 	}

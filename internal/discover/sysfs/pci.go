@@ -1,7 +1,6 @@
 package sysfs
 
 import (
-	"cmp"
 	"path"
 	"strings"
 
@@ -10,17 +9,6 @@ import (
 )
 
 const pciDir = "sys/bus/pci/devices"
-
-// pciReader reads PCI functions, and each bridge's link only once.
-type pciReader struct {
-	*tree
-	links map[string]topology.Speed
-}
-
-func newPCIReader(t *tree) pciReader { return pciReader{t, map[string]topology.Speed{}} }
-
-// follow returns where a link leads, or name itself where a copy has a folder in the link's place.
-func (t *tree) follow(name string) string { return cmp.Or(t.target(name), name) }
 
 // functionDir returns the PCI function that a folder of sys/devices is in or below, or "".
 func functionDir(dir string) string {
@@ -54,22 +42,22 @@ func (t *tree) functionOf(dir string) string {
 }
 
 // function reads all but the links, which cost a trip to the device.
-func (r pciReader) function(dir string) topology.Function {
+func (t *tree) function(dir string) topology.Function {
 	id := func(file string) int {
-		value, _ := r.number(dir + "/" + file)
+		value, _ := t.number(dir + "/" + file)
 		return value
 	}
 	f := topology.Function{
-		PCI:       r.addressOf(dir),
+		PCI:       t.addressOf(dir),
 		Class:     uint16(id("class") >> 8),
 		Vendor:    uint16(id("vendor")),
 		Product:   uint16(id("device")),
 		Subsystem: uint16(id("subsystem_device")),
 		// Where numa_node disagrees, it names one of several nodes on a shared I/O hub.
-		CPUs: r.set(dir+"/local_cpulist", dir+"/local_cpus"),
+		CPUs: t.set(dir+"/local_cpulist", dir+"/local_cpus"),
 	}
 	if f.CPUs.IsEmpty() {
-		if node, stated := r.number(dir + "/numa_node"); stated && node >= 0 && node < cpuset.MaxCPUs {
+		if node, stated := t.number(dir + "/numa_node"); stated && node >= 0 && node < cpuset.MaxCPUs {
 			f.Nodes = cpuset.Of(node)
 		}
 	}
@@ -81,50 +69,49 @@ func (r pciReader) function(dir string) topology.Function {
 			f.Bridges = append(f.Bridges, name)
 		}
 	}
-	if physical := path.Base(r.target(dir + "/physfn")); topology.IsPCIAddress(physical) {
+	if physical := t.linkName(dir + "/physfn"); topology.IsPCIAddress(physical) {
 		f.Physical = physical
 	}
 	return f
 }
 
 func (t *tree) addressOf(dir string) string {
-	address := path.Base(dir)
-	if !topology.IsPCIAddress(address) {
-		_, address, _ = strings.Cut(t.text(dir+"/uevent"), "PCI_SLOT_NAME=")
-		address, _, _ = strings.Cut(address, "\n")
-		address = strings.TrimSpace(address)
+	if address := path.Base(dir); topology.IsPCIAddress(address) {
+		return address
 	}
-	if !topology.IsPCIAddress(address) {
-		return ""
+	for line := range strings.FieldsSeq(t.text(dir + "/uevent")) {
+		if address := strings.TrimPrefix(line, "PCI_SLOT_NAME="); topology.IsPCIAddress(address) {
+			return address
+		}
 	}
-	return address
+	return ""
 }
 
 // linkedFunction is function with the links. A virtual function has its parent's.
-func (r pciReader) linkedFunction(dir string) topology.Function {
-	f := r.function(dir)
+func (t *tree) linkedFunction(dir string) topology.Function {
+	f := t.function(dir)
 	if f.Physical != "" {
 		dir = path.Join(path.Dir(dir), f.Physical)
 	}
-	f.Link, f.CapableLink = r.link(dir, "current"), r.link(dir, "max")
+	f.Link, f.CapableLink = t.link(dir, "current"), t.link(dir, "max")
 	for above := functionDir(path.Dir(dir)); above != "" && f.Link.Known(); above = functionDir(path.Dir(above)) {
-		f.Link = f.Link.Narrower(r.link(above, "current"))
+		f.Link = f.Link.Narrower(t.link(above, "current"))
 	}
 	return f
 }
 
 // link returns the current or the max link's speed, less its line code.
-func (r pciReader) link(dir, which string) topology.Speed {
+func (t *tree) link(dir, which string) topology.Speed {
 	prefix := dir + "/" + which + "_link_"
-	if speed, known := r.links[prefix]; known {
+	if speed, known := t.pcieLinks[prefix]; known {
 		return speed
 	}
 	var speed topology.Speed
 	// A function with no link of its own reports 0, 63 or 255 lanes.
-	if lanes, _ := r.number(prefix + "width"); lanes > 0 && lanes <= 32 {
-		speed = topology.LinkSpeed(float64(lanes) * laneGbps(r.quantity(prefix+"speed")))
+	if lanes, _ := t.number(prefix + "width"); lanes > 0 && lanes <= 32 {
+		speed = topology.LinkSpeed(float64(lanes) * laneGbps(t.quantity(prefix+"speed")))
 	}
-	r.links[prefix] = speed
+	t.pcieLinks[prefix] = speed
 	return speed
 }
 
@@ -140,18 +127,19 @@ func laneGbps(gigatransfers float64) float64 {
 }
 
 // scanBus finds the devices that matter and are no RDMA devices: GPUs and Slingshot adapters.
-func (r pciReader) scanBus(inventory *topology.Inventory) {
-	addresses, _ := r.list(pciDir)
+func (t *tree) scanBus(inventory *topology.Inventory) {
+	addresses, _ := t.list(pciDir)
 	for _, address := range addresses {
 		dir := pciDir + "/" + address
-		switch class, _ := r.number(dir + "/class"); {
+		switch class, _ := t.number(dir + "/class"); {
 		case topology.MayBeGPU(uint16(class >> 8)):
-			inventory.Displays = append(inventory.Displays, r.display(address))
+			dir = t.follow(dir)
+			inventory.Displays = append(inventory.Displays, topology.Display{Function: t.function(dir), Names: t.matching(dir+"/drm", "")})
 		case topology.MayBeSlingshot(uint16(class >> 8)):
-			vendor, _ := r.number(dir + "/vendor")
-			product, _ := r.number(dir + "/device")
+			vendor, _ := t.number(dir + "/vendor")
+			product, _ := t.number(dir + "/device")
 			inventory.Slingshot = inventory.Slingshot || topology.IsSlingshot(uint16(vendor), uint16(product))
 		}
 	}
-	r.nameKFDNodes(inventory.Displays)
+	t.nameKFDNodes(inventory.Displays)
 }

@@ -26,8 +26,8 @@ type portReading struct {
 
 func (p *portReading) name() string { return topology.Port{Device: p.device, Number: p.Number}.Name() }
 
-func portPath(deviceDir string, number int) string {
-	return deviceDir + "/ports/" + strconv.Itoa(number)
+func portPath(device string, number int) string {
+	return rdmaDir + "/" + device + "/ports/" + strconv.Itoa(number)
 }
 
 // ports reads every port of every RDMA device.
@@ -55,9 +55,9 @@ func (t *tree) ports() []*portReading {
 	return ports
 }
 
-// port reads no more than the port's state and kind call for, since a driver may ask the firmware for each file.
+// port reads no more than the port's state and link layer call for, since a driver may ask the firmware for each file.
 func (t *tree) port(device string, number int) *portReading {
-	dir := portPath(rdmaDir+"/"+device, number)
+	dir := portPath(device, number)
 	port := &portReading{device: device, PortFacts: topology.PortFacts{Number: number, State: t.state(dir)}}
 	if layer := topology.LinkLayer(t.text(dir + "/link_layer")); layer == topology.LayerInfiniBand || layer == topology.LayerEthernet {
 		port.LinkLayer = layer

@@ -59,7 +59,7 @@ func (t *tree) driverless(ctx context.Context, node *topology.Node) (driverless 
 		slot, _, _ := strings.Cut(device.Address, ".")
 		served := slices.ContainsFunc(node.Cards, func(card topology.Card) bool { return strings.HasPrefix(card.PCI, slot) })
 		if topology.IsFabricClass(uint16(class)) && !served && !strings.Contains(device.Driver, "vfio") && !t.isVirtual(device.Address) {
-			driverless = append(driverless, describe(ctx, device))
+			driverless = append(driverless, describe(device))
 		}
 	}
 	return driverless
@@ -70,14 +70,10 @@ func (t *tree) isVirtual(address string) bool {
 }
 
 // describe returns an address with what is known of it, such as "0000:81:00.0 (ConnectX-5) under mlx5_core".
-func describe(ctx context.Context, device *ghw.PCIDevice) string {
+func describe(device *ghw.PCIDevice) string {
 	text := device.Address
-	if db, err := loadNames(""); err == nil {
-		for _, same := range pciDevices(ctx, db) {
-			if name := named(same.Product.Name); same.Address == device.Address && name != "" {
-				text += " (" + name + ")"
-			}
-		}
+	if db, err := loadNames(""); err == nil && db.Products[device.Vendor.ID+device.Product.ID] != nil {
+		text += " (" + topology.Label(db.Products[device.Vendor.ID+device.Product.ID].Name) + ")"
 	}
 	if device.Driver != "" {
 		text += " under " + device.Driver

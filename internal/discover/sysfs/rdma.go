@@ -1,7 +1,6 @@
 package sysfs
 
 import (
-	"path"
 	"strconv"
 	"strings"
 
@@ -28,29 +27,27 @@ func (t *tree) deviceNames() []string {
 	return lists.Where(names, func(name string) bool { return topology.ValidateDeviceName(name) == nil })
 }
 
-func (r pciReader) rdmaDevices() []topology.RDMADevice {
+func (t *tree) rdmaDevices() []topology.RDMADevice {
 	portsOf := map[string][]topology.PortFacts{}
-	for _, port := range r.ports() {
+	for _, port := range t.ports() {
 		portsOf[port.device] = append(portsOf[port.device], port.PortFacts)
 	}
 	var devices []topology.RDMADevice
-	for _, name := range r.deviceNames() {
-		if device, exists := r.rdmaDevice(name, portsOf[name]); exists {
+	for _, name := range t.deviceNames() {
+		if device, exists := t.rdmaDevice(name, portsOf[name]); exists {
 			devices = append(devices, device)
 		}
 	}
 	return devices
 }
 
-func (r pciReader) rdmaDevice(name string, ports []topology.PortFacts) (topology.RDMADevice, bool) {
+func (t *tree) rdmaDevice(name string, ports []topology.PortFacts) (topology.RDMADevice, bool) {
 	device := topology.RDMADevice{Name: name, Ports: ports}
-	dir := r.follow(rdmaDir + "/" + name)
-	if len(ports) == 0 {
-		if _, exists := r.list(dir); !exists {
-			return device, false
-		}
+	dir := t.follow(rdmaDir + "/" + name)
+	if _, exists := t.list(dir); !exists && len(ports) == 0 {
+		return device, false
 	}
-	switch kind, _ := r.number(dir + "/node_type"); kind {
+	switch nodeType, _ := t.number(dir + "/node_type"); nodeType {
 	case nodeSwitch:
 		return device, false
 	case nodeRNIC:
@@ -60,28 +57,26 @@ func (r pciReader) rdmaDevice(name string, ports []topology.PortFacts) (topology
 	}
 
 	// Only a software device has a parent interface.
-	parent := r.netdevName(dir + "/parent")
+	parent := t.netdevName(dir + "/parent")
 	if parent == "" && len(ports) > 0 && functionDir(dir) == "" {
 		parent = ports[0].Netdev
 	}
-	if driver := r.target(r.follow(dir+"/device") + "/driver"); driver != "" {
-		device.Driver = path.Base(driver)
-	}
-	function := r.functionOf(dir)
+	device.Driver = t.linkName(t.follow(dir+"/device") + "/driver")
+	function := t.functionOf(dir)
 	if function == "" && parent != "" {
-		function, device.Emulated = r.functionUnder(parent), true
+		function, device.Emulated = t.functionUnder(parent), true
 	}
 	if function == "" {
 		return device, true
 	}
-	device.Function = r.linkedFunction(function)
+	device.Function = t.linkedFunction(function)
 	// A scalable function is a virtual one without a PCI address of its own.
 	if strings.Contains(dir, ".sf.") {
 		device.Physical = device.PCI
 	}
-	device.Netdevs, device.SystemImageGUID = r.netdevs(function), r.text(dir+"/sys_image_guid")
+	device.Netdevs, device.SystemImageGUID = t.netdevs(function), t.text(dir+"/sys_image_guid")
 	if device.Driver == "hfi1" && !strings.HasPrefix(name, "hfi1_") {
-		device.KernelName = r.hfiUnit(function)
+		device.KernelName = t.hfiUnit(function)
 	}
 	return device, true
 }
@@ -117,19 +112,6 @@ func (t *tree) functionUnder(netdev string) string {
 		netdev = lower[0]
 	}
 	return ""
-}
-
-// matching returns the rest of each name in a folder that has the prefix.
-func (t *tree) matching(dir, prefix string) []string {
-	names, _ := t.list(dir)
-	var rests []string
-	for _, name := range names {
-		if rest, fits := strings.CutPrefix(name, prefix); fits {
-			t.found(dir + "/" + name)
-			rests = append(rests, rest)
-		}
-	}
-	return rests
 }
 
 func (t *tree) netdevName(file string) string {

@@ -2,10 +2,9 @@ package sysfs
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -59,12 +58,14 @@ func ReadSettings(root string, node *topology.Node) (*Settings, error) {
 // settings reads all but what comes from ghw.
 func (t *tree) settings(node *topology.Node) *Settings {
 	s := &Settings{
-		PageSize:         kilobytes(t.text(mappingsFile), pageSizeLabel),
 		Devices:          map[string]DeviceFile{},
 		SingleLane:       map[string]bool{},
 		AnswersForOthers: map[string]bool{},
 		DeadBondMembers:  map[string][]string{},
 	}
+	_, pageSize, _ := strings.Cut(t.text(mappingsFile), pageSizeLabel)
+	_, _ = fmt.Sscan(pageSize, &s.PageSize) // else it stays unknown
+	s.PageSize <<= 10
 	const mlx4Dir = "sys/module/mlx4_core/parameters"
 	if _, loaded := t.list(mlx4Dir); loaded && slices.ContainsFunc(node.Ports(), mayBeMLX4) {
 		s.MLX4 = map[string]string{}
@@ -82,10 +83,8 @@ func (t *tree) settings(node *topology.Node) *Settings {
 			s.Devices[name] = DeviceFile{info.Mode().Perm(), info.Sys().(*syscall.Stat_t).Gid}
 		}
 	}
-	for _, port := range node.Ports() {
-		s.SingleLane[port.Name()] = strings.Contains(t.text(portPath(rdmaDir+"/"+port.Device, port.Number)+"/rate"), "(1X")
-	}
 	for _, port := range t.ports() {
+		s.SingleLane[port.name()] = strings.Contains(t.text(portPath(port.device, port.Number)+"/rate"), "(1X")
 		if len(port.deadMembers) > 0 {
 			s.DeadBondMembers[port.name()] = port.deadMembers
 		}
@@ -101,24 +100,3 @@ func (t *tree) settings(node *topology.Node) *Settings {
 
 // mayBeMLX4 matters because OFED loads mlx4_core whatever the cards are.
 func mayBeMLX4(port topology.PortRef) bool { return port.Driver == "mlx4_core" || port.Driver == "" }
-
-func (t *tree) stat(name string) (info fs.FileInfo, present bool) {
-	var err error
-	if t.live() {
-		info, err = os.Stat("/" + name)
-	} else {
-		info, err = t.saved.Stat(t.resolve(name, nil))
-	}
-	return info, err == nil
-}
-
-// kilobytes returns in bytes the first line like "MemTotal:  32768 kB", or zero if there is none.
-func kilobytes(text, label string) uint64 {
-	_, rest, _ := strings.Cut(text, label)
-	digits, _, _ := strings.Cut(rest, "kB")
-	value, err := strconv.ParseUint(strings.TrimSpace(digits), 10, 50)
-	if err != nil {
-		return 0
-	}
-	return value << 10
-}

@@ -29,9 +29,8 @@ func (t *tree) machine(root string) (*topology.Machine, error) {
 	if err := t.readCPUs(&inventory); err != nil {
 		return nil, err
 	}
-	pci := newPCIReader(t)
-	inventory.Devices = pci.rdmaDevices()
-	pci.scanBus(&inventory)
+	inventory.Devices = t.rdmaDevices()
+	t.scanBus(&inventory)
 
 	noCPUs := inventory.CPUs.IsEmpty()
 	if noCPUs && len(inventory.Devices) == 0 {

@@ -1,7 +1,9 @@
 package sysfs
 
 import (
+	"cmp"
 	"io"
+	"io/fs"
 	"iter"
 	"os"
 	"path"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 const (
@@ -31,21 +34,20 @@ type tree struct {
 	saved *os.Root
 	// seen, if set, is told each name that is found.
 	seen func(name string)
+	// pcieLinks keeps the speeds that have been read, as each costs a trip to the device and many functions share a bridge.
+	pcieLinks map[string]topology.Speed
 }
 
 func openTree(root string) (*tree, error) {
-	if filepath.Clean(root) == "/" {
-		return &tree{}, nil
-	}
+	t := &tree{pcieLinks: map[string]topology.Speed{}}
 	absolute, err := filepath.Abs(root)
-	if err != nil {
-		return nil, fault.BadInput.Errorf("%w", err)
+	if err == nil && filepath.Clean(root) != "/" {
+		t.saved, err = os.OpenRoot(absolute)
 	}
-	saved, err := os.OpenRoot(absolute)
 	if err != nil {
 		return nil, fault.BadInput.Errorf("%w; name a folder that holds a saved sys, such as 'railyard capture' makes", err)
 	}
-	return &tree{saved: saved}, nil
+	return t, nil
 }
 
 func (t *tree) live() bool { return t.saved == nil }
@@ -135,6 +137,16 @@ func (t *tree) blank(name string) bool {
 	return present && strings.Trim(string(data), padding) == ""
 }
 
+func (t *tree) stat(name string) (info fs.FileInfo, present bool) {
+	var err error
+	if t.live() {
+		info, err = os.Stat("/" + name)
+	} else {
+		info, err = t.saved.Stat(t.resolve(name, nil))
+	}
+	return info, err == nil
+}
+
 // number reads a decimal or 0x number, also where a label follows, as in "4: ACTIVE".
 func (t *tree) number(name string) (int, bool) {
 	digits, _, _ := strings.Cut(t.text(name), ":")
@@ -179,19 +191,38 @@ func (t *tree) list(dir string) ([]string, bool) {
 	return names, true
 }
 
+// matching returns the rest of each name in a folder that has the prefix.
+func (t *tree) matching(dir, prefix string) []string {
+	names, _ := t.list(dir)
+	var rests []string
+	for _, name := range names {
+		if rest, fits := strings.CutPrefix(name, prefix); fits {
+			t.found(dir + "/" + name)
+			rests = append(rests, rest)
+		}
+	}
+	return rests
+}
+
 // numbered returns each N, in order, for which a folder has <prefix>N.
 func (t *tree) numbered(dir, prefix string) []int {
-	names, _ := t.list(dir)
 	var numbers []int
-	for _, name := range names {
-		digits, fits := strings.CutPrefix(name, prefix)
-		if number, err := strconv.Atoi(digits); fits && err == nil && number >= 0 && number < cpuset.MaxCPUs && strconv.Itoa(number) == digits {
-			t.found(dir + "/" + name)
+	for _, digits := range t.matching(dir, prefix) {
+		if number, err := strconv.Atoi(digits); err == nil && number >= 0 && number < cpuset.MaxCPUs && strconv.Itoa(number) == digits {
 			numbers = append(numbers, number)
 		}
 	}
 	slices.Sort(numbers)
 	return numbers
+}
+
+// follow returns where a link leads, or name itself where a copy has a folder in the link's place.
+func (t *tree) follow(name string) string { return cmp.Or(t.target(name), name) }
+
+// linkName returns the last part of where a link leads, such as a driver's name, or "".
+func (t *tree) linkName(name string) string {
+	_, last := path.Split(t.target(name))
+	return last
 }
 
 // target returns where a link leads, or "" if name is none. No folder in name may be a link.
