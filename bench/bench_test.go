@@ -22,7 +22,8 @@ func TestEveryPartGivesItsRows(t *testing.T) {
 	if b.process("mpirun", "--version").expect(`\) 4\.1\.`) != nil {
 		testenv.Missing(t, "the mpirun of Open MPI 4.1")
 	}
-	testenv.Must(t, b.measure(nil))
+	b.measure(nil)
+	testenv.Must(t, b.failures)
 	if len(b.rows) != 15 || !strings.Contains(b.table(), "| 20 agents boot together") {
 		t.Errorf("got\n%s", b.table())
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,23 +19,12 @@ import (
 const bootTime = 3 * time.Minute
 
 // serveCluster boots a cluster's agents together while jobs are planned, and then times a prolog's question and a plan of all hosts.
-func (b *bench) serveCluster() error {
+func (b *bench) serveCluster() {
 	hosts, smallJob := 10*b.jobHosts, min(64, b.jobHosts)
-	machine, err := readExport(jobExport())
-	if err != nil {
-		return err
-	}
-	s, err := b.startServer()
-	if err != nil {
-		return err
-	}
+	machine, s := b.readExport(jobExport()), b.startServer()
 	defer s.stop()
 	// The small job's hosts must be known before their agents report.
-	for i := range smallJob {
-		if _, err := s.Register(b.ctx, fmt.Sprint("n", i+1), withOwnAddresses(machine, i)); err != nil {
-			return err
-		}
-	}
+	b.register(s, machine, smallJob)
 
 	ctx, shutDown := context.WithTimeout(b.ctx, bootTime)
 	var agents sync.WaitGroup
@@ -46,45 +34,44 @@ func (b *bench) serveCluster() error {
 	start := time.Now()
 	for i := range hosts {
 		c, err := client.Dial(s.address, client.DialOptions{CA: s.proof.CA, Cert: s.proof.Cert, Background: true})
-		if err != nil {
-			return err
-		}
-		agents.Go(func() { b.runAgent(ctx, c, fmt.Sprint("n", i+1), withOwnAddresses(machine, i), &reported) })
+		b.must(err)
+		agents.Go(func() { b.runAgent(ctx, c, hostName(i), withOwnAddresses(machine, i), &reported) })
 	}
 	var slowest time.Duration
 	for booted := false; !booted; time.Sleep(50 * time.Millisecond) {
-		took, err := timed(func() error { return b.plan(smallJob, s.flags()...).expect("mlx4_0") })
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return fmt.Errorf("when %d of %d agents had reported: %w", reported.Load(), hosts, err)
+		if ctx.Err() != nil {
+			b.Fatal(fmt.Sprintf("only %d of %d agents have reported: %v", reported.Load(), hosts, ctx.Err()))
 		}
-		slowest = max(slowest, took)
+		slowest = max(slowest, timed(func() { b.must(b.plan(smallJob, s.flags()...).expect("mlx4_0")) }))
 		booted = int(reported.Load()) == hosts && allFresh(ctx, s)
 	}
 	b.add(count(hosts)+" agents boot together, until all are fresh", duration(time.Since(start)))
 	b.add(fmt.Sprintf("the slowest `plan` of %d hosts meanwhile", smallJob), duration(slowest))
 	b.add("the server's peak memory", peakMemory(s.cmd.Process.Pid))
-	return b.timeBootedCluster(s, hosts)
+	b.timeBootedCluster(s, hosts)
 }
 
-func (b *bench) timeBootedCluster(s *server, hosts int) error {
-	reach := func(hosts int) func() error {
-		return func() error {
+func (b *bench) timeBootedCluster(s *server, hosts int) {
+	reach := func(hosts int) func() {
+		return func() {
 			_, err := s.Reach(b.ctx, fmt.Sprintf("n[1-%d]", hosts))
-			return err
+			b.must(err)
 		}
 	}
-	first, err := timed(reach(hosts / 2))
-	if err != nil {
-		return err
-	}
-	took, err := medians(b.rounds, reach(hosts/2), reach(2), b.plan(hosts, "--format", "json").with(s.flags()...).run)
-	if err != nil {
-		return err
-	}
+	first := timed(reach(hosts / 2))
+	took := medians(b.rounds, reach(hosts/2), reach(2), b.plan(hosts, "--format", "json").with(s.flags()...).run)
 	b.add(fmt.Sprintf("`GetReach` for the first prolog of a job of %s hosts", count(hosts/2)), duration(first))
 	b.compare("for each of its other prologs", took[0], "a job of 2 hosts", took[1])
 	b.add("`plan --server` of "+describeJob(hosts), duration(took[2]))
-	return nil
+}
+
+func hostName(i int) string { return fmt.Sprint("n", i+1) }
+
+func (b *bench) register(s *server, machine *topology.Machine, hosts int) {
+	for i := range hosts {
+		_, err := s.Register(b.ctx, hostName(i), withOwnAddresses(machine, i))
+		b.must(err)
+	}
 }
 
 // withOwnAddresses makes the machine into the cluster's host number i.

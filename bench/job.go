@@ -22,21 +22,14 @@ func describeJob(hosts int) string {
 }
 
 // planLargeJob sets a plan beside Open MPI's simulator, which maps the ranks but neither binds nor starts them.
-func (b *bench) planLargeJob() error {
-	if err := b.process("mpirun", "--version").expect(`\) 4\.1\.`); err != nil {
-		return err
-	}
+func (b *bench) planLargeJob() {
+	b.must(b.process("mpirun", "--version").expect(`\) 4\.1\.`))
 	// Without if_base_do_not_resolve it would ask DNS about the made-up hosts.
 	mapper := b.process("mpirun", "--mca", "ras_simulator_topo_files", jobExport()).with(strings.Fields(fmt.Sprintf(
 		`--allow-run-as-root --do-not-launch --do-not-resolve --mca if_base_do_not_resolve 1 --mca oob_tcp_if_include lo
 		--mca odls_base_sigkill_timeout 0 --mca ras simulator --mca ras_simulator_num_nodes %d --mca ras_simulator_slots %d
 		--map-by ppr:12:socket --bind-to none true`, b.jobHosts, ranksPerHost))...)
-	if err := mapper.expect(fmt.Sprintf("Process rank: %d ", b.jobHosts*ranksPerHost-1)); err != nil {
-		return err
-	}
-	took, err := medians(min(b.rounds, 9), b.plan(b.jobHosts, "--topology", jobExport(), "--format", "json").run, mapper.run)
-	if err == nil {
-		b.compare("`plan` of "+describeJob(b.jobHosts), took[0], "Open MPI 4.1 only mapping them", took[1])
-	}
-	return err
+	b.must(mapper.expect(fmt.Sprintf("Process rank: %d ", b.jobHosts*ranksPerHost-1)))
+	took := medians(min(b.rounds, 9), b.plan(b.jobHosts, "--topology", jobExport(), "--format", "json").run, mapper.run)
+	b.compare("`plan` of "+describeJob(b.jobHosts), took[0], "Open MPI 4.1 only mapping them", took[1])
 }

@@ -8,9 +8,12 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -18,18 +21,13 @@ import (
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
-// part is some rows of the table that can be measured alone.
-type part struct {
-	name    string
-	measure func(*bench) error
-}
-
-var parts = []part{
-	{"node", (*bench).planOneNode},
-	{"task", (*bench).startOneTask},
-	{"job", (*bench).planLargeJob},
-	{"cluster", (*bench).serveCluster},
-	{"growth", (*bench).growCluster},
+// parts holds the rows of the table that can be measured alone.
+var parts = map[string]func(*bench){
+	"node":    (*bench).planOneNode,
+	"task":    (*bench).startOneTask,
+	"job":     (*bench).planLargeJob,
+	"cluster": (*bench).serveCluster,
+	"growth":  (*bench).growCluster,
 }
 
 // bench is one run: the programs, a scratch folder, how much work to do, and the table so far.
@@ -41,8 +39,9 @@ type bench struct {
 	jobHosts  int
 	heartbeat time.Duration
 	// rounds is how often each command is timed.
-	rounds int
-	rows   []string
+	rounds   int
+	rows     []string
+	failures error
 }
 
 func main() {
@@ -66,44 +65,62 @@ func run(topologies, page string, chosen []string) error {
 	}
 	defer os.RemoveAll(dir)
 	b := &bench{ctx: ctx, dir: dir, topologies: topologies, jobHosts: 1000, heartbeat: agent.DefaultHeartbeat, rounds: 51}
-	if err := b.build(); err != nil {
-		return err
+	if b.try((*bench).build); b.failures == nil {
+		b.measure(chosen)
 	}
-	err = b.measure(chosen)
 	fmt.Print(b.table())
-	if err != nil || page == "" {
-		return err
+	if b.failures != nil || page == "" {
+		return b.failures
 	}
 	return update(page, b.table())
 }
 
-func (b *bench) build() error {
+func (b *bench) build() {
 	if out, err := testenv.BuildCommand(b.dir+"/built/", "./cmd/...").CombinedOutput(); err != nil {
-		return fmt.Errorf("%w\n%s", err, out)
+		b.Fatal(err, "\n", string(out))
 	}
 	// railyard is copied as a package would install it: a file that the linker has just written starts more slowly.
 	b.railyard, b.railyardd = b.dir+"/railyard", b.dir+"/built/railyardd"
-	program, err := os.ReadFile(b.dir + "/built/railyard")
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(b.railyard, program, 0o755)
+	b.process("cp", b.dir+"/built/railyard", b.railyard).run()
 }
 
-// measure runs the chosen parts, or all. One that fails does not keep the others from running.
-func (b *bench) measure(chosen []string) (failures error) {
+// measure runs the chosen parts, or all.
+func (b *bench) measure(chosen []string) {
+	if len(chosen) == 0 {
+		chosen = []string{"node", "task", "job", "cluster", "growth"}
+	}
 	for _, name := range chosen {
-		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			return fmt.Errorf("there is no part %q; choose from node, task, job, cluster and growth", name)
+		if parts[name] == nil {
+			b.failures = errors.Join(b.failures, fmt.Errorf("there is no part %q; choose from %s", name, slices.Sorted(maps.Keys(parts))))
+		} else {
+			b.try(parts[name])
 		}
 	}
-	for _, p := range parts {
-		if len(chosen) > 0 && !slices.Contains(chosen, p.name) {
-			continue
-		}
-		if err := p.measure(b); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", p.name, err))
-		}
-	}
-	return failures
 }
+
+// try runs a part as go test runs a test: in a goroutine of its own, which Fatal ends. The other parts still run.
+func (b *bench) try(part func(*bench)) {
+	var running sync.WaitGroup
+	running.Go(func() { part(b) })
+	running.Wait()
+}
+
+func (b *bench) Fatal(cause ...any) {
+	b.failures = errors.Join(b.failures, errors.New(fmt.Sprint(cause...)))
+	runtime.Goexit()
+}
+
+func (b *bench) must(err error) {
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// TempDir and Helper let the bench stand in for a test in sysfstest.
+func (b *bench) TempDir() string {
+	dir, err := os.MkdirTemp(b.dir, "")
+	b.must(err)
+	return dir
+}
+
+func (*bench) Helper() {}

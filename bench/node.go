@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"time"
@@ -14,16 +13,13 @@ import (
 )
 
 // planOneNode sets a whole plan beside hwloc-calc's answer to where one device is.
-func (b *bench) planOneNode() error {
-	if _, err := exec.LookPath("hwloc-calc"); err != nil {
-		return err
-	}
+func (b *bench) planOneNode() {
 	files, _ := filepath.Glob(filepath.Join(b.topologies, "*.xml"))
 	type times struct{ ours, theirs time.Duration }
 	var all []times
 	for _, file := range files {
-		machine, err := readExport(file)
-		if err != nil || len(machine.Node.Ports()) == 0 {
+		machine := b.readExport(file)
+		if len(machine.Node.Ports()) == 0 {
 			continue
 		}
 		query := b.process("hwloc-calc", "-i", file, "os="+machine.Node.Ports()[0].Device, "-I", "numa")
@@ -31,14 +27,11 @@ func (b *bench) planOneNode() error {
 		if query.expect(`(?m)^[0-9,]+$`) != nil {
 			continue
 		}
-		took, err := medians(b.rounds, b.process(b.railyard, "plan", "--topology", file).run, query.run)
-		if err != nil {
-			return err
-		}
+		took := medians(b.rounds, b.process(b.railyard, "plan", "--topology", file).run, query.run)
 		all = append(all, times{took[0], took[1]})
 	}
 	if len(all) == 0 {
-		return fmt.Errorf("hwloc-calc places no RDMA device of any export in %s", b.topologies)
+		b.Fatal("hwloc-calc is missing, or places no RDMA device of any export in ", b.topologies)
 	}
 	slices.SortFunc(all, func(x, y times) int {
 		return cmp.Compare(x.ours.Seconds()/x.theirs.Seconds(), y.ours.Seconds()/y.theirs.Seconds())
@@ -46,13 +39,12 @@ func (b *bench) planOneNode() error {
 	middle, worst := all[len(all)/2], all[len(all)-1]
 	b.compare(fmt.Sprintf("`plan` of one node: the median of %d exports", len(all)), middle.ours, "`hwloc-calc` placing one device", middle.theirs)
 	b.compare("the export on which railyard does worst", worst.ours, "the same", worst.theirs)
-	return nil
 }
 
-func readExport(file string) (*topology.Machine, error) {
+func (b *bench) readExport(file string) *topology.Machine {
 	data, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	return hwloc.Parse(data)
+	b.must(err)
+	machine, err := hwloc.Parse(data)
+	b.must(err)
+	return machine
 }

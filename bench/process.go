@@ -35,11 +35,10 @@ func (p process) command() *exec.Cmd {
 }
 
 // run discards the output, so that no reader is timed with it.
-func (p process) run() error {
+func (p process) run() {
 	if err := p.command().Run(); err != nil {
-		return fmt.Errorf("%.200s: %w", p.command(), err)
+		p.Fatal(fmt.Sprintf("%.200s: %v", p.command(), err))
 	}
-	return nil
 }
 
 // expect makes sure that what is timed does the work, since some programs exit 0 whatever happens.

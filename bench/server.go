@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"net"
 	"os"
 	"os/exec"
@@ -23,33 +22,29 @@ type server struct {
 	cmd   *exec.Cmd
 }
 
-func (b *bench) startServer() (*server, error) {
-	authority, err := issue.Open(b.dir + "/certs")
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) startServer() *server {
+	dir := b.TempDir()
+	authority, err := issue.Open(dir + "/certs")
+	b.must(err)
 	defer authority.Close()
-	own, ownErr := authority.Server([]string{"127.0.0.1"}, time.Hour)
-	admin, adminErr := authority.Client(caller.Caller{Role: caller.Admin, Name: "bench"}, time.Hour)
+	own, err := authority.Server([]string{"127.0.0.1"}, time.Hour)
+	b.must(err)
+	admin, err := authority.Client(caller.Caller{Role: caller.Admin, Name: "bench"}, time.Hour)
+	b.must(err)
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err := errors.Join(ownErr, adminErr, err); err != nil {
-		return nil, err
-	}
+	b.must(err)
 	free.Close()
 	s := &server{address: free.Addr().String(), proof: client.DialOptions{CA: authority.Path, Cert: admin.Path}}
-	if s.Client, err = client.Dial(s.address, s.proof); err != nil {
-		return nil, err
-	}
-	s.cmd = b.process(b.railyardd, "--listen", s.address, "--data", b.dir+"/data", "--log-level", "error", "--ca", authority.Path, "--cert", own.Path, "--no-munge").command()
+	s.Client, err = client.Dial(s.address, s.proof)
+	b.must(err)
+	s.cmd = b.process(b.railyardd, "--listen", s.address, "--data", dir+"/data", "--log-level", "error", "--ca", authority.Path, "--cert", own.Path, "--no-munge").command()
 	s.cmd.Stderr = os.Stderr
-	if err := s.cmd.Start(); err != nil {
-		return nil, err
-	}
-	_, err = backoff.Retry(b.ctx, func() ([]client.Node, error) { return s.Nodes(b.ctx) }, backoff.WithMaxElapsedTime(30*time.Second))
-	if err != nil {
+	b.must(s.cmd.Start())
+	if _, err := backoff.Retry(b.ctx, func() ([]client.Node, error) { return s.Nodes(b.ctx) }, backoff.WithMaxElapsedTime(30*time.Second)); err != nil {
 		s.stop()
+		b.Fatal(err)
 	}
-	return s, err
+	return s
 }
 
 func (s *server) flags() []string {

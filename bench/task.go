@@ -1,16 +1,12 @@
 package main
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"math/big"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
@@ -21,45 +17,27 @@ import (
 )
 
 // startOneTask times what runs once for each task, bound to one CPU as a task is.
-func (b *bench) startOneTask() error {
-	prolog, err := b.taskProlog()
-	if err != nil {
-		return err
-	}
-	var group errgroup.Group
-	group.Go(func() error {
-		// The processes inherit this thread's binding, and the thread ends with the goroutine.
-		runtime.LockOSThread()
-		if err := cmp.Or(rank.Bind(cpuset.Of(0)), prolog.expect("export UCX_NET_DEVICES=mlx5_")); err != nil {
-			return err
-		}
-		took, err := medians(b.rounds, b.process("hwloc-bind", "core:0", "--", "true").run, b.process(b.railyard, "exec", "--", "true").run, prolog.run)
-		if err == nil {
-			b.compare("`exec -- true`", took[1], "`hwloc-bind core:0 -- true`", took[0])
-			b.compare("Slurm's task prolog, with its script", took[2], "the same", took[0])
-		}
-		return err
-	})
-	return group.Wait()
+func (b *bench) startOneTask() {
+	prolog := b.taskProlog()
+	// The processes inherit this thread's binding, and the thread ends with the part's goroutine.
+	runtime.LockOSThread()
+	b.must(rank.Bind(cpuset.Of(0)))
+	b.must(prolog.expect("export UCX_NET_DEVICES=mlx5_"))
+	took := medians(b.rounds, b.process("hwloc-bind", "core:0", "--", "true").run, b.process(b.railyard, "exec", "--", "true").run, prolog.run)
+	b.compare("`exec -- true`", took[1], "`hwloc-bind core:0 -- true`", took[0])
+	b.compare("Slurm's task prolog, with its script", took[2], "the same", took[0])
 }
 
 // taskProlog grants a job a made-up node of two sockets, and returns the hook of a step's second task, on CPU 0.
-func (b *bench) taskProlog() (process, error) {
+func (b *bench) taskProlog() process {
 	const cards, tasks = 2, 48
 	node := machines.New(2, cards/2, tasks/cards)
 	for numa := range cards {
 		machines.AddCard(node, numa, 1, machines.Gen4x16)
 	}
-	dir := filepath.Join(b.dir, "node")
-	writer := &treeWriter{root: dir + "/root"}
-	sysfstest.New(writer, &topology.Machine{Node: node})
-	settings := fmt.Sprintf("RAILYARD_ROOT=%s/root\nRAILYARD_STATE_DIR=%[1]s/state\nRAILYARD_SITE=%[1]s/site\n", dir)
-	err := errors.Join(writer.err,
-		os.WriteFile(dir+"/settings", []byte(settings), 0o644),
-		os.WriteFile(dir+"/site", []byte("[[rule]]\nfabric = 'compute'\n"), 0o644))
-	if err != nil {
-		return process{}, err
-	}
+	dir, root := b.TempDir(), sysfstest.New(b, &topology.Machine{Node: node}).Root
+	b.must(os.WriteFile(dir+"/settings", fmt.Appendf(nil, "RAILYARD_ROOT=%s\nRAILYARD_STATE_DIR=%s/state\nRAILYARD_SITE=%[2]s/site\n", root, dir), 0o644))
+	b.must(os.WriteFile(dir+"/site", []byte("[[rule]]\nfabric = 'compute'\n"), 0o644))
 
 	masks := make([]string, tasks)
 	for cpu := range masks {
@@ -73,15 +51,6 @@ func (b *bench) taskProlog() (process, error) {
 		tasks, 2*tasks, strings.Join(masks, ","))), "RAILYARD_SETTINGS="+dir+"/settings")
 	script := b.process(filepath.Join(testenv.Root(), "deploy/slurm/task-prolog"))
 	script.env = append([]string{"PATH=" + filepath.Dir(b.railyard)}, hook.env...)
-	return script, hook.run()
+	hook.run()
+	return script
 }
-
-// treeWriter stands in for a test, and keeps the last failure.
-type treeWriter struct {
-	root string
-	err  error
-}
-
-func (*treeWriter) Helper()              {}
-func (w *treeWriter) TempDir() string    { return w.root }
-func (w *treeWriter) Fatal(cause ...any) { w.err = errors.New(fmt.Sprint(cause...)) }

@@ -6,27 +6,22 @@ import (
 	"time"
 )
 
-func timed(work func() error) (time.Duration, error) {
+func timed(work func()) time.Duration {
 	start := time.Now()
-	err := work()
-	return time.Since(start), err
+	work()
+	return time.Since(start)
 }
 
 // medians runs each work once a round, in a new order each time, so that a change in the machine's load hits all alike.
-func medians(rounds int, works ...func() error) ([]time.Duration, error) {
+func medians(rounds int, works ...func()) (times []time.Duration) {
 	samples := make([][]time.Duration, len(works))
 	for range rounds {
 		for _, i := range rand.Perm(len(works)) {
-			took, err := timed(works[i])
-			if err != nil {
-				return nil, err
-			}
-			samples[i] = append(samples[i], took)
+			samples[i] = append(samples[i], timed(works[i]))
 		}
 	}
-	times := make([]time.Duration, len(works))
-	for i := range samples {
-		times[i] = slices.Sorted(slices.Values(samples[i]))[rounds/2]
+	for _, took := range samples {
+		times = append(times, slices.Sorted(slices.Values(took))[rounds/2])
 	}
-	return times, nil
+	return times
 }

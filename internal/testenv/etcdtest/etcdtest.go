@@ -93,9 +93,7 @@ func Start(t testing.TB, options Options) *Cluster {
 	c.Client, err = etcd.New(etcd.Config{Endpoints: addresses[:count], TLS: options.TLS, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, MaxDelay: 50 * time.Millisecond}, MinConnectTimeout: time.Minute}),
 	}})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	t.Cleanup(func() { c.Client.Close() })
 	c.Leader()
 	return c
@@ -105,9 +103,7 @@ func Start(t testing.TB, options Options) *Cluster {
 func FreeAddresses(t testing.TB, host string, count int) (addresses []string) {
 	for range count {
 		listener, err := net.Listen("tcp", host+":0")
-		if err != nil {
-			t.Fatal(err)
-		}
+		testenv.Must(t, err)
 		defer listener.Close()
 		addresses = append(addresses, listener.Addr().String())
 	}
@@ -148,16 +144,12 @@ func (c *Cluster) leads(m *Member) bool {
 // Start starts a member again after Kill.
 func (m *Member) Start() {
 	log, err := os.Create(m.log)
-	if err != nil {
-		m.t.Fatal(err)
-	}
+	testenv.Must(m.t, err)
 	defer log.Close()
 	m.cmd = exec.Command(m.words[0], m.words[1:]...)
 	m.cmd.Env = []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}
 	m.cmd.Stderr, m.cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := m.cmd.Start(); err != nil {
-		m.t.Fatal(err)
-	}
+	testenv.Must(m.t, m.cmd.Start())
 }
 
 // Kill ends a member as a power cut would.
@@ -168,7 +160,5 @@ func (m *Member) Kill() {
 
 // Freeze stops a member with its connections open, as when its host hangs.
 func (m *Member) Freeze() {
-	if err := m.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
-		m.t.Fatal(err)
-	}
+	testenv.Must(m.t, m.cmd.Process.Signal(syscall.SIGSTOP))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -48,13 +49,9 @@ type port struct {
 func Check(t *testing.T, node *topology.Node, path string) {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, err)
 	var want machine
-	if err := json.Unmarshal(data, &want); err != nil {
-		t.Fatal(err)
-	}
+	testenv.Must(t, json.Unmarshal(data, &want))
 	var numa []numaNode
 	for _, n := range node.NUMA {
 		numa = append(numa, numaNode{ID: n.ID, CPUs: n.CPUs.String()})
