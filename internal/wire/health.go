@@ -37,7 +37,7 @@ func (d *decoder) problems(list []*pb.LinkProblem) []topology.LinkProblem {
 	return each(list, func(m *pb.LinkProblem) topology.LinkProblem {
 		return topology.LinkProblem{
 			Port: topology.PortID{Device: m.GetDevice(), Number: widen(m.GetNumber()), PCI: m.GetPci()},
-			Kind: topology.ProblemKind(m.GetKind()), Detail: m.GetDetail(), Drained: m.GetDrained(),
+			Kind: topology.LinkSymptom(m.GetKind()), Detail: m.GetDetail(), Drained: m.GetDrained(),
 			At: d.time(m.GetAt()), Rate: topology.Speed(d.measure(m.GetRate(), "rate")), Link: topology.Speed(d.measure(m.GetLink(), "link")),
 		}
 	})

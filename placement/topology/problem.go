@@ -6,7 +6,7 @@ import "time"
 type LinkProblem struct {
 	// Port is, for one that has vanished, as it was last seen.
 	Port PortID
-	Kind ProblemKind
+	Kind LinkSymptom
 	// Detail follows the port's name in a sentence, as in "lost its link 3 times".
 	Detail string
 	// At is when errors or a flap were last seen, and when any other problem began. It is zero when unknown.
@@ -17,14 +17,14 @@ type LinkProblem struct {
 	Drained bool
 }
 
-// ProblemKind is a class of LinkProblem.
-type ProblemKind string
+// LinkSymptom is how a LinkProblem shows itself. The API and JSON call it kind.
+type LinkSymptom string
 
-// The kinds of problem. An agent reports the first two, and the server finds the rest.
+// The symptoms. An agent reports the first two, and the server finds the rest.
 const (
-	LinkErrors   ProblemKind = "errors"
-	LinkFlaps    ProblemKind = "flaps"
-	LinkSlow     ProblemKind = "slow"
-	LinkDown     ProblemKind = "down"
-	LinkVanished ProblemKind = "vanished"
+	LinkErrors   LinkSymptom = "errors"
+	LinkFlaps    LinkSymptom = "flaps"
+	LinkSlow     LinkSymptom = "slow"
+	LinkDown     LinkSymptom = "down"
+	LinkVanished LinkSymptom = "vanished"
 )

@@ -82,7 +82,7 @@ func expected(before *topology.Node, kept []topology.LinkProblem, after *topolog
 }
 
 // shortfall says how a port falls short of its best. The kind is empty if it does not.
-func shortfall(node *topology.Node, best topology.LinkProblem) (topology.ProblemKind, string) {
+func shortfall(node *topology.Node, best topology.LinkProblem) (topology.LinkSymptom, string) {
 	switch port, exists := portAt(node, best.Port); {
 	case !exists:
 		return topology.LinkVanished, "has vanished from " + cmp.Or(best.Port.PCI, "the host")

@@ -83,7 +83,7 @@ func (t *tally) add(name string, rise uint64, now time.Time) {
 }
 
 // tell returns the problem, if there is one. It changes only when the count has doubled or retellAfter has passed.
-func (t *tally) tell(port topology.PortRef, kind topology.ProblemKind, now time.Time) []topology.LinkProblem {
+func (t *tally) tell(port topology.PortRef, kind topology.LinkSymptom, now time.Time) []topology.LinkProblem {
 	if now.Sub(t.lastAt) > linkhealth.QuietTime {
 		*t = tally{}
 		return nil

@@ -92,7 +92,7 @@ func linkProblems(page *Page, hosts []topology.Host, now time.Time) {
 
 type problemJSON struct {
 	Port    string               `json:"port"`
-	Kind    topology.ProblemKind `json:"kind"`
+	Kind    topology.LinkSymptom `json:"kind"`
 	Detail  string               `json:"detail"`
 	At      *time.Time           `json:"at"`
 	Drained bool                 `json:"drained"`
