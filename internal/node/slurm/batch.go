@@ -24,7 +24,7 @@ const (
 const thisNodeLink = ".this-node"
 
 // keepTCP adds the host's interfaces, but for those of drained ports, to the list that the hook made for UCX.
-// A script may go on to set UCX_TLS=tcp, and RDMA ports alone would then leave UCX without a device.
+// A script, or mpirun through its daemon, may go on to set UCX_TLS=tcp, and RDMA ports alone would then leave UCX without a device.
 func (t Task) keepTCP(r rank.Request, variables []launch.Variable) {
 	const list = "UCX_NET_DEVICES"
 	at := slices.IndexFunc(variables, func(v launch.Variable) bool { return v.Name == list })

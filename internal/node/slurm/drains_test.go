@@ -44,7 +44,7 @@ func TestStepsThatAreNotSpreadKeepOffADrainedPort(t *testing.T) {
 	}
 }
 
-func TestABatchScriptCanStillChooseTCP(t *testing.T) {
+func TestABatchScriptAndMpirunsDaemonCanStillChooseTCP(t *testing.T) {
 	node := twoRails()
 	node.Ports()[0].Netdev, node.Ports()[1].Netdev = "ib0", "ib1"
 	h := withDrains(t, node, "mlx5_0")
@@ -62,6 +62,9 @@ func TestABatchScriptCanStillChooseTCP(t *testing.T) {
 			t.Errorf("with a list of %q: got %s, want %s", own, got, want)
 		}
 	}
+	h.expect("mlx5_1:1,eth0,ib1", 1, 0, []int{0})
+	h.expect("mlx5_1:1,eth0,ib1", 1, 1, []int{0}, "SLURM_STEP_NUM_NODES=1")
+	h.expect(secondRail, 1, 2, apart)
 }
 
 func TestABatchScriptOfSeveralHostsGetsFiles(t *testing.T) {

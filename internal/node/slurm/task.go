@@ -138,11 +138,12 @@ func (t TaskProlog) Run(ctx context.Context) (string, error) {
 	if err == nil {
 		d, err = t.decide(ctx, job, step, r, whyDecline(step, r, errWishes))
 	}
-	if step == batchStep && len(d.Variables) > 0 {
+	// mpirun's daemon is the only task of its node. A node that is given by hand need not have this machine's interfaces.
+	if step == batchStep || r.LocalSize == 1 && t.Given == nil {
 		t.keepTCP(r, d.Variables)
-		if t.Getenv("SLURM_JOB_NUM_NODES") != "1" || t.Getenv("SLURM_HET_SIZE") != "" {
-			d.Variables, err = t.libraryFiles(job, d.Variables)
-		}
+	}
+	if step == batchStep && len(d.Variables) > 0 && (t.Getenv("SLURM_JOB_NUM_NODES") != "1" || t.Getenv("SLURM_HET_SIZE") != "") {
+		d.Variables, err = t.libraryFiles(job, d.Variables)
 	}
 	// What is the same on every node is for the job's first task to say, and the rest for each node's.
 	forJob, forNode := messages(t.Warning, errWishes), append(messages(err), d.Notices...)
