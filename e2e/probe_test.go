@@ -88,6 +88,7 @@ func TestProbeThroughTheLauncher(t *testing.T) {
 			b.Errorf("got  %v\nwant %s", got, want)
 		}
 		b.interruptProbe("-H right,left", syscall.SIGTERM)
+		b.interruptProbe("-H right,left", syscall.SIGKILL)
 	})
 }
 
@@ -111,7 +112,7 @@ func TestProbeOnThisHost(t *testing.T) {
 		t.Errorf("when perftest hangs: exit status %d\n%s", status, stderr)
 	}
 	b.expectNoPerftest()
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP} {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL} {
 		b.interruptProbe("", signal)
 	}
 }

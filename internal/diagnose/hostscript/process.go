@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -26,7 +27,10 @@ func Run(ctx context.Context, words []string) (Records, error) {
 	launcher.Stdout, launcher.Stderr, launcher.WaitDelay = writer, &complaints, 10*time.Second
 	// A launcher that is killed leaves its daemons behind.
 	launcher.Cancel = func() error { return launcher.Process.Signal(syscall.SIGTERM) }
+	launcher.SysProcAttr = endsWithParent()
 	go func() {
+		// The kernel takes the thread that starts a child for its parent.
+		runtime.LockOSThread()
 		status, interrupted, err := Supervise(launcher)
 		switch {
 		case interrupted:

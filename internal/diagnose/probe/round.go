@@ -27,7 +27,7 @@ var roundScript string
 const (
 	// underDeadline runs its arguments under timeout, whose process group holds all that they start.
 	// It fails only if there is no timeout, since one rank's failure would end the round on all hosts.
-	underDeadline = `export launched=$$; trap exit INT; timeout -k 3 "$@" & wait $!; [ $? != 127 ]`
+	underDeadline = `export launched=$$ launcher=$PPID; trap exit INT; timeout -k 3 "$@" & wait $!; [ $? != 127 ]`
 	// commonOptions has perftest allow any CPU clock, count each message as it arrives, and give up on a silent peer after 8 x 1 s.
 	commonOptions = "-F -Q 1 -u 18"
 	// firstTCPPort is where a host's receivers start to listen. It is clear of perftest's own default.

@@ -5,9 +5,8 @@ set -f; options=$1;
 eval "host=\${$((rank + 2))}"; eval "role=\${${host%% *}}";
 for program in ib_write_bw taskset; do command -v $program >/dev/null || say lacks $program; done;
 
-# When the launcher's own process is gone, however it was killed, have timeout end all of this.
-# Hydra leaves that process a zombie meanwhile, which kill -0 would take for alive.
-(while [ -e "/proc/$launched/root" ]; do sleep 0.2; done; kill $PPID) >/dev/null 2>&1 & watchdog=$!;
+# When the process that the launcher started is gone, a zombie or an orphan, have timeout end all of this.
+(while read -r _ _ state parent _ <"/proc/$launched/stat" && [ "$state" != Z ] && [ "$parent" = "$launcher" ]; do sleep 0.2; done; kill $PPID) >/dev/null 2>&1 & watchdog=$!;
 
 # At the deadline timeout ends perftest, and the shells live on to report.
 trap : TERM;
