@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -52,56 +51,47 @@ func NewEnvironment(plan *placement.Plan, settings Settings) (*Environment, erro
 	for i := range transport {
 		transport[i].Forced = settings.Transport.Forced()
 	}
-	connected := plan.ConnectedPorts()
-	shared := plan.EvenPorts()
-	hosts, anyBarred := make([]devices, len(plan.Layouts)), false
-	for i, layout := range plan.Layouts {
-		var homes []int
-		allowed := slices.Clone(connected[i])
-		for _, seat := range layout.Seats {
-			allowed = append(allowed, seat.Ports...)
-			if len(seat.Ports) > 0 && !slices.Contains(homes, seat.Ports[seat.Home]) {
-				homes = append(homes, seat.Ports[seat.Home])
-			}
-		}
-		ports := layout.Node.Ports()
-		hosts[i] = devices{Settings: settings, node: layout.Node, network: plan.Network, homes: pick(ports, homes), nodePorts: pick(ports, shared[i])}
-		for p, port := range ports {
-			if port.Alive() && !slices.Contains(allowed, p) {
-				hosts[i].barred = append(hosts[i].barred, port)
-				anyBarred = anyBarred || port.Fabric.Network == plan.Network
-			}
-		}
+	hosts := hostDevices(plan, settings)
+	e := &Environment{
+		rows: networkStacks(), jobWide: append(transport, uctVariables(plan, hosts)...), layouts: map[*placement.Layout]devices{},
+		hardwareThreads: plan.Mapping.BindTo.Object == mapping.HWThread,
 	}
-	e := &Environment{rows: networkStacks(), jobWide: append(transport, uctVariables(plan, hosts)...), layouts: map[*placement.Layout]devices{}}
-	e.hardwareThreads = plan.Mapping.BindTo.Object == mapping.HWThread
-	rocePlanes := plan.Network == topology.RoCE && len(plan.Fabrics) > 1
-	subnetPlanes := rocePlanes && planesAreSubnets(plan)
 	for i, host := range hosts {
-		if slices.Contains(settings.Also, OpenMP) {
-			host.ranksOn = map[string]int{}
-			for _, seat := range plan.Layouts[i].Seats {
-				host.ranksOn[seat.CPUs.String()]++
-			}
-		}
-		host.anyBarred, host.subnetPlanes = anyBarred, subnetPlanes
-		host.portsMayNotMeet = len(plan.Refusing(&plan.Layouts[i])) > 0 || rocePlanes && !subnetPlanes
 		e.layouts[&plan.Layouts[i]] = host
 	}
 	return e, err
 }
 
-// planesAreSubnets reports whether each of the plan's planes is one IP subnet. A named one may be several.
-func planesAreSubnets(plan *placement.Plan) bool {
-	subnets := map[netip.Prefix]bool{}
-	for _, layout := range plan.Layouts {
-		for p, port := range layout.Node.Ports() {
-			if layout.Unusable[p] == "" {
-				subnets[port.Fabric.IPSubnet] = true
+// hostDevices returns what the ranks of each layout have in common.
+func hostDevices(plan *placement.Plan, settings Settings) []devices {
+	connected, shared := plan.ConnectedPorts(), plan.EvenPorts()
+	rocePlanes := plan.Network == topology.RoCE && len(plan.Fabrics) > 1
+	subnetPlanes := rocePlanes && plan.PlanesAreSubnets()
+	hosts, anyBarred := make([]devices, len(plan.Layouts)), false
+	for i := range plan.Layouts {
+		layout := &plan.Layouts[i]
+		ports := layout.Node.Ports()
+		hosts[i] = devices{
+			Settings: settings, node: layout.Node, network: plan.Network, nodePorts: pick(ports, shared[i]),
+			subnetPlanes: subnetPlanes, portsMayNotMeet: len(plan.Refusing(layout)) > 0 || rocePlanes && !subnetPlanes,
+		}
+		host, loads := &hosts[i], layout.Loads()
+		for _, seat := range layout.Seats {
+			if len(seat.Ports) > 0 && !among(host.homes, ports[seat.Ports[seat.Home]]) {
+				host.homes = append(host.homes, ports[seat.Ports[seat.Home]])
+			}
+		}
+		for p, port := range ports {
+			if port.Alive() && loads[p] == 0 && !slices.Contains(connected[i], p) {
+				host.barred = append(host.barred, port)
+				anyBarred = anyBarred || port.Fabric.Network == plan.Network
 			}
 		}
 	}
-	return !subnets[netip.Prefix{}] && len(subnets) == len(plan.Fabrics)
+	for i := range hosts {
+		hosts[i].anyBarred = anyBarred
+	}
+	return hosts
 }
 
 func pick[T any](all []T, positions []int) (picked []T) {
@@ -126,8 +116,8 @@ func (e *Environment) For(layout *placement.Layout, seat *placement.Seat) []Vari
 			variables = append(variables, row.mark(row.variables(d))...)
 		}
 	}
-	if d.ranksOn != nil {
-		variables = append(variables, OpenMPVariables(layout.Node, seat.CPUs, d.ranksOn[seat.CPUs.String()], e.hardwareThreads)...)
+	if slices.Contains(d.Also, OpenMP) {
+		variables = append(variables, OpenMPVariables(layout.Node, seat.CPUs, sharersOf(layout, seat), e.hardwareThreads)...)
 	}
 	return append(variables, e.jobWide...)
 }

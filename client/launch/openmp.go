@@ -3,6 +3,7 @@ package launch
 import (
 	"strconv"
 
+	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -25,4 +26,14 @@ func OpenMPVariables(node *topology.Node, cpus cpuset.Set, sharers int, hardware
 		variables[i].Stack, variables[i].Forced = OpenMP, true
 	}
 	return variables
+}
+
+// sharersOf counts the host's ranks that have a seat's CPUs, the seat's own included.
+func sharersOf(layout *placement.Layout, seat *placement.Seat) (count int) {
+	for i := range layout.Seats {
+		if layout.Seats[i].CPUs.Equal(seat.CPUs) {
+			count++
+		}
+	}
+	return count
 }

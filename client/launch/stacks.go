@@ -63,8 +63,6 @@ type devices struct {
 	// anyBarred is set when some host of the job has such a port.
 	anyBarred bool
 	gpus      []topology.GPU
-	// ranksOn counts the host's ranks that are bound to each set of CPUs. It is nil unless OpenMP's variables were asked for.
-	ranksOn map[string]int
 }
 
 func (d devices) home() topology.PortRef { return d.homes[0] }

@@ -92,13 +92,13 @@ func (g *guests) compare(b *testing.B, j job, rails int) (cells []string) {
 			cells = append(cells, fmt.Sprintf("%.1f: **%.2f**", alone[i], planned[i]/alone[i]))
 		}
 		for _, variables := range oneLiners {
-			if *withOneLiners && factor == "1" && (j.stack == openMPI5 || j.stack == mpichUCX) {
+			if *withOneLiners && factor == "1" {
 				set := g.measure(b, j.stack.alone(j.ranks, variables+" "+program))
 				others = append(others, fmt.Sprintf("%.2f, %.2f", set[0]/alone[0], set[1]/alone[1]))
 			}
 		}
 	}
-	return append(cells, append(others, make([]string, len(oneLiners)-len(others))...)...)
+	return append(cells, others...)
 }
 
 // measure returns the median of each size's rounds.

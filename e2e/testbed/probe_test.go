@@ -49,20 +49,15 @@ func BenchmarkProbe(b *testing.B) {
 	for _, factor := range []float64{1, 0.7, 0.5} {
 		b.Run(fmt.Sprint("factor ", factor), func(b *testing.B) {
 			g.onBoth(b, fmt.Sprint("limit 3mbit ", factor))
-			rules := g.run(b, "railyard probe -H node0,node1 --format toml 2>/dev/null | tee /run/site.toml")
-			measured := numberAfter(b, "remote_factor = ", rules)
-			const job = "--site /run/site.toml -H node0:3,node1:3 --map-by core --bind-to core"
-			predicted := 3 * 1000 * numberAfter(b, `Predicted: +`, g.run(b, "railyard plan "+job))
-			got := numberAfter(b, "mbit=", g.run(b, "railyard run "+job+" --launcher-args '"+ucx.options+"' -- exchange pairs 65536 16"))
-			b.ReportMetric(measured, "factor")
-			b.ReportMetric(predicted, "predicted-Mbit/s")
-			b.ReportMetric(got, "Mbit/s")
-			if math.Abs(measured-factor) > 0.1 || math.Abs(predicted/got-1) > 0.15 {
-				b.Errorf("the job got %.2f Mbit/s, and %.2f were predicted from\n%s", got, predicted, rules)
+			measured := numberAfter(b, "remote_factor = ", g.run(b, probeRules))
+			if b.ReportMetric(measured, "factor"); math.Abs(measured-factor) > 0.1 {
+				b.Errorf("the probe finds the factor %v", measured)
 			}
+			g.expectPrediction(b, 3)
 		})
 	}
 	b.Run("a rail at half", func(b *testing.B) {
+		g.onBoth(b, "limit 3mbit 1")
 		g.run(b, "on node1 limit 1.5mbit 1 rail1")
 		var got probed
 		g.decode(b, "railyard probe -H node0,node1 --format json", &got)
@@ -72,7 +67,25 @@ func BenchmarkProbe(b *testing.B) {
 				b.Errorf("node1's mlx4_1:1 alone is slow; got %+v", port)
 			}
 		}
+		g.run(b, probeRules)
+		for ranks := 1; ranks <= 3; ranks++ {
+			g.expectPrediction(b, ranks)
+		}
 	})
+}
+
+const probeRules = "railyard probe -H node0,node1 --format toml 2>/dev/null | tee /run/site.toml"
+
+// expectPrediction runs so many ranks on each node, as planned by the last probeRules.
+func (g *guests) expectPrediction(b *testing.B, ranks int) {
+	job := "--site /run/site.toml " + onSocket0(ranks)
+	predicted := float64(ranks) * 1000 * numberAfter(b, `(?:Whole job|Predicted): +`, g.run(b, "railyard plan "+job))
+	got := numberAfter(b, "mbit=", g.run(b, "railyard run "+job+" --launcher-args '"+ucx.options+"' -- exchange pairs 65536 16"))
+	b.ReportMetric(predicted, fmt.Sprint(ranks, "-ranks-predicted-Mbit/s"))
+	b.ReportMetric(got, fmt.Sprint(ranks, "-ranks-Mbit/s"))
+	if math.Abs(predicted/got-1) > 0.15 {
+		b.Errorf("%d ranks a node got %.2f Mbit/s, and %.2f were predicted", ranks, got, predicted)
+	}
 }
 
 func numberAfter(t testing.TB, pattern, text string) float64 {

@@ -9,7 +9,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
-	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -149,23 +148,15 @@ func Decide(ctx context.Context, r Request) (Decision, error) {
 // keepsLookAlikePlanes reports whether the rank would keep ports of two fabrics that have the same prefix.
 // In so short a list UCX is sure to use both, and may pair ports that do not meet.
 func (d *Decision) keepsLookAlikePlanes() bool {
-	if len(d.Plan.Fabrics) < 2 && d.Spare == nil {
-		return false
-	}
-	layout, fabrics := &d.Plan.Layouts[0], d.Plan.FabricMap()
-	ports, own := layout.Node.Ports(), layout.Seats[d.Seat].Ports
-	for p, port := range ports {
-		if !slices.Contains(own, p) && !slices.Contains(d.Spare, port.Name()) {
-			continue
-		}
-		for _, q := range own {
-			relation, _ := fabrics.Between(fabric.Port{Node: layout.Node, Index: p}, fabric.Port{Node: layout.Node, Index: q})
-			if relation == fabric.Apart && fabric.LookAlike(port.Fabric, ports[q].Fabric) {
-				return true
-			}
+	layout := &d.Plan.Layouts[0]
+	own := layout.Seats[d.Seat].Ports
+	kept := slices.Clone(own)
+	for p, port := range layout.Node.Ports() {
+		if slices.Contains(d.Spare, port.Name()) {
+			kept = append(kept, p)
 		}
 	}
-	return false
+	return d.Plan.LookAlike(layout.Node, kept, own)
 }
 
 // Decline is the decision for a rank that gets no ports of its own: it only loses the unusable ones.
