@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -16,16 +15,16 @@ import (
 // Backup writes all that a server keeps, as the file that 'railyardd restore' reads.
 // The client must come from Dial, and its caller be an admin.
 func Backup(ctx context.Context, c Client, w io.Writer) error {
-	server, isRemote := c.(*remote)
+	servers, isRemote := c.(*remote)
 	if !isRemote {
 		return fault.Invalid.Errorf("only a server has a store to back up; use a client from Dial")
 	}
 	// A backup is too large to hold, so it goes to another server only while none of it is written.
 	var writeErr error
-	err := server.servers.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+	err := servers.call(ctx, func(ctx context.Context, server api) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		stream, err := pb.NewRailyardServiceClient(conn).Backup(ctx, &pb.BackupRequest{})
+		stream, err := server.Backup(ctx, &pb.BackupRequest{})
 		for begun := false; err == nil && writeErr == nil; begun = true {
 			var part *pb.BackupResponse
 			switch part, err = stream.Recv(); {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -62,6 +63,19 @@ type Client interface {
 // Node is a host as the planner sees it.
 type Node = topology.Host
 
+type (
+	// Lease is the record of a scheduler's job on one host.
+	Lease = cluster.Lease
+	// LeaseQuery picks leases: one Job's, with or without their Journals, or else all that are held.
+	LeaseQuery = cluster.LeaseQuery
+	// LeaseState is "held", "idle", "ended" or "unknown".
+	LeaseState = cluster.LeaseState
+	// JobID is a scheduler's number for a job.
+	JobID = cluster.JobID
+	// Reach names the Network and the Fabrics that the hosts of a job share.
+	Reach = cluster.Reach
+)
+
 // ListOption adds to a list of nodes.
 type ListOption string
 
@@ -69,20 +83,17 @@ type ListOption string
 const WithAddresses ListOption = "addresses"
 
 // RegisterOption adds to a registration.
-type RegisterOption func(*registration)
-
-type registration struct{ observedAt time.Time }
+type RegisterOption func(observedAt *time.Time)
 
 // ObservedAt says when the port states were read, such as an export's
 // modification time. The zero time means that it is unknown.
 func ObservedAt(at time.Time) RegisterOption {
-	return func(r *registration) { r.observedAt = at }
+	return func(observedAt *time.Time) { *observedAt = at }
 }
 
-func observationTime(fallback time.Time, options []RegisterOption) time.Time {
-	r := registration{observedAt: fallback}
+func observationTime(at time.Time, options []RegisterOption) time.Time {
 	for _, option := range options {
-		option(&r)
+		option(&at)
 	}
-	return r.observedAt
+	return at
 }

@@ -20,7 +20,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/munge"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
-	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
 const (
@@ -41,15 +40,15 @@ func Dial(addresses string, options DialOptions) (Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &serverList{}
+	c := &remote{}
 	for _, address := range parsed {
 		s, err := newServer(address, options)
 		if err != nil {
-			return nil, errors.Join(err, l.close())
+			return nil, errors.Join(err, c.Close())
 		}
-		l.servers = append(l.servers, s)
+		c.servers = append(c.servers, s)
 	}
-	return &remote{api: pb.NewRailyardServiceClient(l), servers: l}, nil
+	return c, nil
 }
 
 // server connects to one address and words its failures.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement"
-	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -34,62 +33,35 @@ func InProcess(options InProcessOptions) Client {
 	return &inProcess{registry.Registry{Store: &registry.Memory{}, Site: options.Site, Source: registry.Source(options.Source)}}
 }
 
-type inProcess struct{ registry registry.Registry }
+// inProcess has most of its methods from the registry.
+type inProcess struct{ registry.Registry }
 
 func (c *inProcess) RegisterXML(ctx context.Context, name string, xml []byte, options ...RegisterOption) (*Node, error) {
-	return c.registry.RegisterXML(ctx, name, xml, observationTime(time.Time{}, options))
+	return c.Registry.RegisterXML(ctx, name, xml, observationTime(time.Time{}, options))
 }
 
 func (c *inProcess) Register(ctx context.Context, name string, machine *topology.Machine, options ...RegisterOption) (*Node, error) {
-	return c.registry.Register(ctx, name, machine, observationTime(time.Now(), options))
+	return c.Registry.Register(ctx, name, machine, observationTime(time.Now(), options))
 }
 
 func (c *inProcess) Report(ctx context.Context, name string, machine *topology.Machine, heartbeat time.Duration) error {
 	// With nothing to send or write, registering each time is as cheap as telling whether the machine changed.
-	return c.registry.Report(ctx, name, registry.Agent{Fingerprint: name, Heartbeat: heartbeat}, machine)
+	return c.Registry.Report(ctx, name, registry.Agent{Fingerprint: name, Heartbeat: heartbeat}, machine)
 }
 
 func (c *inProcess) Nodes(ctx context.Context, options ...ListOption) ([]Node, error) {
-	return c.registry.List(ctx, slices.Contains(options, WithAddresses))
-}
-
-func (c *inProcess) Node(ctx context.Context, name string) (*Node, error) {
-	return c.registry.Node(ctx, name)
-}
-
-func (c *inProcess) RemoveNode(ctx context.Context, name string) error {
-	return c.registry.Remove(ctx, name)
-}
-
-func (c *inProcess) Drain(ctx context.Context, host, port, reason string) error {
-	return c.registry.Drain(ctx, host, port, reason, "")
-}
-
-func (c *inProcess) Resume(ctx context.Context, host, port string) error {
-	return c.registry.Resume(ctx, host, port)
-}
-
-func (c *inProcess) Plan(ctx context.Context, job placement.Job) (*placement.Plan, error) {
-	return c.registry.Plan(ctx, job)
-}
-
-func (c *inProcess) StoredPlan(ctx context.Context, id string) (*placement.Plan, error) {
-	return c.registry.StoredPlan(ctx, id)
+	return c.Registry.Nodes(ctx, slices.Contains(options, WithAddresses))
 }
 
 func (c *inProcess) RenewedPlan(ctx context.Context, id string) (*placement.Plan, error) {
-	plan, err := c.registry.StoredPlan(ctx, id)
+	plan, err := c.StoredPlan(ctx, id)
 	if err == nil {
-		plan, err = c.registry.Renew(ctx, plan)
+		plan, err = c.Renew(ctx, plan)
 	}
 	if err != nil || plan.ID == id {
 		return plan, err
 	}
-	return c.registry.Keep(ctx, plan)
-}
-
-func (c *inProcess) Explain(ctx context.Context, planID string, rank int, device string) (*explain.Explanation, error) {
-	return c.registry.Explain(ctx, planID, rank, device)
+	return c.Keep(ctx, plan)
 }
 
 func (c *inProcess) Close() error { return nil }

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
-	"errors"
-	"io"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
@@ -19,14 +20,8 @@ import (
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
-// remote is the Client that calls one server, or the first of several that answers.
-type remote struct {
-	api     pb.RailyardServiceClient
-	servers *serverList
-}
-
 func (c *remote) RegisterXML(ctx context.Context, name string, xml []byte, options ...RegisterOption) (*Node, error) {
-	return c.node(c.api.RegisterNode(ctx, &pb.RegisterNodeRequest{
+	return c.node(ask(ctx, c, api.RegisterNode, &pb.RegisterNodeRequest{
 		Name:       name,
 		Source:     &pb.RegisterNodeRequest_HwlocXml{HwlocXml: xml},
 		ObservedAt: wire.EncodeTime(observationTime(time.Time{}, options)),
@@ -34,7 +29,7 @@ func (c *remote) RegisterXML(ctx context.Context, name string, xml []byte, optio
 }
 
 func (c *remote) Register(ctx context.Context, name string, machine *topology.Machine, options ...RegisterOption) (*Node, error) {
-	return c.node(c.api.RegisterNode(ctx, &pb.RegisterNodeRequest{
+	return c.node(ask(ctx, c, api.RegisterNode, &pb.RegisterNodeRequest{
 		Name:       name,
 		Source:     &pb.RegisterNodeRequest_Machine{Machine: wire.EncodeMachine(machine)},
 		ObservedAt: wire.EncodeTime(observationTime(time.Now(), options)),
@@ -46,52 +41,24 @@ func (c *remote) Report(ctx context.Context, name string, machine *topology.Mach
 	machine = cmp.Or(machine, &topology.Machine{})
 	digest := registry.DigestOf(machine)
 	request := &pb.ReportNodeRequest{Name: name, Fingerprint: hex.EncodeToString(digest[:]), Heartbeat: wire.EncodeDuration(heartbeat)}
-	response, err := c.api.ReportNode(ctx, request)
+	response, err := ask(ctx, c, api.ReportNode, request)
 	if response.GetMachineNeeded() {
 		request.Machine = wire.EncodeMachine(machine)
-		_, err = c.api.ReportNode(ctx, request)
+		_, err = ask(ctx, c, api.ReportNode, request)
 	}
 	return err
 }
 
 func (c *remote) Nodes(ctx context.Context, options ...ListOption) ([]Node, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := c.api.ListNodes(ctx, &pb.ListNodesRequest{WithAddresses: slices.Contains(options, WithAddresses)})
+	parts, err := askForAll(ctx, c, api.ListNodes, &pb.ListNodesRequest{WithAddresses: slices.Contains(options, WithAddresses)})
 	if err != nil {
 		return nil, err
 	}
-	nodes := []Node{}
-	var list wire.NodeStream
-	err = receiveAll(stream, func(part *pb.ListNodesResponse) error {
-		decoded, err := list.Decode(part)
-		nodes = append(nodes, decoded...)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return nodes, nil
-}
-
-// receiveAll hands each message of a stream to take, until either fails or the stream ends.
-func receiveAll[Part any](stream grpc.ServerStreamingClient[Part], take func(*Part) error) error {
-	for {
-		part, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := take(part); err != nil {
-			return err
-		}
-	}
+	return wire.DecodeNodes(parts)
 }
 
 func (c *remote) Node(ctx context.Context, name string) (*Node, error) {
-	return c.node(c.api.GetNode(ctx, &pb.GetNodeRequest{Name: name}))
+	return c.node(ask(ctx, c, api.GetNode, &pb.GetNodeRequest{Name: name}))
 }
 
 func (c *remote) node(response wire.NodeResponse, err error) (*Node, error) {
@@ -101,18 +68,27 @@ func (c *remote) node(response wire.NodeResponse, err error) (*Node, error) {
 	return wire.DecodeNode(response)
 }
 
+// RemoveNode takes "not found" for done if an earlier attempt reached a server, whose answer may have been lost.
 func (c *remote) RemoveNode(ctx context.Context, name string) error {
-	_, err := c.api.RemoveNode(ctx, &pb.RemoveNodeRequest{Name: name})
-	return err
+	mayBeDone := false
+	return c.call(ctx, func(ctx context.Context, server api) error {
+		var reached peer.Peer
+		_, err := server.RemoveNode(ctx, &pb.RemoveNodeRequest{Name: name}, grpc.Peer(&reached))
+		if mayBeDone && status.Code(err) == codes.NotFound {
+			return nil
+		}
+		mayBeDone = mayBeDone || reached.Addr != nil
+		return err
+	})
 }
 
 func (c *remote) Drain(ctx context.Context, host, port, reason string) error {
-	_, err := c.api.DrainPort(ctx, &pb.DrainPortRequest{Host: host, Port: port, Reason: reason})
+	_, err := ask(ctx, c, api.DrainPort, &pb.DrainPortRequest{Host: host, Port: port, Reason: reason})
 	return err
 }
 
 func (c *remote) Resume(ctx context.Context, host, port string) error {
-	_, err := c.api.ResumePort(ctx, &pb.ResumePortRequest{Host: host, Port: port})
+	_, err := ask(ctx, c, api.ResumePort, &pb.ResumePortRequest{Host: host, Port: port})
 	return err
 }
 
@@ -121,7 +97,7 @@ func (c *remote) Plan(ctx context.Context, job placement.Job) (*placement.Plan, 
 	if err := job.Validate(); err != nil {
 		return nil, err
 	}
-	response, err := c.api.CreatePlan(ctx, &pb.CreatePlanRequest{Job: wire.EncodeJob(job)})
+	response, err := ask(ctx, c, api.CreatePlan, &pb.CreatePlanRequest{Job: wire.EncodeJob(job)})
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +113,7 @@ func (c *remote) RenewedPlan(ctx context.Context, id string) (*placement.Plan, e
 }
 
 func (c *remote) getPlan(ctx context.Context, request *pb.GetPlanRequest) (*placement.Plan, error) {
-	response, err := c.api.GetPlan(ctx, request)
+	response, err := ask(ctx, c, api.GetPlan, request)
 	if err != nil {
 		return nil, err
 	}
@@ -145,11 +121,34 @@ func (c *remote) getPlan(ctx context.Context, request *pb.GetPlanRequest) (*plac
 }
 
 func (c *remote) Explain(ctx context.Context, planID string, rank int, device string) (*explain.Explanation, error) {
-	response, err := c.api.ExplainRank(ctx, &pb.ExplainRankRequest{PlanId: planID, Rank: int64(rank), Device: device})
+	response, err := ask(ctx, c, api.ExplainRank, &pb.ExplainRankRequest{PlanId: planID, Rank: int64(rank), Device: device})
 	if err != nil {
 		return nil, err
 	}
 	return wire.DecodeExplanation(response.GetExplanation())
 }
 
-func (c *remote) Close() error { return c.servers.close() }
+func (c *remote) ReportLeases(ctx context.Context, host string, leases []Lease) error {
+	_, err := ask(ctx, c, api.ReportLeases, &pb.ReportLeasesRequest{Host: host, Leases: wire.EncodeLeases(leases)})
+	return err
+}
+
+func (c *remote) Leases(ctx context.Context, query LeaseQuery) ([]Lease, error) {
+	parts, err := askForAll(ctx, c, api.ListLeases, &pb.ListLeasesRequest{Job: uint32(query.Job), Journals: query.Journals, Since: wire.EncodeTime(query.Since)})
+	if err != nil {
+		return nil, err
+	}
+	leases := make([]*pb.Lease, len(parts))
+	for i, part := range parts {
+		leases[i] = part.GetLease()
+	}
+	return wire.DecodeLeases(leases)
+}
+
+func (c *remote) Reach(ctx context.Context, hosts string) (Reach, error) {
+	response, err := ask(ctx, c, api.GetReach, &pb.GetReachRequest{Hosts: hosts})
+	if err != nil {
+		return Reach{}, err
+	}
+	return wire.DecodeReach(response)
+}

@@ -5,7 +5,6 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -55,11 +54,11 @@ func (s service) ReportNode(ctx context.Context, request *pb.ReportNodeRequest) 
 }
 
 func (s service) ListNodes(request *pb.ListNodesRequest, stream grpc.ServerStreamingServer[pb.ListNodesResponse]) error {
-	nodes, err := s.registry().List(stream.Context(), request.GetWithAddresses())
+	nodes, err := s.registry().Nodes(stream.Context(), request.GetWithAddresses())
 	if err != nil {
 		return err
 	}
-	return sendAll(stream, wire.EncodeNodes(nodes))
+	return wire.SendNodes(nodes, stream.Send)
 }
 
 func (s service) GetNode(ctx context.Context, request *pb.GetNodeRequest) (*pb.GetNodeResponse, error) {
@@ -71,7 +70,7 @@ func (s service) GetNode(ctx context.Context, request *pb.GetNodeRequest) (*pb.G
 }
 
 func (s service) RemoveNode(ctx context.Context, request *pb.RemoveNodeRequest) (*pb.RemoveNodeResponse, error) {
-	if err := s.registry().Remove(ctx, request.GetName()); err != nil {
+	if err := s.registry().RemoveNode(ctx, request.GetName()); err != nil {
 		return nil, err
 	}
 	s.changed(ctx, "node removed", "host", request.GetName())
@@ -79,7 +78,7 @@ func (s service) RemoveNode(ctx context.Context, request *pb.RemoveNodeRequest) 
 }
 
 func (s service) DrainPort(ctx context.Context, request *pb.DrainPortRequest) (*pb.DrainPortResponse, error) {
-	if err := s.registry().Drain(ctx, request.GetHost(), request.GetPort(), request.GetReason(), caller.From(ctx).Name); err != nil {
+	if err := s.registry().Drain(ctx, request.GetHost(), request.GetPort(), request.GetReason()); err != nil {
 		return nil, err
 	}
 	s.changed(ctx, "port drained", "host", request.GetHost(), "port", request.GetPort(), "reason", request.GetReason())

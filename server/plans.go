@@ -113,7 +113,7 @@ func (s service) ListRanks(request *pb.ListRanksRequest, stream grpc.ServerStrea
 	if err != nil {
 		return err
 	}
-	return sendAll(stream, wire.EncodeRanks(plan, notes(plan)))
+	return wire.SendRanks(plan, notes(plan), stream.Send)
 }
 
 func (s service) ExplainRank(ctx context.Context, request *pb.ExplainRankRequest) (*pb.ExplainRankResponse, error) {

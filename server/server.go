@@ -176,7 +176,7 @@ func (s *Server) warnOfUnmatchedRules(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if nodes, _ := s.registry().Nodes(ctx); len(nodes) > 0 && len(nodes[0].UnmatchedRules) > 0 {
+	if nodes, _ := s.registry().Nodes(ctx, false); len(nodes) > 0 && len(nodes[0].UnmatchedRules) > 0 {
 		s.log.Warn("the site file names what no node has", "unmatched", nodes[0].UnmatchedRules)
 	}
 }

@@ -2,9 +2,6 @@ package server
 
 import (
 	"context"
-	"iter"
-
-	"google.golang.org/grpc"
 
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
@@ -20,13 +17,4 @@ type service struct {
 func (s service) changed(ctx context.Context, what string, details ...any) {
 	who := caller.From(ctx)
 	s.log.Info(what, append(details, "by", who.Name, "role", who.Role, "from", connectionOf(ctx).from())...)
-}
-
-func sendAll[M any](stream grpc.ServerStreamingServer[M], messages iter.Seq[*M]) error {
-	for message := range messages {
-		if err := stream.Send(message); err != nil {
-			return err
-		}
-	}
-	return nil
 }

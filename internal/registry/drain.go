@@ -12,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -20,9 +21,8 @@ import (
 // maxReasonBytes bounds the reason for a drain, which every plan on that host carries.
 const maxReasonBytes = 1024
 
-// Drain keeps ports out of new plans until Resume. ports is a list as in the site file, and
-// by names the caller, if known.
-func (reg *Registry) Drain(ctx context.Context, host, ports, reason, by string) error {
+// Drain keeps ports out of new plans until Resume. ports is a list as in the site file.
+func (reg *Registry) Drain(ctx context.Context, host, ports, reason string) error {
 	if len(reason) > maxReasonBytes {
 		return fault.TooLarge.Errorf("the reason is longer than the limit of %d bytes; shorten it", maxReasonBytes)
 	}
@@ -31,7 +31,7 @@ func (reg *Registry) Drain(ctx context.Context, host, ports, reason, by string) 
 		return fault.Invalid.Errorf("the reason %q is not plain text; write it in UTF-8 without control characters", reason)
 	}
 	// Whole seconds, so that hosts drained by one command get equal drains and still share one topology in node lists.
-	drain := topology.Drain{Reason: reason, By: by, At: reg.now().Truncate(time.Second)}
+	drain := topology.Drain{Reason: reason, By: caller.From(ctx).Name, At: reg.now().Truncate(time.Second)}
 	return reg.changeDrains(ctx, host, ports, func(record *Record, picked []topology.PortID) {
 		// An earlier drain of the same port may be under another name.
 		maps.DeleteFunc(record.Drains, func(id topology.PortID, _ topology.Drain) bool {

@@ -27,7 +27,7 @@ func TestHostsThatAreDrainedTogetherStayAlike(t *testing.T) {
 		job.Hosts, now = append(job.Hosts, mapping.Host{Name: name}), now.Add(time.Millisecond)
 		_, err := f.Register(t.Context(), name, &topology.Machine{Node: node}, now)
 		testenv.Must(t, err)
-		testenv.Must(t, f.Drain(t.Context(), name, "mlx5_0:1", "leaf switch upgrade", "root"))
+		testenv.Must(t, f.Drain(t.Context(), name, "mlx5_0:1", "leaf switch upgrade"))
 	}
 	plan, err := f.Draft(t.Context(), job)
 	testenv.Must(t, err)
@@ -77,11 +77,11 @@ func TestADrainFollowsTheSlot(t *testing.T) {
 					record.Drains = map[topology.PortID]topology.Drain{{Device: rest, Number: 1}: {}}
 					store.Set("n1", &record)
 				case "drain":
-					testenv.Must(t, reg.Drain(ctx, "n1", rest, "", ""))
+					testenv.Must(t, reg.Drain(ctx, "n1", rest, ""))
 				case "resume":
 					testenv.Must(t, reg.Resume(ctx, "n1", rest))
 				case "missing":
-					if err := reg.Drain(ctx, "n1", rest, "", ""); !errors.Is(err, fault.NotFound) {
+					if err := reg.Drain(ctx, "n1", rest, ""); !errors.Is(err, fault.NotFound) {
 						t.Fatalf("%s gave %v", step, err)
 					}
 				default:

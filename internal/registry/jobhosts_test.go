@@ -46,7 +46,7 @@ func TestHostsThatDifferOnlyInLabelsAreSolvedOnce(t *testing.T) {
 	}
 	reg, job := threeRailCluster(t, rules, func(int, *topology.Machine) {})
 	for _, host := range job.Hosts {
-		testenv.Must(t, reg.Drain(t.Context(), host.Name, "mlx5_1", "cable of "+host.Name, ""))
+		testenv.Must(t, reg.Drain(t.Context(), host.Name, "mlx5_1", "cable of "+host.Name))
 	}
 	plan, err := reg.Plan(t.Context(), job)
 	testenv.Must(t, err)

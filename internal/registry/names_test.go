@@ -33,7 +33,7 @@ func siteOf(t *testing.T, text string) *site.Site {
 func TestAHostHasOneRecordUnderAllItsNames(t *testing.T) {
 	reg, ctx := registryOf(t, registrytest.DualRail, "n1", "N1", "n1.example.org"), t.Context()
 	reg.Site = siteOf(t, "[[rule]]\nhosts = 'N[1-2]'\nports = 'mlx4_1'\nexclude = true\n")
-	testenv.Must(t, reg.Drain(ctx, "N1.Example.org", "mlx4_0:2", "", ""))
+	testenv.Must(t, reg.Drain(ctx, "N1.Example.org", "mlx4_0:2", ""))
 	agent := registry.Agent{Fingerprint: "f", Heartbeat: time.Second}
 	testenv.Must(t, reg.Report(ctx, "N1", agent, registrytest.Machine(t, registrytest.DualRail)))
 	if known, err := reg.Heartbeat(ctx, "n1.example.org", agent); !known {
@@ -48,8 +48,8 @@ func TestAHostHasOneRecordUnderAllItsNames(t *testing.T) {
 			t.Errorf("%s uses %v", hosts, used)
 		}
 	}
-	testenv.Must(t, reg.Remove(ctx, "N1"))
-	if left, _ := reg.Nodes(ctx); len(left) > 0 {
+	testenv.Must(t, reg.RemoveNode(ctx, "N1"))
+	if left, _ := reg.Nodes(ctx, false); len(left) > 0 {
 		t.Errorf("%s is left", left[0].Name)
 	}
 }
@@ -70,7 +70,7 @@ func TestHostsOfTwoDomainsStayApart(t *testing.T) {
 	}
 	_, errRegister := reg.Register(ctx, "n1", registrytest.Machine(t, registrytest.DualRail), time.Time{})
 	_, errPlan := reg.Draft(ctx, registrytest.Job(t, "n3.a.org,n3.b.org"))
-	for i, err := range []error{errRegister, errPlan, reg.Drain(ctx, "n1", "all", "", "")} {
+	for i, err := range []error{errRegister, errPlan, reg.Drain(ctx, "n1", "all", "")} {
 		if !errors.Is(err, fault.Invalid) {
 			t.Errorf("doubtful name %d gave %v", i, err)
 		}

@@ -22,11 +22,8 @@ func (reg *Registry) Node(ctx context.Context, name string) (*topology.Host, err
 	return reg.viewOne(records[0])
 }
 
-// Nodes lists the registered hosts by name, without addresses. Like hosts share one Topology.
-func (reg *Registry) Nodes(ctx context.Context) ([]topology.Host, error) { return reg.List(ctx, false) }
-
-// List is Nodes, with the addresses if they are asked for.
-func (reg *Registry) List(ctx context.Context, withAddresses bool) ([]topology.Host, error) {
+// Nodes lists the registered hosts by name. Like hosts share one Topology.
+func (reg *Registry) Nodes(ctx context.Context, withAddresses bool) ([]topology.Host, error) {
 	records, err := reg.Store.AllRecords(ctx)
 	if err != nil {
 		return nil, err

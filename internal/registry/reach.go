@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
@@ -25,13 +26,17 @@ func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
 		return Reach{}, err
 	}
 	records, err := reg.Store.Records(ctx, names)
-	if err == nil {
-		err = nameAsAsked(records, names)
-	}
 	if err != nil {
 		return Reach{}, err
 	}
-	now := reg.now()
+	return reg.reachOf(ctx, names, records, reg.now())
+}
+
+// reachOf takes the record of each name, or nil, and may change that list.
+func (reg *Registry) reachOf(ctx context.Context, names []string, records []*Record, now time.Time) (Reach, error) {
+	if err := nameAsAsked(records, names); err != nil {
+		return Reach{}, err
+	}
 	vouched := !slices.ContainsFunc(records, func(r *Record) bool { return r == nil || r.Agent.Heartbeat == 0 || r.stale(now) })
 	if records = slices.DeleteFunc(records, func(r *Record) bool { return r == nil }); len(records) == 0 {
 		return Reach{}, reg.unknownHosts(names)

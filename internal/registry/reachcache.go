@@ -3,8 +3,6 @@ package registry
 import (
 	"context"
 	"crypto/sha256"
-	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -21,7 +19,7 @@ const (
 // ReachCache gives Registry.Reach's answers, but works each out once. Every host of a job asks about the
 // same list in its prolog, so without it a job of 5,000 hosts would cost 5,000 passes over 5,000 records.
 //
-// An answer is worked out again as soon as one of its hosts changes or goes stale.
+// An answer is worked out again as soon as any host changes, or one of its own goes stale.
 type ReachCache struct {
 	registry *Registry
 	mu       sync.Mutex
@@ -34,17 +32,9 @@ type cachedReach struct {
 	sync.Mutex
 	reach Reach
 	err   error
-	// hosts is what the answer rests on. It is nil until there is one.
-	hosts []hostState
 	// The hosts were last read at checkedAt, when the store had that revision. Their freshness holds until expires.
 	checkedAt, expires time.Time
 	revision           Revision
-}
-
-// hostState is a record without the time of its last heartbeat, which matters only through stale.
-type hostState struct {
-	Record
-	stale bool
 }
 
 // NewReachCache returns an empty cache. The registry's site rules must not change while it is in use.
@@ -67,7 +57,7 @@ func (c *ReachCache) Reach(ctx context.Context, hosts string) (Reach, error) {
 	if unchanged || cached.checkedAt.After(arrived) {
 		return cached.reach, cached.err
 	}
-	if err := cached.refresh(ctx, *c.registry, hosts, revision); err != nil {
+	if err := cached.refresh(ctx, c.registry, hosts, revision); err != nil {
 		return Reach{}, err
 	}
 	return cached.reach, cached.err
@@ -86,8 +76,8 @@ func (c *ReachCache) entry(hosts string) *cachedReach {
 	return c.byList[key]
 }
 
-// refresh reads the hosts, and works the answer out again if any of them has changed.
-func (c *cachedReach) refresh(ctx context.Context, reg Registry, hosts string, revision Revision) error {
+// refresh reads the hosts and works the answer out. It fails only if there is none to keep.
+func (c *cachedReach) refresh(ctx context.Context, reg *Registry, hosts string, revision Revision) error {
 	names, err := hostlist.Expand(hosts)
 	if err != nil {
 		return err
@@ -97,33 +87,30 @@ func (c *cachedReach) refresh(ctx context.Context, reg Registry, hosts string, r
 	if err != nil {
 		return err
 	}
-	records = slices.DeleteFunc(records, func(r *Record) bool { return r == nil })
 	now := reg.now()
-	states, expires := make([]hostState, len(records)), now.Add(maxHeartbeat)
-	for i, record := range records {
-		states[i] = hostState{*record, record.stale(now)}
-		states[i].ObservedAt = time.Time{}
+	expires := freshnessHoldsUntil(records, now)
+	reach, err := reg.reachOf(ctx, names, records, now)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	c.reach, c.err, c.checkedAt, c.expires, c.revision = reach, err, checkedAt, expires, revision
+	return nil
+}
+
+// freshnessHoldsUntil returns when a host may next go stale, or a stale one should be looked at again.
+func freshnessHoldsUntil(records []*Record, now time.Time) time.Time {
+	earliest := now.Add(maxHeartbeat)
+	for _, record := range records {
+		if record == nil || record.Agent.Heartbeat == 0 {
+			continue
+		}
 		until := record.freshUntil()
-		if states[i].stale {
+		if record.stale(now) {
 			until = now.Add(staleRecheck)
 		}
-		if record.Agent.Heartbeat > 0 && until.Before(expires) {
-			expires = until
+		if until.Before(earliest) {
+			earliest = until
 		}
 	}
-	if !reflect.DeepEqual(states, c.hosts) {
-		// The answer must rest on exactly these records and this time, so it is worked out on a copy.
-		frozen := &Memory{}
-		for _, record := range records {
-			frozen.Set(record.Name, record)
-		}
-		reg.Store, reg.Now = frozen, func() time.Time { return now }
-		reach, err := reg.Reach(ctx, hosts)
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		c.reach, c.err, c.hosts = reach, err, states
-	}
-	c.checkedAt, c.expires, c.revision = checkedAt, expires, revision
-	return nil
+	return earliest
 }

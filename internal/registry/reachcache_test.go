@@ -36,9 +36,9 @@ func TestACachedReachIsAlwaysTheCurrentOne(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"up":     func(*rapid.T) { _ = reg.Report(ctx, host(), agent, up) },
 			"down":   func(*rapid.T) { _ = reg.Report(ctx, host(), agent, down) },
-			"drain":  func(*rapid.T) { _ = reg.Drain(ctx, host(), card(), "", "") },
+			"drain":  func(*rapid.T) { _ = reg.Drain(ctx, host(), card(), "") },
 			"resume": func(*rapid.T) { _ = reg.Resume(ctx, host(), card()) },
-			"remove": func(*rapid.T) { _ = reg.Remove(ctx, host()) },
+			"remove": func(*rapid.T) { _ = reg.RemoveNode(ctx, host()) },
 			"wait":   func(*rapid.T) { now = now.Add(2 * time.Second) },
 			"heartbeat": func(*rapid.T) {
 				_, _ = reg.Heartbeat(ctx, host(), agent)

@@ -142,8 +142,8 @@ func (reg *Registry) put(ctx context.Context, name string, machine *topology.Mac
 	})
 }
 
-// Remove forgets a host and its drains.
-func (reg *Registry) Remove(ctx context.Context, name string) error {
+// RemoveNode forgets a host and its drains.
+func (reg *Registry) RemoveNode(ctx context.Context, name string) error {
 	if err := topology.ValidateHostName(name); err != nil {
 		return err
 	}

@@ -20,12 +20,12 @@ func TestARenewedPlanKeepsItsRanksAndLosesTheBadPorts(t *testing.T) {
 	job := placement.Job{Hosts: []mapping.Host{{Name: "n1"}, {Name: "N2"}, {Name: "n3"}}, Options: placement.Options{GPUsPerRank: 1}}
 	plan, err := reg.Plan(ctx, job)
 	testenv.Must(t, err)
-	testenv.Must(t, reg.Remove(ctx, "n3"))
+	testenv.Must(t, reg.RemoveNode(ctx, "n3"))
 	if same, err := reg.Renew(ctx, plan); same != plan {
 		t.Fatalf("a plan whose ports are as they were was not kept: %v", err)
 	}
 
-	testenv.Must(t, reg.Drain(ctx, "n1", "mlx5_0", "", ""))
+	testenv.Must(t, reg.Drain(ctx, "n1", "mlx5_0", ""))
 	reg.Site = siteOf(t, "[[rule]]\nhosts = 'n2'\nports = 'mlx5_1,mlx5_2'\nexclude = true\n")
 	renewed, err := reg.Renew(ctx, plan)
 	testenv.Must(t, err)
@@ -47,7 +47,7 @@ func TestARenewedPlanKeepsItsRanksAndLosesTheBadPorts(t *testing.T) {
 		t.Errorf("no note says that NCCL's devices are evened out: %v", notes)
 	}
 
-	testenv.Must(t, reg.Drain(ctx, "n1", "all", "", ""))
+	testenv.Must(t, reg.Drain(ctx, "n1", "all", ""))
 	if _, err := reg.Renew(ctx, plan); !errors.Is(err, fault.Unsatisfiable) {
 		t.Errorf("a host without ports gave %v", err)
 	}

@@ -3,8 +3,8 @@ package wire
 import (
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/topology"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
@@ -20,7 +20,7 @@ type enum[T ~string, E ~int32] struct {
 var (
 	causes      = enum[placement.Cause, pb.Cause]{"CAUSE_", pb.Cause_name, pb.Cause_value}
 	gpuVendors  = enum[topology.GPUVendor, pb.GpuVendor]{"GPU_VENDOR_", pb.GpuVendor_name, pb.GpuVendor_value}
-	leaseStates = enum[registry.LeaseState, pb.LeaseState]{"LEASE_STATE_", pb.LeaseState_name, pb.LeaseState_value}
+	leaseStates = enum[cluster.LeaseState, pb.LeaseState]{"LEASE_STATE_", pb.LeaseState_name, pb.LeaseState_value}
 	limits      = enum[placement.Limit, pb.Limit]{"LIMIT_", pb.Limit_name, pb.Limit_value}
 	networks    = enum[topology.Network, pb.Network]{"NETWORK_", pb.Network_name, pb.Network_value}
 	policies    = enum[placement.Policy, pb.Policy]{"POLICY_", pb.Policy_name, pb.Policy_value}

@@ -1,12 +1,12 @@
 package wire
 
 import (
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
 // EncodeLease converts a lease.
-func EncodeLease(lease registry.Lease) *pb.Lease {
+func EncodeLease(lease cluster.Lease) *pb.Lease {
 	return &pb.Lease{
 		Job:       uint32(lease.Job),
 		Host:      lease.Host,
@@ -24,14 +24,14 @@ func EncodeLease(lease registry.Lease) *pb.Lease {
 }
 
 // DecodeLease is the reverse of EncodeLease.
-func DecodeLease(m *pb.Lease) (registry.Lease, error) { return decode(m, (*decoder).lease) }
+func DecodeLease(m *pb.Lease) (cluster.Lease, error) { return decode(m, (*decoder).lease) }
 
-func (d *decoder) lease(m *pb.Lease) registry.Lease {
+func (d *decoder) lease(m *pb.Lease) cluster.Lease {
 	if m == nil {
-		return registry.Lease{}
+		return cluster.Lease{}
 	}
-	return registry.Lease{
-		Job:       registry.JobID(m.GetJob()),
+	return cluster.Lease{
+		Job:       cluster.JobID(m.GetJob()),
 		Host:      m.GetHost(),
 		User:      m.GetUser(),
 		UID:       m.Uid,
@@ -47,15 +47,15 @@ func (d *decoder) lease(m *pb.Lease) registry.Lease {
 }
 
 // EncodeLeases converts a host's report.
-func EncodeLeases(leases []registry.Lease) []*pb.Lease { return each(leases, EncodeLease) }
+func EncodeLeases(leases []cluster.Lease) []*pb.Lease { return each(leases, EncodeLease) }
 
 // DecodeLeases is the reverse of EncodeLeases.
-func DecodeLeases(list []*pb.Lease) ([]registry.Lease, error) {
-	return decode(list, func(d *decoder, list []*pb.Lease) []registry.Lease { return each(list, d.lease) })
+func DecodeLeases(list []*pb.Lease) ([]cluster.Lease, error) {
+	return decode(list, func(d *decoder, list []*pb.Lease) []cluster.Lease { return each(list, d.lease) })
 }
 
 // EncodeReach converts how a job's hosts reach each other.
-func EncodeReach(reach registry.Reach) *pb.GetReachResponse {
+func EncodeReach(reach cluster.Reach) *pb.GetReachResponse {
 	return &pb.GetReachResponse{
 		Network: networks.encode(reach.Network), Fabrics: reach.Fabrics, Vouched: reach.Vouched,
 		Miscabled: encodePortNames(reach.Miscabled), EvenPorts: encodePortNames(reach.EvenPorts),
@@ -82,9 +82,9 @@ func decodePortNames(m map[string]*pb.PortNames) map[string][]string {
 }
 
 // DecodeReach is the reverse of EncodeReach.
-func DecodeReach(m *pb.GetReachResponse) (registry.Reach, error) {
-	return decode(m, func(d *decoder, m *pb.GetReachResponse) registry.Reach {
-		return registry.Reach{
+func DecodeReach(m *pb.GetReachResponse) (cluster.Reach, error) {
+	return decode(m, func(d *decoder, m *pb.GetReachResponse) cluster.Reach {
+		return cluster.Reach{
 			Network: networks.decode(d, m.GetNetwork()), Fabrics: m.GetFabrics(), Vouched: m.GetVouched(),
 			Miscabled: decodePortNames(m.GetMiscabled()), EvenPorts: decodePortNames(m.GetEvenPorts()),
 		}

@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"iter"
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -54,39 +52,39 @@ func (d *decoder) node(m *pb.Node, hardware *topology.Node) topology.Host {
 	}
 }
 
-// EncodeNodes converts a list of nodes, a message at a time.
-func EncodeNodes(nodes []topology.Host) iter.Seq[*pb.ListNodesResponse] {
-	return func(yield func(*pb.ListNodesResponse) bool) {
-		var topologies topologyList
-		part, size := &pb.ListNodesResponse{}, 0
-		for i := range nodes {
-			listed := &pb.ListedNode{Node: EncodeNode(&nodes[i]), Topology: topologies.position(nodes[i].Topology)}
-			part.Nodes = append(part.Nodes, listed)
-			size += proto.Size(listed)
-			for _, added := range topologies.unsent {
-				part.Topologies = append(part.Topologies, added)
-				size += proto.Size(added)
-			}
-			topologies.unsent = nil
-			if size >= partBytes || i == len(nodes)-1 {
-				if !yield(part) {
-					return
-				}
-				part, size = &pb.ListNodesResponse{}, 0
-			}
+// SendNodes converts a list of nodes, a message at a time.
+func SendNodes(nodes []topology.Host, send func(*pb.ListNodesResponse) error) error {
+	position := numbering[*topology.Node]{}
+	for len(nodes) > 0 {
+		part := &pb.ListNodesResponse{}
+		for size := 0; len(nodes) > 0 && size < partBytes; nodes = nodes[1:] {
+			listed := &pb.ListedNode{Node: EncodeNode(&nodes[0])}
+			listed.Topology = position.of(nodes[0].Topology, func() {
+				added := EncodeTopology(nodes[0].Topology)
+				part.Topologies, size = append(part.Topologies, added), size+proto.Size(added)
+			})
+			part.Nodes, size = append(part.Nodes, listed), size+proto.Size(listed)
+		}
+		if err := send(part); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
-// NodeStream is the reverse of EncodeNodes. Use a zero value for each stream.
-type NodeStream struct{ topologies []*topology.Node }
-
-// Decode returns the nodes of the stream's next message.
-func (s *NodeStream) Decode(m *pb.ListNodesResponse) ([]topology.Host, error) {
-	return decode(m, func(d *decoder, m *pb.ListNodesResponse) []topology.Host {
-		s.topologies = append(s.topologies, each(m.GetTopologies(), d.validTopology)...)
-		return each(m.GetNodes(), func(listed *pb.ListedNode) topology.Host {
-			return d.node(listed.GetNode(), at(d, s.topologies, listed.GetTopology(), "topology"))
-		})
-	})
+// DecodeNodes is the reverse of SendNodes.
+func DecodeNodes(parts []*pb.ListNodesResponse) ([]topology.Host, error) {
+	var d decoder
+	var topologies []*topology.Node
+	nodes := []topology.Host{}
+	for _, part := range parts {
+		topologies = append(topologies, each(part.GetTopologies(), d.validTopology)...)
+		for _, listed := range part.GetNodes() {
+			nodes = append(nodes, d.node(listed.GetNode(), at(&d, topologies, listed.GetTopology(), "topology")))
+		}
+	}
+	if d.err != nil {
+		return nil, d.err
+	}
+	return nodes, nil
 }

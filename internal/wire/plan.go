@@ -9,9 +9,10 @@ import (
 
 // EncodePlan converts a plan. What its layouts and seats share is sent once.
 func EncodePlan(plan *placement.Plan) *pb.Plan {
-	var topologies topologyList
+	var topologies []*pb.Topology
+	position := numbering[*topology.Node]{}
 	layouts := each(plan.Layouts, func(layout placement.Layout) *pb.Layout {
-		return encodeLayout(layout, topologies.position(layout.Node))
+		return encodeLayout(layout, position.of(layout.Node, func() { topologies = append(topologies, EncodeTopology(layout.Node)) }))
 	})
 	return &pb.Plan{
 		Id:           plan.ID,
@@ -23,7 +24,7 @@ func EncodePlan(plan *placement.Plan) *pb.Plan {
 		PortsPerRank: narrow(plan.PortsPerRank),
 		Hosts:        each(plan.Hosts, encodePlacement),
 		Layouts:      layouts,
-		Topologies:   topologies.unsent,
+		Topologies:   topologies,
 		Oldest:       &pb.Observation{Host: plan.Oldest.Host, At: EncodeTime(plan.Oldest.At)},
 		StaleHosts:   plan.Stale,
 		Labels:       each(plan.Labels, encodeLabels),
@@ -42,7 +43,7 @@ func DecodePlan(m *pb.Plan) (*placement.Plan, error) {
 	})
 }
 
-// DecodeKeptPlan is to DecodePlan as DecodeKeptTopology is to DecodeTopology.
+// DecodeKeptPlan is DecodePlan without its checks, for the same reason as DecodeKeptTopology.
 func DecodeKeptPlan(m *pb.Plan) (*placement.Plan, error) {
 	return decode(m, func(d *decoder, m *pb.Plan) *placement.Plan { return d.plan(m, each(m.GetTopologies(), d.topology)) })
 }
@@ -99,8 +100,14 @@ func decodePlacement(m *pb.Placement) mapping.Placement {
 }
 
 func encodeLayout(layout placement.Layout, topologyPosition int32) *pb.Layout {
-	var rows verdictRows
+	var rows []*pb.VerdictRow
+	// Like seats share one slice of verdicts, which is known by the address of its first.
+	rowOf := numbering[*placement.Verdict]{}
 	seats := each(layout.Seats, func(seat placement.Seat) *pb.Seat {
+		var first *placement.Verdict
+		if len(seat.Verdicts) > 0 {
+			first = &seat.Verdicts[0]
+		}
 		return &pb.Seat{
 			Cpus:       seat.CPUs.String(),
 			Bound:      seat.Bound,
@@ -108,7 +115,7 @@ func encodeLayout(layout placement.Layout, topologyPosition int32) *pb.Layout {
 			Home:       narrow(seat.Home),
 			Preferred:  narrow(seat.Preferred),
 			Gpus:       each(seat.GPUs, narrow),
-			VerdictRow: rows.position(seat.Verdicts),
+			VerdictRow: rowOf.of(first, func() { rows = append(rows, &pb.VerdictRow{Verdicts: each(seat.Verdicts, encodeVerdict)}) }),
 		}
 	})
 	return &pb.Layout{
@@ -116,7 +123,7 @@ func encodeLayout(layout placement.Layout, topologyPosition int32) *pb.Layout {
 		Cpus:        layout.CPUs.String(),
 		Unusable:    each(layout.Unusable, causes.encode),
 		Seats:       seats,
-		VerdictRows: rows.encoded,
+		VerdictRows: rows,
 		Prediction: &pb.Prediction{
 			WorstShareGbps: unlessZero(float64(layout.Prediction.WorstShare)),
 			Relative:       layout.Prediction.Relative,
@@ -150,30 +157,6 @@ func (d *decoder) layout(m *pb.Layout, topologies []*topology.Node) placement.La
 			Limit:      limits.decode(d, prediction.GetLimit()),
 		},
 	}
-}
-
-// verdictRows numbers the slices of verdicts that a layout's seats share.
-type verdictRows struct {
-	// positions is by the address of a slice's first verdict.
-	positions map[*placement.Verdict]int32
-	encoded   []*pb.VerdictRow
-}
-
-func (r *verdictRows) position(verdicts []placement.Verdict) int32 {
-	var first *placement.Verdict
-	if len(verdicts) > 0 {
-		first = &verdicts[0]
-	}
-	position, seen := r.positions[first]
-	if !seen {
-		if r.positions == nil {
-			r.positions = map[*placement.Verdict]int32{}
-		}
-		position = narrow(len(r.encoded))
-		r.positions[first] = position
-		r.encoded = append(r.encoded, &pb.VerdictRow{Verdicts: each(verdicts, encodeVerdict)})
-	}
-	return position
 }
 
 func encodeVerdict(verdict placement.Verdict) *pb.Verdict {

@@ -75,9 +75,7 @@ func marshal(t testing.TB, m proto.Message) []byte {
 
 // usePlan does with a plan what a client might.
 func usePlan(t *testing.T, plan *placement.Plan) {
-	for range EncodeRanks(plan, EncodeNotes(explain.Notes(plan, time.Now()))) {
-		break
-	}
+	_ = SendRanks(plan, EncodeNotes(explain.Notes(plan, time.Now())), func(*pb.ListRanksResponse) error { return errors.New("enough") })
 	for rank := range min(plan.Size(), 8) {
 		if _, err := explain.Rank(plan, rank, ""); err != nil {
 			t.Fatal(err)
@@ -136,7 +134,7 @@ func TestWhatThePlannerMakesIsAccepted(t *testing.T) {
 		_, err := hosts.RegisterXML(t.Context(), name, registrytest.XML(t, example), time.Now())
 		testenv.Must(t, err)
 	}
-	testenv.Must(t, hosts.Drain(t.Context(), "b", "mlx4_1:2", "", ""))
+	testenv.Must(t, hosts.Drain(t.Context(), "b", "mlx4_1:2", ""))
 	rapid.Check(t, func(t *rapid.T) {
 		oneOf := func(values ...string) string { return rapid.SampledFrom(values).Draw(t, "text") }
 		job, err := DecodeJob(&pb.Job{

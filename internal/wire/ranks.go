@@ -1,8 +1,6 @@
 package wire
 
 import (
-	"iter"
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/placement"
@@ -12,22 +10,20 @@ import (
 // partBytes is the size at which one message of a stream ends, far below any client's default limit.
 const partBytes = 128 << 10
 
-// EncodeRanks spells out a plan's ranks, a message at a time.
-func EncodeRanks(plan *placement.Plan, notes []*pb.Note) iter.Seq[*pb.ListRanksResponse] {
-	return func(yield func(*pb.ListRanksResponse) bool) {
-		part, size := &pb.ListRanksResponse{PlanId: plan.ID, Notes: notes}, 0
-		for rank := range plan.Ranks() {
-			if size >= partBytes {
-				if !yield(part) {
-					return
-				}
-				part, size = &pb.ListRanksResponse{}, 0
+// SendRanks spells out a plan's ranks, a message at a time.
+func SendRanks(plan *placement.Plan, notes []*pb.Note, send func(*pb.ListRanksResponse) error) error {
+	part, size := &pb.ListRanksResponse{PlanId: plan.ID, Notes: notes}, 0
+	for rank := range plan.Ranks() {
+		if size >= partBytes {
+			if err := send(part); err != nil {
+				return err
 			}
-			m := encodeRank(rank)
-			part.Ranks, size = append(part.Ranks, m), size+proto.Size(m)
+			part, size = &pb.ListRanksResponse{}, 0
 		}
-		yield(part)
+		m := encodeRank(rank)
+		part.Ranks, size = append(part.Ranks, m), size+proto.Size(m)
 	}
+	return send(part)
 }
 
 func encodeRank(rank placement.Rank) *pb.Rank {

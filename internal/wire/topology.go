@@ -77,11 +77,6 @@ func EncodeTopology(node *topology.Node) *pb.Topology {
 	}
 }
 
-// DecodeTopology is the reverse of EncodeTopology.
-func DecodeTopology(m *pb.Topology) (*topology.Node, error) {
-	return decode(m, (*decoder).validTopology)
-}
-
 // MarshalTopology is EncodeTopology down to bytes.
 func MarshalTopology(node *topology.Node) ([]byte, error) { return proto.Marshal(EncodeTopology(node)) }
 
@@ -91,10 +86,10 @@ func UnmarshalTopology(data []byte) (*topology.Node, error) {
 	if err := proto.Unmarshal(data, &m); err != nil {
 		return nil, err
 	}
-	return DecodeTopology(&m)
+	return decode(&m, (*decoder).validTopology)
 }
 
-// DecodeKeptTopology is DecodeTopology for what a store vouches for. It was valid
+// DecodeKeptTopology is for what a store vouches for, and does not validate. That was valid
 // when it was kept, and must still open after the rules have been tightened.
 func DecodeKeptTopology(m *pb.Topology) (*topology.Node, error) {
 	return decode(m, (*decoder).topology)
@@ -280,24 +275,4 @@ func (d *decoder) fabric(m *pb.Fabric) topology.Fabric {
 		fabric.Routed = fabric.Network == topology.RoCE && !fabric.IPSubnet.IsValid()
 	}
 	return fabric
-}
-
-// topologyList numbers topologies as they are first seen, so that each is sent once.
-type topologyList struct {
-	positions map[*topology.Node]int32
-	// unsent holds those that the caller has not yet taken.
-	unsent []*pb.Topology
-}
-
-func (l *topologyList) position(node *topology.Node) int32 {
-	position, seen := l.positions[node]
-	if !seen {
-		if l.positions == nil {
-			l.positions = map[*topology.Node]int32{}
-		}
-		position = narrow(len(l.positions))
-		l.positions[node] = position
-		l.unsent = append(l.unsent, EncodeTopology(node))
-	}
-	return position
 }

@@ -92,6 +92,18 @@ func each[A, B any](list []A, convert func(A) B) []B {
 	return converted
 }
 
+// numbering gives things numbers from 0 as they are first seen, so that each is sent once.
+type numbering[Key comparable] map[Key]int32
+
+// of calls send for a key that is new.
+func (n numbering[Key]) of(key Key, send func()) int32 {
+	if _, seen := n[key]; !seen {
+		n[key] = narrow(len(n))
+		send()
+	}
+	return n[key]
+}
+
 // narrow saturates, so that a number past every limit does not wrap to a valid one.
 func narrow(n int) int32 { return int32(min(max(n, math.MinInt32), math.MaxInt32)) }
 

@@ -55,7 +55,7 @@ func (c *cluster) Collect(out chan<- prometheus.Metric) {
 
 // count returns the gauges that have no labels, and sends the others to out.
 func (c *cluster) count(ctx context.Context, out chan<- prometheus.Metric) (map[*prometheus.Desc]float64, error) {
-	nodes, err := c.current().Nodes(ctx)
+	nodes, err := c.current().Nodes(ctx, false)
 	if err != nil {
 		return nil, err
 	}

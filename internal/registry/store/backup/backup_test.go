@@ -80,7 +80,7 @@ func populate(t testing.TB, s *store.Store) *store.Store {
 	gpus := registrytest.Machine(t, registrytest.EightRail)
 	gpus.Addresses = []topology.Address{{Port: gpus.Node.Ports()[0].Name(), LID: 7, GUID: "0002:c903:00a0:0001"}}
 	err := f.Report(ctx, "gpu1", registry.Agent{Fingerprint: "f", Heartbeat: time.Second}, gpus)
-	testenv.Must(t, errors.Join(err, f.Drain(ctx, "n2", "mlx4_0", "câble", "root")))
+	testenv.Must(t, errors.Join(err, f.Drain(ctx, "n2", "mlx4_0", "câble")))
 	for _, hosts := range []string{"n[1-3]", "gpu1"} {
 		_, err := f.Plan(ctx, registrytest.Job(t, hosts))
 		testenv.Must(t, err)

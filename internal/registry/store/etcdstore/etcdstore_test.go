@@ -147,7 +147,7 @@ func drainsSurviveRegistration(p *pair) {
 			}
 		})
 		all.Go(func() {
-			if err := (&registry.Registry{Store: p.b}).Drain(p.Context(), "n1", port.Name(), "", ""); err != nil {
+			if err := (&registry.Registry{Store: p.b}).Drain(p.Context(), "n1", port.Name(), ""); err != nil {
 				p.Error(err)
 			}
 		})
