@@ -52,8 +52,8 @@ type LeaseStore interface {
 	PutLeases(ctx context.Context, leases []Lease) error
 	// HeldLeases lists a host's Held leases, or every host's for "", without their journals.
 	HeldLeases(ctx context.Context, host string) ([]Lease, error)
-	// JobLeases lists a job's leases in any state.
-	JobLeases(ctx context.Context, job JobID) ([]Lease, error)
+	// JobLeases lists a job's lease on a host, or on every host for "", in any state.
+	JobLeases(ctx context.Context, job JobID, host string) ([]Lease, error)
 	// EndedJobs lists, in order, the jobs with a lease that stopped being held at or after a time.
 	EndedJobs(ctx context.Context, since time.Time) ([]JobID, error)
 	// DropLeases forgets the leases that stopped being held before a time. It is cheap when there are none.
@@ -76,15 +76,13 @@ func (reg *Registry) ReportLeases(ctx context.Context, host string, leases []Lea
 		if slices.ContainsFunc(leases, func(l Lease) bool { return l.Job == old.Job }) {
 			continue
 		}
-		whole, err := reg.Store.JobLeases(ctx, old.Job)
+		whole, err := reg.Store.JobLeases(ctx, old.Job, host)
 		if err != nil {
 			return err
 		}
 		for _, lost := range whole {
-			if lost.Host == host {
-				lost.State, lost.Note = Ended, "the host lost the lease, as in a reboot"
-				leases = append(leases, lost)
-			}
+			lost.State, lost.Note = Ended, "the host lost the lease, as in a reboot"
+			leases = append(leases, lost)
 		}
 	}
 	for i := range leases {
@@ -134,7 +132,7 @@ func (reg *Registry) leasesSince(ctx context.Context, since time.Time) ([]Lease,
 		return nil, err
 	}
 	for _, job := range jobs {
-		whole, err := reg.Store.JobLeases(ctx, job)
+		whole, err := reg.Store.JobLeases(ctx, job, "")
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +150,7 @@ func (reg *Registry) Leases(ctx context.Context, query LeaseQuery) (leases []Lea
 	if query.Job == 0 {
 		leases, err = reg.leasesSince(ctx, query.Since)
 	} else {
-		leases, err = reg.Store.JobLeases(ctx, query.Job)
+		leases, err = reg.Store.JobLeases(ctx, query.Job, "")
 	}
 	if err != nil {
 		return nil, err

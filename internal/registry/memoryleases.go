@@ -59,10 +59,15 @@ func (m *memoryLeases) HeldLeases(_ context.Context, host string) (held []Lease,
 }
 
 // JobLeases implements Store.
-func (m *memoryLeases) JobLeases(_ context.Context, job JobID) ([]Lease, error) {
+func (m *memoryLeases) JobLeases(_ context.Context, job JobID, host string) ([]Lease, error) {
 	m.leasesMu.Lock()
 	defer m.leasesMu.Unlock()
-	return slices.Collect(maps.Values(m.byJob[job])), nil
+	if host == "" {
+		return slices.Collect(maps.Values(m.byJob[job])), nil
+	} else if lease, kept := m.byJob[job][host]; kept {
+		return []Lease{lease}, nil
+	}
+	return nil, nil
 }
 
 // EndedJobs implements Store.

@@ -26,6 +26,9 @@ type Backend interface {
 // PageSize is the most entries that Range returns.
 const PageSize = 128
 
+// A key with justPast appended is the next possible key. With pastAll, it sorts after every key that starts with it.
+const justPast, pastAll = "\x00", "\xff"
+
 // FormatVersion is the version of the stores and backups that this release writes, and the newest that it reads.
 const FormatVersion = 2
 

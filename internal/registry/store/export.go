@@ -28,7 +28,7 @@ func (s *Store) Export(ctx context.Context, write func(...Entry) error) error {
 		}
 		written[record.Digest] = true
 	}
-	err := s.scan(ctx, Plans, "", func(plan Entry) error {
+	err := s.scan(ctx, Plans, "", pastAll, func(plan Entry) error {
 		if plans[plan.Key] == nil {
 			return nil
 		}
@@ -41,7 +41,7 @@ func (s *Store) Export(ctx context.Context, write func(...Entry) error) error {
 	if err != nil {
 		return err
 	}
-	return s.scan(ctx, Leases, "", func(lease Entry) error { return write(lease) })
+	return s.scan(ctx, Leases, "", pastAll, func(lease Entry) error { return write(lease) })
 }
 
 // Import returns a store's entries for one that Export gave. It applies them to

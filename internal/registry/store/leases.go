@@ -88,8 +88,12 @@ func (s *Store) EndedJobs(ctx context.Context, since time.Time) ([]cluster.JobID
 }
 
 // JobLeases implements registry.Store.
-func (s *Store) JobLeases(ctx context.Context, job cluster.JobID) (leases []cluster.Lease, err error) {
-	err = s.scan(ctx, Leases, leaseKey(job, ""), func(e Entry) error {
+func (s *Store) JobLeases(ctx context.Context, job cluster.JobID, host string) (leases []cluster.Lease, err error) {
+	key, end := leaseKey(job, host), justPast
+	if host == "" {
+		end = pastAll
+	}
+	err = s.scan(ctx, Leases, key, key+end, func(e Entry) error {
 		lease, err := decodeLease(e.Value)
 		leases = append(leases, lease)
 		return err

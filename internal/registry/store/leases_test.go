@@ -43,11 +43,13 @@ func wholeLease(s *subject) {
 	first, second := over(held(7, "n1"), registry.Ended, hour(2)), held(7, "n2")
 	first.Note, first.Journal = "a note", []byte("any\x00\xffbytes")
 	s.putLeases(held(7, "n1"), second, held(7<<8, "n1"))
-	s.putLeases(first)
+	s.putLeases(first, held(9, "n1"), held(9, "n10"))
 	s.putLeases()
 	s.reopen()
-	s.expectLeases(first, second)(s.store.JobLeases(s.Context(), 7))
-	s.expectLeases()(s.store.JobLeases(s.Context(), 8))
+	s.expectLeases(first, second)(s.store.JobLeases(s.Context(), 7, ""))
+	s.expectLeases()(s.store.JobLeases(s.Context(), 8, ""))
+	s.expectLeases(held(9, "n1"))(s.store.JobLeases(s.Context(), 9, "n1"))
+	s.expectLeases()(s.store.JobLeases(s.Context(), 9, "n"))
 }
 
 func heldLeases(s *subject) {
@@ -74,5 +76,5 @@ func droppedLeases(s *subject) {
 	s.putLeases(held(1, "n2"), late)
 	testenv.Must(s, s.store.DropLeases(s.Context(), hour(3)))
 	s.reopen()
-	s.expectLeases(held(1, "n2"), late)(s.store.JobLeases(s.Context(), 1))
+	s.expectLeases(held(1, "n2"), late)(s.store.JobLeases(s.Context(), 1, ""))
 }

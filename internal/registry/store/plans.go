@@ -45,7 +45,7 @@ func (s *Store) Plan(ctx context.Context, id string) (*placement.Plan, error) {
 	if err := s.view(ctx, func(x *Index) { listed = x.plans.headers[id] }); listed == nil || listed.keptAt.Before(s.retention.keptSince()) {
 		return nil, err
 	}
-	found, err := s.backend.Range(ctx, Plans, id, id+"\x00")
+	found, err := s.backend.Range(ctx, Plans, id, id+justPast)
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}

@@ -101,5 +101,5 @@ func leaseQuota(s *subject) {
 	s.putLeases(append(slices.Clone(kept), withJournal("n4", "ada", registry.Ended, hour(3)))...)
 	testenv.Must(s, s.store.DropLeases(s.Context(), hour(1)))
 	s.reopen()
-	s.expectLeases(kept...)(s.store.JobLeases(s.Context(), 1))
+	s.expectLeases(kept...)(s.store.JobLeases(s.Context(), 1, ""))
 }

@@ -83,10 +83,10 @@ func (s *Store) write(ctx context.Context, build func(*Index) ([]Write, error)) 
 	}
 }
 
-// scan visits the entries whose keys have a prefix, a page at a time, so that a slow visit holds up no write.
-func (s *Store) scan(ctx context.Context, section Section, prefix string, visit func(Entry) error) error {
-	for from := prefix; ; {
-		page, err := s.backend.Range(ctx, section, from, prefix+"\xff")
+// scan visits the entries with from <= key < to, a page at a time, so that a slow visit holds up no write.
+func (s *Store) scan(ctx context.Context, section Section, from, to string, visit func(Entry) error) error {
+	for {
+		page, err := s.backend.Range(ctx, section, from, to)
 		if err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (s *Store) scan(ctx context.Context, section Section, prefix string, visit 
 			if err := visit(entry); err != nil {
 				return err
 			}
-			from = entry.Key + "\x00"
+			from = entry.Key + justPast
 		}
 		if len(page) < PageSize {
 			return nil

@@ -30,7 +30,7 @@ func largeValues(s *subject) {
 	s.putLeases(leases...)
 	for range 2 {
 		s.expect("n1", record)
-		if got, err := s.store.JobLeases(s.Context(), 1); len(got) != len(leases) || !slices.ContainsFunc(got, func(l registry.Lease) bool { return bytes.Equal(l.Journal, leases[0].Journal) }) {
+		if got, err := s.store.JobLeases(s.Context(), 1, ""); len(got) != len(leases) || !slices.ContainsFunc(got, func(l registry.Lease) bool { return bytes.Equal(l.Journal, leases[0].Journal) }) {
 			s.Errorf("got %d leases and %v, want %d with the journal", len(got), err, len(leases))
 		}
 		if got, err := s.store.Plan(s.Context(), plan.ID); err != nil || registrytest.Diff(plan, got) != "" {

@@ -149,7 +149,7 @@ func describe(t *testing.T, s *store.Store) []byte {
 	testenv.Must(t, err)
 	for _, lease := range held {
 		add(fmt.Sprintf("held lease %d on %s", lease.Job, lease.Host), wire.EncodeLease(lease))
-		whole, err := s.JobLeases(ctx, lease.Job)
+		whole, err := s.JobLeases(ctx, lease.Job, "")
 		testenv.Must(t, err)
 		for _, lease := range whole {
 			add(fmt.Sprintf("lease %d on %s", lease.Job, lease.Host), wire.EncodeLease(lease))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -106,6 +107,7 @@ func TestTwoServers(t *testing.T) {
 		"keep a topology that is taken up again": topologyTakenUp,
 		"catch up past a compaction":             missedHistory,
 		"keep a lease that is taken up again":    leaseTakenUp,
+		"name damage, and outlast it":            damageUnderWay,
 		"take a repeated transaction for done":   repeatedTransaction,
 	} {
 		t.Run(name, func(t *testing.T) { test(newPair(t, cluster)) })
@@ -239,7 +241,7 @@ func sweeping(p *pair) {
 	if _, err := p.cluster.Client.Get(p.Context(), "any", etcd.WithRev(old-1)); err == nil {
 		p.Error("etcd still has its history")
 	}
-	if got, err := p.a.JobLeases(p.Context(), 1); err != nil || len(got[0].Journal) != len(large) || p.get(p.a, "n1") == nil {
+	if got, err := p.a.JobLeases(p.Context(), 1, ""); err != nil || len(got[0].Journal) != len(large) || p.get(p.a, "n1") == nil {
 		p.Errorf("a sweep took what was in use: %v", err)
 	}
 }
@@ -269,7 +271,7 @@ func leaseTakenUp(p *pair) {
 		})
 		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}))
 		all.Wait()
-		if kept, err := p.a.JobLeases(p.Context(), 1); len(kept) != 1 {
+		if kept, err := p.a.JobLeases(p.Context(), 1, ""); len(kept) != 1 {
 			p.Fatalf("a held lease was dropped: %v", err)
 		}
 	}
@@ -290,6 +292,20 @@ func missedHistory(p *pair) {
 	if p.get(p.b, "gone") != nil || p.get(p.b, "new").Addresses[0].LID != 2 {
 		p.Error("the other server serves what it had")
 	}
+}
+
+func damageUnderWay(p *pair) {
+	p.bump(p.a, "n1")
+	key := p.a.keys.prefix + keyOf(store.Hosts, "n2")
+	_, err := p.cluster.Client.Put(p.Context(), key, "=damaged")
+	testenv.Must(p, err)
+	testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}))
+	if err := p.b.Ping(p.Context()); err == nil || !strings.Contains(err.Error(), `hosts/n2": wrong checksum`) {
+		p.Errorf("got %v", err)
+	}
+	_, err = p.cluster.Client.Delete(p.Context(), key)
+	testenv.Must(p, err)
+	p.await("the store to be served again", func() bool { return p.b.Ping(p.Context()) == nil })
 }
 
 // answerLost makes each transaction twice, as when the first answer does not come.
