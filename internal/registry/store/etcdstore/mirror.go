@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// watchLag is how long a mirror may stand still behind etcd before it is loaded anew, perhaps through another member.
+	// watchLag is how long a mirror may stand still behind etcd before it watches anew, perhaps through another member.
 	watchLag = 2 * time.Second
 	// followPause keeps a mirror that cannot follow from spinning.
 	followPause = 100 * time.Millisecond
@@ -21,11 +21,11 @@ const (
 	loadPage = 2000
 )
 
-// mirror is a server's copy of the mirrored keys. It is loaded and then kept up by a watch. Whatever goes wrong, it is loaded again.
+// mirror is a server's copy of the mirrored keys. It is loaded and then kept up by a watch, and loaded again if that cannot go on.
 type mirror struct {
 	mu    sync.Mutex
 	index *store.Index
-	// revision is how far the index has come. It is 0 from when the watch is given up until the next load.
+	// revision is how far the index has come. It is 0 while the index must be loaded again.
 	revision int64
 	// failure is why the latest load failed.
 	failure error
@@ -50,11 +50,14 @@ func (m *mirror) progress() (revision int64, changed <-chan struct{}, failure er
 	return m.revision, m.changed, m.failure
 }
 
-// giveUpWatch has the mirror loaded again, unless that is under way.
-func (m *mirror) giveUpWatch() {
+// restart ends the watch, so that another begins: with reload, on an index that is loaded afresh.
+func (m *mirror) restart(reload bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.revision = 0; m.endWatch != nil {
+	if reload {
+		m.revision = 0
+	}
+	if m.endWatch != nil {
 		m.endWatch()
 	}
 }
@@ -73,7 +76,7 @@ func (b *backend) CatchUp(ctx context.Context) error {
 		return err
 	}
 	if revision < had { // etcd has been put back to a snapshot.
-		b.mirror.giveUpWatch()
+		b.mirror.restart(true)
 	}
 	for waited := false; ; waited = true {
 		reached, changed, failure := b.mirror.progress()
@@ -90,7 +93,7 @@ func (b *backend) CatchUp(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(watchLag):
-			b.mirror.giveUpWatch()
+			b.mirror.restart(false)
 		}
 	}
 }
@@ -98,14 +101,15 @@ func (b *backend) CatchUp(ctx context.Context) error {
 // follow keeps a mirror that has been loaded up until ctx ends.
 func (b *backend) follow(ctx context.Context) {
 	for {
-		b.watch(ctx)
-		b.mirror.giveUpWatch()
+		b.mirror.restart(!b.watch(ctx))
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(followPause):
 		}
-		_ = b.load(ctx) // The calls that wait for the mirror report it.
+		if revision, _, _ := b.mirror.progress(); revision == 0 {
+			_ = b.load(ctx) // The calls that wait for the mirror report it.
+		}
 	}
 }
 
@@ -142,33 +146,34 @@ func (b *backend) load(ctx context.Context) error {
 	return err
 }
 
-// watch applies changes until it is cut off or meets anything amiss. If that is damage, the next load names it.
-func (b *backend) watch(ctx context.Context) {
+// watch applies changes until it is cut off, and reports whether the index is still sound. If it met damage, the next load names it.
+func (b *backend) watch(ctx context.Context) (sound bool) {
 	ctx, cancel := context.WithCancel(etcd.WithRequireLeader(ctx))
 	defer cancel()
 	m := &b.mirror
-	m.mu.Lock()
-	loaded, index := m.revision, m.index
-	m.endWatch = cancel
-	m.mu.Unlock()
-	if loaded == 0 {
-		return
+	var reached int64
+	var index *store.Index
+	// This also wakes the waiting calls, so that each gives the new watch its full time.
+	m.update(func() { reached, index, m.endWatch = m.revision, m.index, cancel })
+	if reached == 0 {
+		return false
 	}
 	// A watcher of its own gets a stream of its own.
 	watcher := etcd.NewWatcher(b.client)
 	defer watcher.Close()
 	// It starts a revision early, as etcd can drop the deletions of the very revision that it was compacted to.
-	for response := range watcher.Watch(ctx, b.prefix+mirrored, etcd.WithPrefix(), etcd.WithRev(loaded)) {
-		entries, ok := b.entriesOf(ctx, response.Events, loaded)
-		if !ok || len(response.Events) == 0 || index.Apply(entries...) != nil {
-			return
+	for response := range watcher.Watch(ctx, b.prefix+mirrored, etcd.WithPrefix(), etcd.WithRev(reached)) {
+		entries, ok := b.entriesOf(ctx, response.Events, reached)
+		if !ok || response.CompactRevision != 0 || index.Apply(entries...) != nil {
+			return false
 		}
 		m.update(func() {
-			if ctx.Err() == nil {
-				m.revision = response.Events[len(response.Events)-1].Kv.ModRevision
+			if last := len(response.Events) - 1; last >= 0 && m.revision != 0 {
+				m.revision = response.Events[last].Kv.ModRevision
 			}
 		})
 	}
+	return true
 }
 
 // entriesOf returns the changes after a revision. It fails if one cannot be read, or the store's format changed.
