@@ -110,7 +110,8 @@ func (p *planFlags) planAllocated(cmd *cobra.Command, job placement.Job, allocat
 	return p.source.plan(cmd, job)
 }
 
-// givenGPUs returns the GPUs that this process may hand to ranks on this host. Its device files count only if it is one of the job's.
+// givenGPUs returns the GPUs that this process may hand to ranks on this host. The
+// GPUs' device files are looked at only if this host is one of the job's.
 func (s *sourceFlags) givenGPUs(hosts []mapping.Host) (mapping.GivenGPUs, error) {
 	root, node := "", new(topology.Node)
 	if s.topology == "" && slices.ContainsFunc(hosts, func(h mapping.Host) bool { return isThisHost(h.Name) }) {
@@ -127,7 +128,7 @@ func (s *sourceFlags) givenGPUs(hosts []mapping.Host) (mapping.GivenGPUs, error)
 	return given, nil
 }
 
-// withUnknownCPUs keeps a job from being bound to CPUs that may be another's.
+// withUnknownCPUs leaves the ranks unbound, or refuses a binding that was asked for, as the CPUs may be another job's.
 func withUnknownCPUs(cmd *cobra.Command, spec mapping.Spec, why error) (mapping.Spec, error) {
 	switch {
 	case !spec.CPUSet.IsEmpty() || spec.Rankfile != nil || spec.BindTo.Object == mapping.None:

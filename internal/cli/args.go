@@ -39,7 +39,8 @@ var nearestSpelling = map[string]string{
 // mpirunLine is a command line that may have been mpirun's.
 type mpirunLine struct {
 	cmd *cobra.Command
-	// own is the line in railyard's flags. implied goes before it, so that a --bind-to of the user's wins.
+	// own is the line in railyard's flags. implied holds those that mpirun's options stand for, such as
+	// --bind-to=socket for -npersocket. They go first, so that a --bind-to of the user's wins.
 	implied, own []string
 	refusal      error
 	// typed holds the flags as they were typed, and rest is from "--" or the program's name on.

@@ -160,7 +160,7 @@ func (r *runFlags) settleLibrary(cmd *cobra.Command) error {
 	return nil
 }
 
-// checkThisHost holds a plan made from files or a server against this machine,
+// checkThisHost compares a plan made from files or a server with this machine,
 // if the job runs on it. Given a rankfile, mpirun fails without a word on a
 // core that is missing, and binds elsewhere when the cores are not numbered alike.
 func (r *runFlags) checkThisHost(plan *placement.Plan) (alike bool, err error) {

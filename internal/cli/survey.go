@@ -22,14 +22,14 @@ import (
 func newListCommand() *cobra.Command {
 	return surveyCommand(&cobra.Command{
 		Use:   "list [HOSTS]",
-		Short: "List the nodes by kind, with their freshness, drains and bad links",
+		Short: "List like nodes together, with their freshness, drains and bad links",
 		Example: `  railyard node list
   railyard node list --topology exports/ --format json`,
-	}, func(w io.Writer, output cmdline.Format, hosts []client.Node, kinds []*nodediff.LikeHosts) error {
+	}, func(w io.Writer, output cmdline.Format, hosts []client.Node, groups []*nodediff.LikeHosts) error {
 		if output == cmdline.JSON {
-			return report.KindsJSON(w, hosts, kinds)
+			return report.NodeListJSON(w, hosts, groups)
 		}
-		return report.Kinds(report.NewPage(w), kinds, time.Now())
+		return report.NodeList(report.NewPage(w), hosts, groups, time.Now())
 	})
 }
 
@@ -39,11 +39,11 @@ func newDiffCommand() *cobra.Command {
 		Short: "Name the odd nodes out, and how they differ",
 		Example: `  railyard node diff
   railyard node diff 'gpu[1-16]' --topology exports/`,
-	}, func(w io.Writer, output cmdline.Format, _ []client.Node, kinds []*nodediff.LikeHosts) error {
+	}, func(w io.Writer, output cmdline.Format, _ []client.Node, groups []*nodediff.LikeHosts) error {
 		if output == cmdline.JSON {
-			return report.OdditiesJSON(w, kinds)
+			return report.NodeDiffJSON(w, groups)
 		}
-		return report.Oddities(report.NewPage(w), kinds)
+		return report.NodeDiff(report.NewPage(w), groups)
 	})
 }
 

@@ -33,7 +33,7 @@ func Execute(ctx context.Context, root *cobra.Command, args []string) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	WithBuiltins(root).SetArgs(args)
 
-	// Cobra's errors have no type, so a wrong call is told by when it fails.
+	// Cobra's errors have no type, so any that comes before the command starts to run is taken for a wrong call.
 	accepted := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		err := checkEitherOr(cmd.Flags())
@@ -87,7 +87,7 @@ func ForgiveWrongCalls(cmd *cobra.Command, refuse func(*cobra.Command, error)) {
 	})
 }
 
-// Tell writes one message to standard error. It may quote other people's text.
+// Tell writes one message to standard error. Escapes in it, as from a file's name, are spelled out.
 func Tell(cmd *cobra.Command, format string, args ...any) {
 	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
 	for i, line := range lines {

@@ -13,7 +13,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/explain"
 )
 
-// Plan writes, once for each kind of host, the ranks with their ports, each port's load, and the prediction.
+// Plan writes, once for each group of like hosts, the ranks with their ports, each port's load, and the prediction.
 func Plan(page *Page, plan *placement.Plan) error {
 	page.Paragraph(Strong, "", Headline(plan))
 	if whole := WholeJob(plan); whole != "" {
@@ -98,7 +98,7 @@ func Predicted(prediction placement.Prediction) string {
 	return fmt.Sprintf("%.3g%% of a card per rank at the slowest (modelled; card speeds are unknown)", 100*prediction.Relative)
 }
 
-// WholeJob gives the prediction for a job on several kinds of host, and names the hosts that hold it back. It is empty for one kind.
+// WholeJob gives the prediction for a job on unlike hosts, and names those that hold it back. It is empty if all are alike.
 func WholeJob(plan *placement.Plan) string {
 	slowest, hosts := slowestHosts(plan)
 	if len(plan.Layouts) < 2 || slowest.Prediction.Limit == "" {

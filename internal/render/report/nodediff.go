@@ -8,25 +8,25 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 )
 
-// Oddities writes what is usual, and how each other kind of host differs.
-func Oddities(page *Page, kinds []*nodediff.LikeHosts) error {
-	switch len(kinds) {
+// NodeDiff writes what is usual, and how each other group of hosts differs.
+func NodeDiff(page *Page, groups []*nodediff.LikeHosts) error {
+	switch len(groups) {
 	case 0:
 		page.Textf("No nodes to compare.")
 		return page.Flush()
 	case 1:
-		page.Textf("No differences among %s: %s", phrase.Count(len(kinds[0].Hosts), "host"), Hosts(kinds[0].Names()))
+		page.Textf("No differences among %s: %s", phrase.Count(len(groups[0].Hosts), "host"), Hosts(groups[0].Names()))
 		return page.Flush()
 	}
-	oddities := nodediff.Oddities(kinds)
-	for _, kind := range kinds {
-		if !slices.ContainsFunc(oddities, func(o nodediff.Oddity) bool { return o.Odd == kind }) {
-			page.Paragraph(Plain, "Usual: ", Hosts(kind.Names())+" ("+describeKind(kind)+")")
+	oddities := nodediff.Oddities(groups)
+	for _, group := range groups {
+		if !slices.ContainsFunc(oddities, func(o nodediff.Oddity) bool { return o.Odd == group }) {
+			page.Paragraph(Plain, "Usual: ", Hosts(group.Names())+" ("+describeGroup(group)+")")
 		}
 	}
 	for _, oddity := range oddities {
 		title := Hosts(oddity.Odd.Names())
-		if oddity.Usual != kinds[0] {
+		if oddity.Usual != groups[0] {
 			title += ", beside " + Hosts(oddity.Usual.Names())
 		}
 		page.Gap()
@@ -38,8 +38,8 @@ func Oddities(page *Page, kinds []*nodediff.LikeHosts) error {
 	return page.Flush()
 }
 
-func describeKind(kind *nodediff.LikeHosts) string {
-	text, board := Hardware(kind.Hosts[0].Topology), kind.Board()
+func describeGroup(group *nodediff.LikeHosts) string {
+	text, board := Hardware(group.Hosts[0].Topology), group.Board()
 	if board.Product != "" {
 		text = board.Product + ", " + text
 	}
@@ -56,17 +56,17 @@ type oddityJSON struct {
 	Differences  []nodediff.Difference `json:"differences"`
 }
 
-// OdditiesJSON is Oddities as JSON.
-func OdditiesJSON(w io.Writer, kinds []*nodediff.LikeHosts) error {
+// NodeDiffJSON is NodeDiff as JSON.
+func NodeDiffJSON(w io.Writer, groups []*nodediff.LikeHosts) error {
 	doc := struct {
 		Usual []string     `json:"usual"`
 		Odd   []oddityJSON `json:"odd"`
 	}{Usual: []string{}, Odd: []oddityJSON{}}
-	if len(kinds) > 0 {
-		doc.Usual = kinds[0].Names()
+	if len(groups) > 0 {
+		doc.Usual = groups[0].Names()
 	}
 	ranges := map[*nodediff.LikeHosts]string{}
-	for _, oddity := range nodediff.Oddities(kinds) {
+	for _, oddity := range nodediff.Oddities(groups) {
 		if ranges[oddity.Usual] == "" {
 			ranges[oddity.Usual] = Hosts(oddity.Usual.Names())
 		}

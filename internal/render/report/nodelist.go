@@ -14,29 +14,25 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Kinds writes a row for each kind of host, with its stale hosts apart, and then the drains and the links' problems.
-func Kinds(page *Page, kinds []*nodediff.LikeHosts, now time.Time) error {
-	if len(kinds) == 0 {
+// NodeList writes a row for each group of like hosts, with its stale hosts apart, and then the drains and the links' problems.
+func NodeList(page *Page, hosts []topology.Host, groups []*nodediff.LikeHosts, now time.Time) error {
+	if len(groups) == 0 {
 		page.Textf("No nodes. Add them with 'railyard node register' or 'railyard agent'.")
 		return page.Flush()
 	}
 	table := Table{Header: []string{"HOSTS", "COUNT", "SOCKETS", "CORES", "GPUS", "PORTS UP", "OLDEST READING"}}
-	for _, kind := range kinds {
+	for _, group := range groups {
 		for _, stale := range []bool{false, true} {
-			hosts := lists.Where(kind.Hosts, func(host topology.Host) bool { return host.Stale == stale })
-			if len(hosts) > 0 {
-				table.Rows = append(table.Rows, kindRow(nodediff.LikeHosts{Hosts: hosts}, now))
+			part := lists.Where(group.Hosts, func(host topology.Host) bool { return host.Stale == stale })
+			if len(part) > 0 {
+				table.Rows = append(table.Rows, groupRow(nodediff.LikeHosts{Hosts: part}, now))
 			}
 		}
 	}
 	page.Table(table)
-	if drains := drainTable(kinds, now); len(drains.Rows) > 0 {
+	if drains := drainTable(hosts, now); len(drains.Rows) > 0 {
 		page.Gap()
 		page.Table(drains)
-	}
-	var hosts []topology.Host
-	for _, kind := range kinds {
-		hosts = append(hosts, kind.Hosts...)
 	}
 	linkProblems(page, hosts, now)
 	misfits(page, hosts)
@@ -44,7 +40,7 @@ func Kinds(page *Page, kinds []*nodediff.LikeHosts, now time.Time) error {
 		page.Gap()
 		page.Paragraph(Caution, "", "The site file names what no node has: "+strings.Join(unmatched, ", ")+".")
 	}
-	if len(kinds) > 1 {
+	if len(groups) > 1 {
 		page.Gap()
 		page.Paragraph(Faint, "", "'railyard node diff' says how these differ.")
 	}
@@ -66,8 +62,8 @@ func misfits(page *Page, all []topology.Host) {
 	}
 }
 
-func kindRow(kind nodediff.LikeHosts, now time.Time) []Cell {
-	oldest := slices.MinFunc(kind.Hosts, func(a, b topology.Host) int { return a.ObservedAt.Compare(b.ObservedAt) })
+func groupRow(group nodediff.LikeHosts, now time.Time) []Cell {
+	oldest := slices.MinFunc(group.Hosts, func(a, b topology.Host) int { return a.ObservedAt.Compare(b.ObservedAt) })
 	node := oldest.Topology
 	age := Cell{Text: Age(oldest.ObservedAt, now)}
 	if oldest.Stale {
@@ -79,7 +75,7 @@ func kindRow(kind nodediff.LikeHosts, now time.Time) []Cell {
 		ports.Tone = Caution
 	}
 	number := func(n int) Cell { return Cell{Text: strconv.Itoa(n)} }
-	return []Cell{{Text: Hosts(kind.Names())}, number(len(kind.Hosts)), number(len(node.Sockets)), number(len(node.Cores)), number(len(node.GPUs)), ports, age}
+	return []Cell{{Text: Hosts(group.Names())}, number(len(group.Hosts)), number(len(node.Sockets)), number(len(node.Cores)), number(len(node.GPUs)), ports, age}
 }
 
 func livePorts(node *topology.Node) int {
@@ -87,15 +83,13 @@ func livePorts(node *topology.Node) int {
 }
 
 // drainTable folds the hosts that have the same port drained for the same reason.
-func drainTable(kinds []*nodediff.LikeHosts, now time.Time) Table {
+func drainTable(hosts []topology.Host, now time.Time) Table {
 	type key struct{ port, text string }
 	var drained lists.Groups[key, string]
-	for _, kind := range kinds {
-		for _, host := range kind.Hosts {
-			for _, port := range host.Topology.Ports() {
-				if port.Drain != nil {
-					drained.Add(key{port.Name(), describeDrain(port.Drain, now)}, host.Name)
-				}
+	for _, host := range hosts {
+		for _, port := range host.Topology.Ports() {
+			if port.Drain != nil {
+				drained.Add(key{port.Name(), describeDrain(port.Drain, now)}, host.Name)
 			}
 		}
 	}
@@ -108,8 +102,8 @@ func drainTable(kinds []*nodediff.LikeHosts, now time.Time) Table {
 
 type listedNodeJSON struct {
 	Name string `json:"name"`
-	// Kind is a position in the list of kinds.
-	Kind       int           `json:"kind"`
+	// Group is a position in the list of groups.
+	Group      int           `json:"kind"`
 	ObservedAt *time.Time    `json:"observed_at"`
 	Agent      bool          `json:"agent"`
 	Stale      bool          `json:"stale"`
@@ -120,7 +114,7 @@ type listedNodeJSON struct {
 	BIOS       string        `json:"bios"`
 }
 
-type kindJSON struct {
+type likeHostsJSON struct {
 	Hosts     []string `json:"hosts"`
 	Count     int      `json:"count"`
 	Sockets   int      `json:"sockets"`
@@ -131,30 +125,30 @@ type kindJSON struct {
 	PortsUp   int      `json:"ports_up"`
 }
 
-// KindsJSON writes the hosts in the order given, and their kinds.
-func KindsJSON(w io.Writer, hosts []topology.Host, kinds []*nodediff.LikeHosts) error {
+// NodeListJSON writes the hosts in the order given, and their groups.
+func NodeListJSON(w io.Writer, hosts []topology.Host, groups []*nodediff.LikeHosts) error {
 	doc := struct {
 		Nodes          []listedNodeJSON `json:"nodes"`
-		Kinds          []kindJSON       `json:"kinds"`
+		Groups         []likeHostsJSON  `json:"kinds"`
 		UnmatchedRules []string         `json:"unmatched_rules,omitempty"`
-	}{Nodes: []listedNodeJSON{}, Kinds: []kindJSON{}}
+	}{Nodes: []listedNodeJSON{}, Groups: []likeHostsJSON{}}
 	if len(hosts) > 0 {
 		doc.UnmatchedRules = hosts[0].UnmatchedRules
 	}
-	kindOf := make(map[string]int, len(hosts))
-	for i, kind := range kinds {
-		node := kind.Hosts[0].Topology
-		doc.Kinds = append(doc.Kinds, kindJSON{
-			Hosts: kind.Names(), Count: len(kind.Hosts), Sockets: len(node.Sockets), Cores: len(node.Cores),
+	groupOf := make(map[string]int, len(hosts))
+	for i, group := range groups {
+		node := group.Hosts[0].Topology
+		doc.Groups = append(doc.Groups, likeHostsJSON{
+			Hosts: group.Names(), Count: len(group.Hosts), Sockets: len(node.Sockets), Cores: len(node.Cores),
 			NUMANodes: len(node.NUMA), GPUs: len(node.GPUs), Ports: len(node.Ports()), PortsUp: livePorts(node),
 		})
-		for _, host := range kind.Hosts {
-			kindOf[host.Name] = i
+		for _, host := range group.Hosts {
+			groupOf[host.Name] = i
 		}
 	}
 	for _, host := range hosts {
 		entry := listedNodeJSON{
-			Name: host.Name, Kind: kindOf[host.Name], ObservedAt: timeOrNull(host.ObservedAt),
+			Name: host.Name, Group: groupOf[host.Name], ObservedAt: timeOrNull(host.ObservedAt),
 			Agent: host.Heartbeat > 0, Stale: host.Stale, Misfit: host.Misfit, Drains: []drainJSON{},
 			Problems: problemsJSON(host), Product: host.Board.Product, BIOS: host.Board.BIOS,
 		}
