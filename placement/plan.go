@@ -114,7 +114,7 @@ func (l *Layout) Usable() []int { return withCause(l.Unusable, "") }
 
 // Loads counts the ranks on each of Node.Ports.
 func (l *Layout) Loads() []int {
-	loads := make([]int, len(l.Unusable))
+	loads := make([]int, len(l.Node.Ports()))
 	for _, seat := range l.Seats {
 		for _, p := range seat.Ports {
 			loads[p]++
