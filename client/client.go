@@ -49,8 +49,8 @@ type Client interface {
 	// Explain explains one rank of a kept plan. device is a device or port name, or empty for every port.
 	Explain(ctx context.Context, planID string, rank int, device string) (*explain.Explanation, error)
 
-	// ReportLeases gives a host's word on its leases: all that it holds, and
-	// those that have stopped being held. One that it no longer names has ended.
+	// ReportLeases reports a host's leases: all that it holds, and
+	// those that have stopped being held. A held lease that is left out has ended.
 	ReportLeases(ctx context.Context, host string, leases []Lease) error
 	// Leases lists leases in order of job, then host.
 	Leases(ctx context.Context, query LeaseQuery) ([]Lease, error)

@@ -60,8 +60,8 @@ type LeaseStore interface {
 	DropLeases(ctx context.Context, before time.Time) error
 }
 
-// ReportLeases takes a host's word on its leases: all that it holds, and those
-// that have stopped being held. So its first report after a reboot ends the old ones.
+// ReportLeases keeps a host's leases: all that it holds, and those
+// that have stopped being held. A held lease that is left out, as after a reboot, has ended.
 func (reg *Registry) ReportLeases(ctx context.Context, host string, leases []Lease) error {
 	if err := checkLeases(host, leases); err != nil {
 		return err

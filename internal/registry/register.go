@@ -37,7 +37,7 @@ func (reg *Registry) Register(ctx context.Context, name string, machine *topolog
 	return reg.viewOne(record)
 }
 
-// Report takes an agent's word that its host is, right now, that machine.
+// Report is Register for an agent, which has just read the machine.
 func (reg *Registry) Report(ctx context.Context, name string, agent Agent, machine *topology.Machine) error {
 	if err := agent.check(name); err != nil {
 		return err
@@ -46,7 +46,7 @@ func (reg *Registry) Report(ctx context.Context, name string, agent Agent, machi
 	return err
 }
 
-// Heartbeat takes an agent's word that its host is still the machine with that fingerprint, which
+// Heartbeat notes that an agent's host is still the machine with that fingerprint, which
 // costs no write. The result is false if the fingerprint is not the kept one, and a Report is needed.
 func (reg *Registry) Heartbeat(ctx context.Context, name string, agent Agent) (bool, error) {
 	if err := agent.check(name); err != nil {

@@ -27,8 +27,7 @@ type Policy int32
 const (
 	// The same as auto.
 	Policy_POLICY_UNSPECIFIED Policy = 0
-	// As local, but it leaves the socket for a predicted gain of 10% or more,
-	// or to keep up with a library that is left to use every port.
+	// Any usable port. The planner weighs the cost of crossing sockets against the load.
 	Policy_POLICY_AUTO Policy = 1
 	// The ports of the rank's sockets, if they have any.
 	Policy_POLICY_LOCAL Policy = 2
@@ -393,7 +392,7 @@ type Options struct {
 	// The most ports that the job's library can use at once, if there is such a limit.
 	MaxPortsPerRank *int32 `protobuf:"varint,3,opt,name=max_ports_per_rank,json=maxPortsPerRank,proto3,oneof" json:"max_ports_per_rank,omitempty"`
 	// The speed of a byte that crosses sockets against one that does not, from 0.01 to 1.
-	// Absent means 0.7, or 1 if no card of the job carries more than 10 Gb/s.
+	// Absent means the site file's. If that has none, the plan must do well at 1, 0.7 and 0.5.
 	RemoteFactor *float64 `protobuf:"fixed64,4,opt,name=remote_factor,json=remoteFactor,proto3,oneof" json:"remote_factor,omitempty"`
 	GpusPerRank  int32    `protobuf:"varint,5,opt,name=gpus_per_rank,json=gpusPerRank,proto3" json:"gpus_per_rank,omitempty"`
 	// Exact device or device:number names. If include has any, only those are used.

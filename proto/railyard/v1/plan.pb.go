@@ -911,7 +911,7 @@ func (x *Seat) GetPreferred() int32 {
 	return 0
 }
 
-// The planner's word on each of a topology's ports.
+// What the planner decided about each of a topology's ports.
 type VerdictRow struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Verdicts      []*Verdict             `protobuf:"bytes,1,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
@@ -956,7 +956,7 @@ func (x *VerdictRow) GetVerdicts() []*Verdict {
 	return nil
 }
 
-// The planner's word on one port for one rank.
+// What the planner decided about one port for one rank.
 type Verdict struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Cause Cause                  `protobuf:"varint,1,opt,name=cause,proto3,enum=railyard.v1.Cause" json:"cause,omitempty"`

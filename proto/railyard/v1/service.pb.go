@@ -367,7 +367,7 @@ func (x *RegisterNodeResponse) GetTopology() *Topology {
 	return nil
 }
 
-// An agent's word that its host is, right now, the machine with this fingerprint.
+// An agent's report that its host is, right now, the machine with this fingerprint.
 type ReportNodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`

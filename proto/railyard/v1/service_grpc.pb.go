@@ -47,7 +47,7 @@ const (
 type RailyardServiceClient interface {
 	// Adds or replaces a node. Its drains stay.
 	RegisterNode(ctx context.Context, in *RegisterNodeRequest, opts ...grpc.CallOption) (*RegisterNodeResponse, error)
-	// Takes an agent's word on its node. A report without a machine costs no write.
+	// Takes an agent's report of its node. A report without a machine costs no write.
 	ReportNode(ctx context.Context, in *ReportNodeRequest, opts ...grpc.CallOption) (*ReportNodeResponse, error)
 	// Lists the nodes in order of name, with like topologies sent once.
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListNodesResponse], error)
@@ -67,7 +67,7 @@ type RailyardServiceClient interface {
 	ListRanks(ctx context.Context, in *ListRanksRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListRanksResponse], error)
 	// Says why one rank of a kept plan has the ports that it has.
 	ExplainRank(ctx context.Context, in *ExplainRankRequest, opts ...grpc.CallOption) (*ExplainRankResponse, error)
-	// Takes a host's word on its leases. One that it held and no longer names has ended.
+	// Takes a host's report of its leases. A held lease that the report leaves out has ended.
 	ReportLeases(ctx context.Context, in *ReportLeasesRequest, opts ...grpc.CallOption) (*ReportLeasesResponse, error)
 	// Lists the leases that are held, or those of one job.
 	ListLeases(ctx context.Context, in *ListLeasesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListLeasesResponse], error)
@@ -282,7 +282,7 @@ type RailyardService_BackupClient = grpc.ServerStreamingClient[BackupResponse]
 type RailyardServiceServer interface {
 	// Adds or replaces a node. Its drains stay.
 	RegisterNode(context.Context, *RegisterNodeRequest) (*RegisterNodeResponse, error)
-	// Takes an agent's word on its node. A report without a machine costs no write.
+	// Takes an agent's report of its node. A report without a machine costs no write.
 	ReportNode(context.Context, *ReportNodeRequest) (*ReportNodeResponse, error)
 	// Lists the nodes in order of name, with like topologies sent once.
 	ListNodes(*ListNodesRequest, grpc.ServerStreamingServer[ListNodesResponse]) error
@@ -302,7 +302,7 @@ type RailyardServiceServer interface {
 	ListRanks(*ListRanksRequest, grpc.ServerStreamingServer[ListRanksResponse]) error
 	// Says why one rank of a kept plan has the ports that it has.
 	ExplainRank(context.Context, *ExplainRankRequest) (*ExplainRankResponse, error)
-	// Takes a host's word on its leases. One that it held and no longer names has ended.
+	// Takes a host's report of its leases. A held lease that the report leaves out has ended.
 	ReportLeases(context.Context, *ReportLeasesRequest) (*ReportLeasesResponse, error)
 	// Lists the leases that are held, or those of one job.
 	ListLeases(*ListLeasesRequest, grpc.ServerStreamingServer[ListLeasesResponse]) error
