@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 
@@ -74,6 +75,7 @@ func (p *parser) readOSDevices(function topology.Function, objects iter.Seq[elem
 		switch name := p.attribute(object, "name"); {
 		case isRDMA:
 			p.Devices = append(p.Devices, p.readRDMADevice(name))
+			p.fail(p.CheckCounts())
 		case isNetwork && len(netdevs) < maxSiblings:
 			netdevs = append(netdevs, p.readNetdev(name))
 		case !isNetwork && len(otherNames) < maxSiblings:
@@ -115,8 +117,7 @@ func (p *parser) readNetdev(name string) topology.Netdev {
 // readRDMADevice gathers infos such as Port1State and Port2GID0, which are all that tells of ports.
 func (p *parser) readRDMADevice(name string) topology.RDMADevice {
 	device := topology.RDMADevice{Name: name}
-	var ports []topology.PortFacts
-	positions := map[int]int{}
+	ports := map[int]topology.PortFacts{}
 	for key, value := range p.infos {
 		if key == "SysImageGUID" {
 			device.SystemImageGUID = value
@@ -127,13 +128,9 @@ func (p *parser) readRDMADevice(name string) topology.RDMADevice {
 		if !isPort || portNumber == 0 {
 			continue
 		}
-		i, known := positions[portNumber]
-		if !known {
-			i, positions[portNumber] = len(ports), len(ports)
-			ports = append(ports, topology.PortFacts{Number: portNumber})
-			p.fail(topology.CheckCount("ports", p.ports+len(ports), topology.MaxPorts))
-		}
-		switch port := &ports[i]; field {
+		port := ports[portNumber]
+		port.Number = portNumber
+		switch field {
 		case "State":
 			state, _ := number(value, 10)
 			port.State = topology.StateNumbered(state)
@@ -146,10 +143,11 @@ func (p *parser) readRDMADevice(name string) topology.RDMADevice {
 				port.GID, port.Routed = cmp.Or(port.GID, value), port.Routed || topology.IPOfGID(value).IsValid()
 			}
 		}
+		ports[portNumber] = port
+		p.fail(topology.CheckCount("ports", p.ports+len(ports), topology.MaxPorts))
 	}
-	p.ports += max(1, len(ports))
-	p.fail(topology.CheckCount("ports", p.ports, topology.MaxPorts))
-	device.Ports = ports
+	p.ports += len(ports)
+	device.Ports = slices.SortedFunc(maps.Values(ports), func(a, b topology.PortFacts) int { return a.Number - b.Number })
 	return device
 }
 

@@ -38,7 +38,7 @@ func (t *tree) readAddressing(ports []*portReading) {
 	}
 	anyAddress := slices.ContainsFunc(ports, func(p *portReading) bool { return p.Routed || p.IPSubnet.IsValid() })
 	for _, port := range ports {
-		// A copy without the whole GID table cannot show that a port lacks the address that others have.
+		// A copy that has only GID 0 does not show whether the port has an address. If other ports have one, it is taken to.
 		if cutShort := port.gids.entries == 0 || port.gids.entries == 1 && port.GID != ""; cutShort && anyAddress && !port.IPSubnet.IsValid() {
 			port.Routed = true
 		}

@@ -65,6 +65,7 @@ func ErrorCounters() map[string]uint64 {
 		"counters/local_link_integrity_errors":     15,
 		"counters/excessive_buffer_overrun_errors": 15,
 		"hw_counters/link_downed":                  math.MaxUint64,
+		carrierDrops:                               math.MaxUint64,
 		"statistics/rx_crc_errors":                 math.MaxUint64,
 	}
 }

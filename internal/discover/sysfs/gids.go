@@ -18,8 +18,8 @@ type gidTable struct {
 	ipv4, ipv6 []string
 }
 
-// A table has 255 entries or more, and the kernel fills the lowest free one. So the search ends after
-// gapAfterGID empty entries in a row, or gapAfterAddress once an IPv4 address is found. Only an empty table is read whole.
+// A table has 255 entries or more, and the kernel fills the lowest free one. So once a GID is found, the search ends
+// after gapAfterGID empty entries in a row, or gapAfterAddress if it is an IPv4 address. Only an empty table is read whole.
 const gapAfterGID, gapAfterAddress = 16, 4
 
 func (t *tree) gidTable(portDir string) gidTable {

@@ -1,7 +1,6 @@
 package sysfs
 
 import (
-	"math"
 	"strconv"
 	"strings"
 
@@ -23,7 +22,7 @@ func ReadLinkErrors(root string, node *topology.Node) (map[string]Counters, erro
 }
 
 func (t *tree) linkErrors(node *topology.Node) map[string]Counters {
-	all, watched := map[string]Counters{}, linkErrorLimits()
+	all, watched := map[string]Counters{}, ErrorCounters()
 	for _, port := range node.Ports() {
 		counters := Counters{}
 		for name := range watched {
@@ -39,19 +38,13 @@ func (t *tree) linkErrors(node *topology.Node) map[string]Counters {
 	return all
 }
 
-func linkErrorLimits() map[string]uint64 {
-	limits := ErrorCounters()
-	limits[carrierDrops] = math.MaxUint64
-	return limits
-}
-
 // CountsLostLinks reports whether a counter counts the times that the link went down. A port may have several.
 func CountsLostLinks(name string) bool {
 	return name == carrierDrops || strings.HasSuffix(name, "/link_downed")
 }
 
 // IsFull reports whether an error counter can count no higher.
-func (c Counters) IsFull(name string) bool { return c[name] == linkErrorLimits()[name] }
+func (c Counters) IsFull(name string) bool { return c[name] == ErrorCounters()[name] }
 
 // RisesSince returns the counters that have risen, each with its rise. One that fell was cleared, and is left out.
 func (c Counters) RisesSince(before Counters) Counters {

@@ -53,7 +53,7 @@ func (t *tree) function(dir string) topology.Function {
 		Vendor:    uint16(id("vendor")),
 		Product:   uint16(id("device")),
 		Subsystem: uint16(id("subsystem_device")),
-		// Where numa_node disagrees, it names one of several nodes on a shared I/O hub.
+		// These win over numa_node, which names only one node where several share an I/O hub.
 		CPUs: t.set(dir+"/local_cpulist", dir+"/local_cpus"),
 	}
 	if f.CPUs.IsEmpty() {

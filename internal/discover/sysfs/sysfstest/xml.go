@@ -59,12 +59,12 @@ func bridged(functions []*function, depth int) (text string) {
 	return text
 }
 
-func object(kind, attributes, inside string) string {
-	return fmt.Sprintf("<object type=%q %s>\n%s</object>\n", kind, attributes, inside)
+func object(objectType, attributes, inside string) string {
+	return fmt.Sprintf("<object type=%q %s>\n%s</object>\n", objectType, attributes, inside)
 }
 
-func osDevice(name string, kind int, infos string) string {
-	return object("OSDev", fmt.Sprintf(`name=%q osdev_type="%d"`, name, kind), infos)
+func osDevice(name string, osdevType int, infos string) string {
+	return object("OSDev", fmt.Sprintf(`name=%q osdev_type="%d"`, name, osdevType), infos)
 }
 
 func info(name, value string) string { return fmt.Sprintf("<info name=%q value=%q/>\n", name, value) }
