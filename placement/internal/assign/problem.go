@@ -130,35 +130,17 @@ func (p *Problem) Evaluate(groups []Group) Outcome {
 	return outcome
 }
 
-// Ceiling returns a share that no assignment can beat, cheaply and not tightly.
+// Ceiling returns a share that no assignment can beat, cheaply and not tightly:
+// all that the cards could carry, divided evenly among the ranks.
 func (p *Problem) Ceiling() float64 {
-	ceiling := p.sharedAmong(p.Classes)
-	for c, class := range p.Classes {
-		alone := 0.0
-		for _, choice := range class.Choices {
-			fastest := 0.0
-			for _, port := range choice {
-				fastest = max(fastest, p.Ports[port].Speed/class.Cost[port])
-			}
-			alone += fastest
-		}
-		ceiling = min(ceiling, alone, p.sharedAmong(p.Classes[c:c+1]))
-	}
-	return ceiling
-}
-
-// sharedAmong divides all that the classes' cards could carry evenly among their ranks.
-func (p *Problem) sharedAmong(classes []Class) float64 {
 	carried := make([]float64, len(p.CardSpeeds))
-	ranks := 0
-	for _, class := range classes {
-		ranks += class.Ranks
+	for _, class := range p.Classes {
 		for _, port := range slices.Concat(class.Choices...) {
 			card := p.Ports[port].Card
 			carried[card] = max(carried[card], p.CardSpeeds[card]/class.Cost[port])
 		}
 	}
-	return sum(carried) / float64(ranks)
+	return sum(carried) / float64(p.rankCount())
 }
 
 func (p *Problem) rankCount() int {
