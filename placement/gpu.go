@@ -89,14 +89,14 @@ func assignGPUs(ctx context.Context, hg *hostGroup, bindings []mapping.Binding, 
 	for g, gpu := range hg.node.GPUs {
 		attachments[g] = gpu.Attachment
 	}
-	surveyor := surveyDevices(hg.node, attachments)
+	viewsFrom := viewsOf(hg.node, attachments)
 	distances := make([][]float64, len(bindings))
 	for seat, binding := range bindings {
-		views := surveyor.From(binding.CPUs)
+		views := viewsFrom(binding.CPUs)
 		distances[seat] = make([]float64, len(groups))
 		for i, group := range groups {
 			for _, g := range group {
-				distances[seat][i] += float64(views[g].Planned)
+				distances[seat][i] += float64(views[g].planned)
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func (h *hostProblem) atFactor(factor float64) *assign.Problem {
 			distance, cost := make([]float64, len(h.ports)), make([]float64, len(h.ports))
 			for p, port := range h.ports {
 				view := class.views[port.CardIndex]
-				distance[p], cost[p] = float64(view.Planned), 1+view.OffSocket*(1/factor-1)
+				distance[p], cost[p] = float64(view.planned), 1+view.offSocket*(1/factor-1)
 			}
 			problem.Classes[c] = assign.Class{Ranks: len(class.ranks), Distance: distance, Cost: cost}
 		}
@@ -55,8 +55,8 @@ func (h *hostProblem) shares(groups []assign.Group) (s shares) {
 
 // ceiling returns shares that the candidate will not beat, for far less work than solving it.
 func (h *hostProblem) ceiling(c candidate) (s shares) {
-	if c.librarysOwn {
-		return h.shares(h.librarysOwn())
+	if c.asUCX {
+		return h.shares(h.unplanned())
 	}
 	choices := h.choices(c)
 	for i, factor := range h.options.remoteFactors() {
@@ -66,8 +66,8 @@ func (h *hostProblem) ceiling(c candidate) (s shares) {
 }
 
 func (h *hostProblem) solve(ctx context.Context, c candidate) ([]assign.Group, error) {
-	if c.librarysOwn {
-		return h.librarysOwn(), ctx.Err()
+	if c.asUCX {
+		return h.unplanned(), ctx.Err()
 	}
 	return h.atFactor(h.options.remoteFactors()[c.balancedAt]).With(h.choices(c)).Solve(ctx)
 }

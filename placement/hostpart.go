@@ -53,23 +53,22 @@ func SolveHost(ctx context.Context, part HostPart, options Options) (*Plan, erro
 	return solve(ctx, mapped, options, part)
 }
 
-// portsWithoutNeighbours returns the ports of ranks that do not know where the host's other ranks run: all that the policy allows
-// on their socket. Where UCX would send some rank across sockets, as from one with a single card, they get just UCX's own
-// ports: all ranks may be on this socket, and spreading could move traffic onto a card that another socket's ranks lean on.
+// portsWithoutNeighbours returns the ports of ranks that do not know where the host's other ranks run: all that the policy
+// allows on their socket. But if UCX would send the ranks of some socket to another, as with one card on each socket, every
+// rank gets just UCX's own ports. Any other choice is slower than UCX for some placing of the unknown ranks.
 func (h *hostProblem) portsWithoutNeighbours(ranks *class) (ports []int) {
 	for _, plane := range ranks.reach {
 		ports = append(ports, h.allowed(ranks, plane)...)
 	}
-	surveyor := SurveyCards(h.node)
+	viewsFrom := viewsOfCards(h.node)
 	leavesSocket := func(socket cpuset.Set) bool {
-		views := surveyor.From(socket)
+		views := viewsFrom(socket)
 		return socket.Intersects(h.shape.CPUs) && slices.ContainsFunc(ranks.reach, func(plane []int) bool {
-			ranked := rankAsUCX(h.node, h.ports, socket, views, plane)
-			return slices.ContainsFunc(ranked[:min(len(ranked), ucxRails)], func(p int) bool { return !views[h.ports[p].CardIndex].OnSocket() })
+			return slices.ContainsFunc(bestForUCX(h.node, h.ports, socket, views, plane, ucxRails), func(p int) bool { return !views[h.ports[p].CardIndex].onSocket() })
 		})
 	}
 	if h.options.Policy == Auto && slices.ContainsFunc(h.node.Sockets, leavesSocket) {
-		return h.librarysPorts(ranks)
+		return h.unplannedPorts(ranks)
 	}
 	return ports
 }

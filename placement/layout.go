@@ -92,7 +92,7 @@ func (h *hostProblem) positionOnCard(p int) int {
 func (h *hostProblem) seat(ranks *class, chosen []int, loads []portLoad) Seat {
 	seat := Seat{Ports: slices.Clone(chosen), Verdicts: slices.Grow([]Verdict(nil), len(h.ports))}
 	for p, port := range h.ports {
-		seat.Verdicts = append(seat.Verdicts, Verdict{Cause: h.cause(ranks, chosen, p, loads), Distance: ranks.views[port.CardIndex].Distance})
+		seat.Verdicts = append(seat.Verdicts, Verdict{Cause: h.cause(ranks, chosen, p, loads), Distance: ranks.views[port.CardIndex].distance})
 	}
 	slices.SortFunc(seat.Ports, func(p, q int) int {
 		return cmp.Or(cmp.Compare(seat.Verdicts[p].Distance.OrFarthest(), seat.Verdicts[q].Distance.OrFarthest()), cmp.Compare(p, q))
@@ -108,7 +108,7 @@ func (h *hostProblem) cause(ranks *class, chosen []int, p int, loads []portLoad)
 		return h.unusable[p]
 	case slices.Contains(chosen, p):
 		return CauseChosen
-	case !view.Distance.Known():
+	case !view.distance.Known():
 		return CauseUnknownLocality
 	case !slices.ContainsFunc(ranks.reach, func(plane []int) bool { return slices.Contains(plane, p) }):
 		return CauseFarFromGPU
@@ -116,14 +116,14 @@ func (h *hostProblem) cause(ranks *class, chosen []int, p int, loads []portLoad)
 	farther, stayedHome := true, true
 	for _, q := range chosen {
 		if rival := ranks.views[h.ports[q].CardIndex]; h.fabrics[q] == h.fabrics[p] {
-			farther = farther && assign.Exceeds(float64(view.Planned), float64(rival.Planned))
-			stayedHome = stayedHome && rival.OnSocket()
+			farther = farther && assign.Exceeds(float64(view.planned), float64(rival.planned))
+			stayedHome = stayedHome && rival.onSocket()
 		}
 	}
 	switch {
 	case farther && h.options.Policy == Nearest:
 		return CauseNotNearest
-	case farther && stayedHome && !view.OnSocket():
+	case farther && stayedHome && !view.onSocket():
 		return CauseOffSocket
 	case farther:
 		return CauseFarther

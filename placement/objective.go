@@ -52,8 +52,8 @@ type candidate struct {
 	offSocket bool
 	// balancedAt is the position, among a host's remoteFactors, of the one at which its ports' loads are evened out.
 	balancedAt int
-	// librarysOwn gives each rank the ports that UCX would take by itself.
-	librarysOwn bool
+	// asUCX gives each rank the ports that UCX would take by itself.
+	asUCX bool
 }
 
 // candidates lists the ways to plan the job. Of two with one score, the earlier wins.
@@ -79,7 +79,7 @@ func (j *jobPlanner) candidates(hosts []*hostProblem) []candidate {
 		}
 	}
 	if j.Options.Policy == Auto && j.Options.PortsPerRank == 0 && j.libraryLimit() >= ucxRails {
-		candidates = append(candidates, candidate{ports: max(fewest, ucxRails), librarysOwn: true})
+		candidates = append(candidates, candidate{ports: max(fewest, ucxRails), asUCX: true})
 	}
 	return candidates
 }
@@ -171,9 +171,9 @@ func slowestFirst(hosts []*hostProblem) (library shares, sorted []*hostProblem) 
 	library = unlimitedShares()
 	own := make(map[*hostProblem]float64, len(hosts))
 	for _, h := range hosts {
-		unplanned := h.shares(h.librarysOwn())
-		library.lower(unplanned)
-		own[h] = unplanned[1]
+		shares := h.shares(h.unplanned())
+		library.lower(shares)
+		own[h] = shares[1]
 	}
 	return library, slices.SortedStableFunc(slices.Values(hosts), func(a, b *hostProblem) int { return cmp.Compare(own[a], own[b]) })
 }

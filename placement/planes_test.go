@@ -166,3 +166,10 @@ func TestHostsThatPlanAloneTakeTheSamePlane(t *testing.T) {
 	wantPorts(t, solve(t, job, onFabrics(subnet("1"), subnet("2"))), "mlx5_0:1")
 	wantPorts(t, solve(t, job, onFabrics(subnet("2"), subnet("1"))), "mlx5_1:1")
 }
+
+func TestAPlanKeepsThePlannersFabricMap(t *testing.T) {
+	plan := solve(t, twoPerHost(placement.Options{}), onFabrics(subnet("1"), subnet("2")), onFabrics(subnet("1"), subnet("2")))
+	if copied := *plan; copied.FabricMap() != plan.FabricMap() {
+		t.Error("the hosts were surveyed again")
+	}
+}

@@ -62,13 +62,13 @@ func dealOverPlanes(ports int, offers [][][]int) []int {
 // allowed returns those of the ports that the policy lets the class use without leaving its socket.
 func (h *hostProblem) allowed(ranks *class, ports []int) []int {
 	if h.options.Policy == Nearest {
-		return least(ports, func(p int) float64 { return float64(ranks.views[h.ports[p].CardIndex].Planned) })
+		return least(ports, func(p int) float64 { return float64(ranks.views[h.ports[p].CardIndex].planned) })
 	}
 	return prefer(ports, func(p int) bool { return h.onSocket(ranks, p) })
 }
 
 func (h *hostProblem) onSocket(ranks *class, p int) bool {
-	return ranks.views[h.ports[p].CardIndex].OnSocket()
+	return ranks.views[h.ports[p].CardIndex].onSocket()
 }
 
 // prefer returns the items that are wanted, or all if none is.

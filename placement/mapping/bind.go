@@ -14,8 +14,8 @@ import (
 var errOverload = errors.New("more ranks than CPUs")
 
 // bind returns the bindings of a host's ranks.
-func (s *hostShare) bind(ctx context.Context, spec Spec) ([]Binding, error) {
-	v, ranks := s.view, s.ranks
+func (h *jobHost) bind(ctx context.Context, spec Spec) ([]Binding, error) {
+	v, ranks := h.view, h.ranks
 	if spec.MapBy.Object == Rail && len(v.targets) == 0 {
 		spec = railless(spec)
 	}
@@ -23,8 +23,8 @@ func (s *hostShare) bind(ctx context.Context, spec Spec) ([]Binding, error) {
 		return nil, err
 	}
 	switch to := spec.BindTo.Object; {
-	case s.pins != nil:
-		return s.bindPins(ctx, spec.countsThreads())
+	case h.pins != nil:
+		return h.bindPins(ctx, spec.countsThreads())
 	case to == None:
 		// Nothing but a binding keeps a rank inside --cpu-set.
 		return slices.Repeat([]Binding{{CPUs: v.cpus, Bound: !v.cpus.Equal(v.visible)}}, ranks), nil

@@ -33,84 +33,84 @@ type Host struct {
 // in which ranks take them. The sets may repeat, overlap or be empty.
 type Targets func(*topology.Node) []cpuset.Set
 
-// Map places the job's ranks. nodes[i] is the hardware of hosts[i]; hosts that
+// Map places the job's ranks. nodes[i] is the hardware of asked[i]; hosts that
 // share a *Node and get the same ranks are solved once. targets may be nil
 // unless the job maps by rail or GPU.
-func Map(ctx context.Context, spec Spec, hosts []Host, nodes []*topology.Node, targets Targets) (*Result, error) {
+func Map(ctx context.Context, spec Spec, asked []Host, nodes []*topology.Node, targets Targets) (*Result, error) {
 	if err := spec.Validate(); err != nil {
 		return nil, err
 	}
-	shares, err := startShares(ctx, spec, hosts, nodes, targets)
+	hosts, err := jobHosts(ctx, spec, asked, nodes, targets)
 	if err != nil {
 		return nil, err
 	}
 	if len(spec.Rankfile) > 0 {
-		return mapPins(ctx, spec, shares)
+		return mapPins(ctx, spec, hosts)
 	}
-	ranks, err := countRanks(spec, shares)
+	ranks, err := countRanks(spec, hosts)
 	if err != nil {
 		return nil, err
 	}
-	shares = occupied(shares)
-	numberRanks(spec.MapBy, shares)
+	hosts = occupied(hosts)
+	numberRanks(spec.MapBy, hosts)
 
 	// A binding that nobody asked for gives way when the ranks do not fit.
 	optional := spec.BindTo.Object == Default && spec.MapBy.CoresPerRank == 0
 	spec = spec.withDefaults(ranks)
-	if !optional || !oversubscribed(shares) {
-		if result, err := bindHosts(ctx, spec, shares); !optional || !errors.Is(err, errOverload) {
+	if !optional || !oversubscribed(hosts) {
+		if result, err := bindHosts(ctx, spec, hosts); !optional || !errors.Is(err, errOverload) {
 			return result, err
 		}
 	}
 	spec.BindTo.Object = None
-	return bindHosts(ctx, spec, shares)
+	return bindHosts(ctx, spec, hosts)
 }
 
 // numberRanks numbers the ranks host by host or, when mapping by node, one on each host in turn.
-func numberRanks(by MapBy, shares []*hostShare) {
+func numberRanks(by MapBy, hosts []*jobHost) {
 	next := 0
 	if by.Object != Node || by.PerObject > 0 {
-		for _, s := range shares {
-			s.numbers = Ranks{{First: next, Count: s.ranks, Stride: 1}}
-			next += s.ranks
+		for _, h := range hosts {
+			h.numbers = Ranks{{First: next, Count: h.ranks, Stride: 1}}
+			next += h.ranks
 		}
 		return
 	}
-	for waiting, turn := slices.Clone(shares), 1; len(waiting) > 0; turn++ {
-		for _, s := range waiting {
-			s.numbers = s.numbers.Append(next)
+	for waiting, turn := slices.Clone(hosts), 1; len(waiting) > 0; turn++ {
+		for _, h := range waiting {
+			h.numbers = h.numbers.Append(next)
 			next++
 		}
-		waiting = slices.DeleteFunc(waiting, func(s *hostShare) bool { return s.ranks == turn })
+		waiting = slices.DeleteFunc(waiting, func(h *jobHost) bool { return h.ranks == turn })
 	}
 }
 
 // bindHosts binds the ranks of every host, like hosts once. spec has its defaults filled in.
-func bindHosts(ctx context.Context, spec Spec, shares []*hostShare) (*Result, error) {
+func bindHosts(ctx context.Context, spec Spec, hosts []*jobHost) (*Result, error) {
 	type likeness struct {
 		view  *view
 		ranks int
 		pins  string
 	}
-	result := &Result{Spec: spec, Hosts: make([]Placement, len(shares))}
+	result := &Result{Spec: spec, Hosts: make([]Placement, len(hosts))}
 	shapes, ranks := map[likeness]int{}, 0
-	var unlike []*hostShare
-	for i, s := range shares {
-		key := likeness{s.view, s.ranks, strings.Join(s.pins, "\n")}
+	var unlike []*jobHost
+	for i, h := range hosts {
+		key := likeness{h.view, h.ranks, strings.Join(h.pins, "\n")}
 		if _, seen := shapes[key]; !seen {
-			shapes[key], unlike, ranks = len(unlike), append(unlike, s), ranks+s.ranks
+			shapes[key], unlike, ranks = len(unlike), append(unlike, h), ranks+h.ranks
 		}
-		result.Hosts[i] = Placement{Host: s.host.Name, Shape: shapes[key], Ranks: s.numbers}
+		result.Hosts[i] = Placement{Host: h.host.Name, Shape: shapes[key], Ranks: h.numbers}
 	}
 	if ranks > maxUnlikeRanks {
 		return nil, tooManyUnlike("ranks", maxUnlikeRanks)
 	}
-	for _, s := range unlike {
-		bindings, err := s.bind(ctx, spec)
+	for _, h := range unlike {
+		bindings, err := h.bind(ctx, spec)
 		if err = cmp.Or(ctx.Err(), err); err != nil {
-			return nil, fmt.Errorf("host %s: %w", s.host.Name, err)
+			return nil, fmt.Errorf("host %s: %w", h.host.Name, err)
 		}
-		result.Shapes = append(result.Shapes, Shape{Node: s.view.node, CPUs: s.view.cpus, Bindings: bindings})
+		result.Shapes = append(result.Shapes, Shape{Node: h.view.node, CPUs: h.view.cpus, Bindings: bindings})
 	}
 	return result, nil
 }

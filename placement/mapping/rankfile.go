@@ -88,7 +88,7 @@ func RankfileHosts(pins []Pin) ([]Host, error) {
 }
 
 // mapPins is Map for a job with a rankfile.
-func mapPins(ctx context.Context, spec Spec, shares []*hostShare) (*Result, error) {
+func mapPins(ctx context.Context, spec Spec, hosts []*jobHost) (*Result, error) {
 	spec.Ranks = cmp.Or(spec.Ranks, len(spec.Rankfile))
 	spec.BindTo.Object = spec.unit()
 	pins, err := pinsByRank(spec)
@@ -96,28 +96,28 @@ func mapPins(ctx context.Context, spec Spec, shares []*hostShare) (*Result, erro
 		return nil, err
 	}
 	var position topology.HostIndex[int]
-	for i, s := range shares {
-		position.Add(s.host.Name, i)
+	for i, h := range hosts {
+		position.Add(h.host.Name, i)
 	}
 	for rank, pin := range pins {
 		i, found := relativeHost(pin.Host)
 		if named := position.Find(pin.Host); len(named) == 1 {
 			i, found = named[0], true
 		}
-		if !found || i >= len(shares) {
+		if !found || i >= len(hosts) {
 			return nil, fault.NotFound.Errorf("the rankfile puts rank %d on %.60q, which is not among the job's hosts; add it to --hosts, or leave --hosts out",
 				rank, pin.Host)
 		}
-		s := shares[i]
-		if s.ranks++; s.ranks > MaxRanksPerHost {
-			return nil, tooManyRanksOn(s.host.Name, s.ranks)
+		h := hosts[i]
+		if h.ranks++; h.ranks > MaxRanksPerHost {
+			return nil, tooManyRanksOn(h.host.Name, h.ranks)
 		}
-		s.numbers, s.pins = s.numbers.Append(rank), append(s.pins, pin.Slots)
+		h.numbers, h.pins = h.numbers.Append(rank), append(h.pins, pin.Slots)
 	}
-	if err := checkSlots(spec.MapBy, shares); err != nil {
+	if err := checkSlots(spec.MapBy, hosts); err != nil {
 		return nil, err
 	}
-	return bindHosts(ctx, spec, occupied(shares))
+	return bindHosts(ctx, spec, occupied(hosts))
 }
 
 // pinsByRank returns the pin of each of the job's ranks. As in Open MPI, a
@@ -140,18 +140,18 @@ func pinsByRank(spec Spec) ([]*Pin, error) {
 	return pins, nil
 }
 
-func (s *hostShare) bindPins(ctx context.Context, threads bool) ([]Binding, error) {
-	numbering := NewNumbering(s.view.node, s.view.visible)
-	bindings := make([]Binding, s.ranks)
-	for local, rank := range s.numbers.All() {
-		cpus, err := numbering.CPUs(s.pins[local], threads)
+func (h *jobHost) bindPins(ctx context.Context, threads bool) ([]Binding, error) {
+	numbering := NewNumbering(h.view.node, h.view.visible)
+	bindings := make([]Binding, h.ranks)
+	for local, rank := range h.numbers.All() {
+		cpus, err := numbering.CPUs(h.pins[local], threads)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, fmt.Errorf("rank %d of the rankfile: %w", rank, err)
 		}
-		if !s.view.cpus.Intersects(cpus) {
+		if !h.view.cpus.Intersects(cpus) {
 			return nil, fault.Unsatisfiable.Errorf("the rankfile puts rank %d on CPUs %s, outside --cpu-set; widen that or leave it out", rank, cpus)
 		}
-		bindings[local] = Binding{CPUs: cpus.Intersect(s.view.cpus), Bound: true}
+		bindings[local] = Binding{CPUs: cpus.Intersect(h.view.cpus), Bound: true}
 	}
 	return bindings, nil
 }

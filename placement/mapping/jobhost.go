@@ -10,8 +10,8 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// hostShare is a host with its hardware and its share of the job.
-type hostShare struct {
+// jobHost is a host with its hardware and its ranks.
+type jobHost struct {
 	host  *Host
 	view  *view
 	slots int
@@ -21,15 +21,15 @@ type hostShare struct {
 	pins    []string
 }
 
-// startShares checks the hosts and finds the like ones, which share a view.
-func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology.Node, targets Targets) ([]*hostShare, error) {
+// jobHosts checks the hosts and finds the like ones, which share a view.
+func jobHosts(ctx context.Context, spec Spec, asked []Host, nodes []*topology.Node, targets Targets) ([]*jobHost, error) {
 	switch {
-	case len(hosts) == 0:
+	case len(asked) == 0:
 		return nil, fault.Invalid.Errorf("the job has no hosts; name them with --hosts")
-	case len(hosts) > MaxHosts:
+	case len(asked) > MaxHosts:
 		return nil, tooManyHosts()
-	case len(nodes) != len(hosts) || slices.Contains(nodes, nil):
-		return nil, fault.Invalid.Errorf("each of the %d hosts needs a topology", len(hosts))
+	case len(nodes) != len(asked) || slices.Contains(nodes, nil):
+		return nil, fault.Invalid.Errorf("each of the %d hosts needs a topology", len(asked))
 	}
 	type viewKey struct {
 		node *topology.Node
@@ -37,9 +37,9 @@ func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology
 	}
 	views, unlikeCores := map[viewKey]*view{}, 0
 	var names topology.HostIndex[int]
-	shares := make([]*hostShare, len(hosts))
-	for i := range hosts {
-		host := &hosts[i]
+	hosts := make([]*jobHost, len(asked))
+	for i := range asked {
+		host := &asked[i]
 		if err := host.validate(); err != nil {
 			return nil, err
 		}
@@ -59,9 +59,9 @@ func startShares(ctx context.Context, spec Spec, hosts []Host, nodes []*topology
 			}
 			views[key] = v
 		}
-		shares[i] = &hostShare{host: host, view: v, slots: cmp.Or(host.Slots, host.MaxSlots, v.slots)}
+		hosts[i] = &jobHost{host: host, view: v, slots: cmp.Or(host.Slots, host.MaxSlots, v.slots)}
 	}
-	return shares, nil
+	return hosts, nil
 }
 
 func (h *Host) validate() error {
@@ -76,10 +76,10 @@ func (h *Host) validate() error {
 	return topology.ValidateHostName(h.Name)
 }
 
-func occupied(shares []*hostShare) []*hostShare {
-	return slices.DeleteFunc(shares, func(s *hostShare) bool { return s.ranks == 0 })
+func occupied(hosts []*jobHost) []*jobHost {
+	return slices.DeleteFunc(hosts, func(h *jobHost) bool { return h.ranks == 0 })
 }
 
-func oversubscribed(shares []*hostShare) bool {
-	return slices.ContainsFunc(shares, func(s *hostShare) bool { return s.ranks > s.slots })
+func oversubscribed(hosts []*jobHost) bool {
+	return slices.ContainsFunc(hosts, func(h *jobHost) bool { return h.ranks > h.slots })
 }
