@@ -8,50 +8,35 @@ import (
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 )
 
-// homedGroup is ranks of one class that have the same ports, and the same home and preferred port among them.
-type homedGroup struct {
-	assign.Group
-	home, preferred int
-}
-
 // chooseHomes splits the groups by home and by preferred port. All homes are on the first
 // plane, since ranks that use nothing else must reach each other too.
-func (h *hostProblem) chooseHomes(ctx context.Context, groups []assign.Group) ([]homedGroup, error) {
-	homed := make([]homedGroup, len(groups))
-	for g, group := range groups {
-		homed[g].Group = group
+func (h *hostProblem) chooseHomes(ctx context.Context, groups []seatGroup) ([]seatGroup, error) {
+	groups, err := h.splitByPort(ctx, groups, h.planes[0], func(seat *Seat, at int) { seat.Home, seat.Preferred = at, at })
+	if err != nil || len(h.planes) == 1 {
+		return groups, err
 	}
-	onFirstPlane := func(p int) bool { return slices.Contains(h.planes[0], p) }
-	homed, err := h.splitByPort(ctx, homed, onFirstPlane, func(g *homedGroup, p int) { g.home, g.preferred = p, p })
-	if err != nil || len(h.planes) <= 1 {
-		return homed, err
-	}
-	return h.splitByPort(ctx, homed, func(int) bool { return true }, func(g *homedGroup, p int) { g.preferred = p })
+	return h.splitByPort(ctx, groups, h.usable(), func(seat *Seat, at int) { seat.Preferred = at })
 }
 
 // splitByPort picks one eligible port of each rank, so that the load is even if each uses only that one.
-func (h *hostProblem) splitByPort(ctx context.Context, groups []homedGroup, eligible func(int) bool, give func(*homedGroup, int)) ([]homedGroup, error) {
-	problem := *h.atFactor(h.options.remoteFactors()[0])
-	classes := make([]assign.Class, len(groups))
-	choice := false
-	for g, group := range groups {
-		ports := lists.Where(group.Ports, eligible)
-		slices.Sort(ports)
-		classes[g] = problem.Classes[group.Class]
-		classes[g].Ranks, classes[g].Choices = group.Ranks, [][]int{ports}
-		give(&groups[g], ports[0])
-		choice = choice || len(ports) > 1
-	}
-	if !choice {
+// It calls give with that port's position in the seat's Ports.
+func (h *hostProblem) splitByPort(ctx context.Context, groups []seatGroup, eligible []int, give func(seat *Seat, at int)) (split []seatGroup, err error) {
+	if !slices.ContainsFunc(groups, func(g seatGroup) bool { return len(g.Ports) > 1 }) {
 		return groups, nil
 	}
-	problem.Classes = classes
+	base := h.atFactor(h.options.remoteFactors()[0])
+	problem := assign.Problem{CardSpeeds: base.CardSpeeds, Ports: base.Ports}
+	for _, g := range groups {
+		class := base.Classes[g.class]
+		class.Ranks, class.Choices = g.ranks, [][]int{lists.Where(eligible, func(p int) bool { return slices.Contains(g.Ports, p) })}
+		problem.Classes = append(problem.Classes, class)
+	}
 	parts, err := problem.Solve(ctx)
-	split := make([]homedGroup, len(parts))
-	for i, part := range parts {
-		split[i] = groups[part.Class]
-		split[i].Ranks = part.Ranks
-		give(&split[i], part.Ports[0])
+	for _, part := range parts {
+		g := groups[part.Class]
+		g.ranks = part.Ranks
+		give(&g.Seat, slices.Index(g.Ports, part.Ports[0]))
+		split = append(split, g)
 	}
 	return split, err
 }

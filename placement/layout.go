@@ -5,35 +5,26 @@ import (
 	"context"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 )
 
-// layout hands the solved groups to the host's ranks and records the reasons. groups is nil for a host without ports.
-func (h *hostProblem) layout(ctx context.Context, groups []assign.Group) (Layout, error) {
+// layout hands the solved groups to the host's ranks and records the reasons.
+func (h *hostProblem) layout(ctx context.Context, solved []assign.Group) (_ Layout, err error) {
 	layout := Layout{Node: h.node, CPUs: h.shape.CPUs, Unusable: h.unusable, Seats: make([]Seat, len(h.shape.Bindings))}
-	homed, err := h.chooseHomes(ctx, groups)
-	if err != nil {
-		return Layout{}, err
+	groups, loads := make([]seatGroup, len(solved)), h.loadsOf(solved)
+	for i, g := range solved {
+		groups[i] = seatGroup{h.seat(&h.classes[g.Class], g.Ports, loads), g.Class, g.Ranks}
 	}
-	if groups != nil {
-		layout.Prediction = h.prediction(groups)
+	if len(h.planes) > 0 {
+		layout.Prediction = h.prediction(solved)
+		if groups, err = h.chooseHomes(ctx, groups); err != nil {
+			return Layout{}, err
+		}
 	}
-	loads := h.loadsOf(groups)
-	for c := range h.classes {
-		ranks := &h.classes[c]
-		var offers []seatOffer
-		for _, g := range homed {
-			if g.Class == c {
-				seat := h.seat(ranks, g.Ports, loads)
-				seat.Home, seat.Preferred = slices.Index(seat.Ports, g.home), slices.Index(seat.Ports, g.preferred)
-				offers = append(offers, seatOffer{Seat: seat, ranksLeft: g.Ranks})
-			}
-		}
-		if offers == nil {
-			offers = []seatOffer{{Seat: h.seat(ranks, nil, loads), ranksLeft: len(ranks.ranks)}}
-		}
-		for i, offer := range h.deal(offers, len(ranks.ranks)) {
-			local, seat := ranks.ranks[i], offers[offer].Seat
+	for c, class := range h.classes {
+		for i, seat := range h.deal(lists.Where(groups, func(g seatGroup) bool { return g.class == c })) {
+			local := class.ranks[i]
 			seat.Binding = h.shape.Bindings[local]
 			if h.gpus != nil {
 				seat.GPUs = h.gpus[local]
@@ -44,17 +35,16 @@ func (h *hostProblem) layout(ctx context.Context, groups []assign.Group) (Layout
 	return layout, nil
 }
 
-// seatOffer is a set of ports with a home, and how many more ranks of a class are to get it.
-type seatOffer struct {
+// seatGroup is some ranks of one class that get the same ports and home. The Seat has no CPUs or GPUs yet.
+type seatGroup struct {
 	Seat
-	ranksLeft int
+	class, ranks int
 }
 
-// deal hands out the offers in turn, so that neighbouring ranks, which often
+// deal takes a seat from each group in turn, so that neighbouring ranks, which often
 // send at the same time, are on different cards and then on different ports.
-// It sorts the offers, and returns the position of each rank's.
-func (h *hostProblem) deal(offers []seatOffer, ranks int) []int {
-	slices.SortFunc(offers, func(a, b seatOffer) int {
+func (h *hostProblem) deal(groups []seatGroup) (seats []Seat) {
+	slices.SortFunc(groups, func(a, b seatGroup) int {
 		nearerFirst := func(p, q int) int {
 			return cmp.Or(
 				cmp.Compare(a.Verdicts[p].Distance.OrFarthest(), b.Verdicts[q].Distance.OrFarthest()),
@@ -66,16 +56,13 @@ func (h *hostProblem) deal(offers []seatOffer, ranks int) []int {
 			nearerFirst(a.Ports[a.Preferred], b.Ports[b.Preferred]),
 			slices.CompareFunc(a.Ports, b.Ports, nearerFirst))
 	})
-	dealt := make([]int, 0, ranks)
-	for len(dealt) < ranks {
-		for i := range offers {
-			if offers[i].ranksLeft > 0 {
-				offers[i].ranksLeft--
-				dealt = append(dealt, i)
-			}
+	for turn := 1; len(groups) > 0; turn++ {
+		for _, g := range groups {
+			seats = append(seats, g.Seat)
 		}
+		groups = slices.DeleteFunc(groups, func(g seatGroup) bool { return g.ranks <= turn })
 	}
-	return dealt
+	return seats
 }
 
 // positionOnCard counts the usable ports before p on its card.

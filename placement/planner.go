@@ -109,7 +109,7 @@ func (j *jobPlanner) layOut(ctx context.Context, hosts []*hostProblem, incomplet
 	var groupsOf func(*hostProblem) []assign.Group
 	switch open := j.Options.PortsPerRank == 0; {
 	case j.Network == "":
-		groupsOf = func(*hostProblem) []assign.Group { return nil }
+		groupsOf = func(h *hostProblem) []assign.Group { return h.sameForEachClass(func(*class) []int { return nil }) }
 	case open && slices.ContainsFunc(j.hostGroups, j.needsEveryPort):
 		groupsOf = func(h *hostProblem) []assign.Group {
 			return h.sameForEachClass(func(*class) []int { return h.usable() })

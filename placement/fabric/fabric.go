@@ -164,16 +164,14 @@ func whyApart(a, b *surveyedPort) string {
 
 // LookAlike reports whether two live ports are on different fabrics that have the same subnet prefix or IP subnet.
 func (m *Map) LookAlike(p, q Port) bool {
-	a, b := m.port(p), m.port(q)
-	return a.subnet != nil && b.subnet != nil && a.fabric != b.fabric && LookAlike(a.signs, b.signs)
-}
-
-// LookAlike reports whether an MPI library takes two ports for one fabric, whether or not they are.
-func LookAlike(a, b topology.Fabric) bool {
-	if a.Network.IsEthernet() {
-		return a.IPSubnet.IsValid() && a.IPSubnet == b.IPSubnet
+	switch a, b := m.port(p), m.port(q); {
+	case a.subnet == nil || b.subnet == nil || a.fabric == b.fabric:
+		return false
+	case a.signs.Network.IsEthernet():
+		return a.signs.IPSubnet.IsValid() && a.signs.IPSubnet == b.signs.IPSubnet
+	default:
+		return a.signs.Network == b.signs.Network && !knownToDiffer(a.signs.SubnetPrefix, b.signs.SubnetPrefix)
 	}
-	return a.Network == b.Network && !knownToDiffer(a.SubnetPrefix, b.SubnetPrefix)
 }
 
 // knownToDiffer takes the zero value for unknown.

@@ -55,9 +55,9 @@ func (m *Map) findMiscabled() {
 // cablingsOf returns the ways in which like hosts are cabled, the commonest first.
 func cablingsOf(like []*surveyedHosts) []*cabling {
 	var cablings []*cabling
-	byKey, numbers := map[string]*cabling{}, map[*subnet]rune{}
+	byKey := map[string]*cabling{}
 	for _, h := range like {
-		subnets, key := make([]*subnet, len(h.ports)), make([]byte, 0, 4*len(h.ports))
+		subnets, key := make([]*subnet, len(h.ports)), []byte(nil)
 		fastest := topology.UnknownSpeed
 		for _, port := range h.ports {
 			fastest = max(fastest, port.Rate)
@@ -66,10 +66,7 @@ func cablingsOf(like []*surveyedHosts) []*cabling {
 			if !port.Rate.FarSlowerThan(fastest) {
 				subnets[p] = port.subnet
 			}
-			if numbers[subnets[p]] == 0 {
-				numbers[subnets[p]] = rune(len(numbers) + 1)
-			}
-			key = fmt.Append(key, numbers[subnets[p]], ",")
+			key = fmt.Appendf(key, "%p,", subnets[p])
 		}
 		c := byKey[string(key)]
 		if c == nil {
