@@ -17,8 +17,9 @@ func (p *Problem) Exact(ctx context.Context) ([]Group, error) {
 	// Raise the time that a card or port may take until every rank fits. No rank
 	// gets through sooner than by widening the tightest edge that blocks it.
 	net.allow(float64(ranks) / sum(p.CardSpeeds))
-	for range ranks {
-		for !net.augment(false) {
+	for placed := 0; placed < ranks; {
+		sent := net.augment(ranks, false)
+		if placed += sent; sent == 0 {
 			net.allow(net.nextTime())
 		}
 	}
@@ -29,7 +30,7 @@ func (p *Problem) Exact(ctx context.Context) ([]Group, error) {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		net.augment(true)
+		net.augment(1, true)
 	}
 	var groups []Group
 	for _, e := range net.edges {
@@ -45,7 +46,11 @@ func (p *Problem) network() *network {
 	firstPort := 1 + len(p.Classes)
 	firstCard := firstPort + len(p.Ports)
 	sink := firstCard + len(p.CardSpeeds)
-	net := &network{steps: make([]step, sink+1)}
+	edges := sink - 1
+	for _, class := range p.Classes {
+		edges += len(class.Choices[0])
+	}
+	net := &network{edges: make([]edge, 0, edges), steps: make([]step, sink+1)}
 	for c, class := range p.Classes {
 		net.edges = append(net.edges, edge{to: 1 + c, capacity: class.Ranks})
 		for _, port := range class.Choices[0] {

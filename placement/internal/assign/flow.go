@@ -1,6 +1,6 @@
 package assign
 
-import "cmp"
+import "iter"
 
 // price is a cost whose parts count in order: a later one only breaks ties.
 type price struct{ distance, cardLoad, portLoad, order int64 }
@@ -10,7 +10,15 @@ func (a price) plus(b price, times int64) price {
 }
 
 func (a price) less(b price) bool {
-	return cmp.Or(a.distance-b.distance, a.cardLoad-b.cardLoad, a.portLoad-b.portLoad, a.order-b.order) < 0
+	switch {
+	case a.distance != b.distance:
+		return a.distance < b.distance
+	case a.cardLoad != b.cardLoad:
+		return a.cardLoad < b.cardLoad
+	case a.portLoad != b.portLoad:
+		return a.portLoad < b.portLoad
+	}
+	return a.order < b.order
 }
 
 // edge carries ranks. Its nth rank pays fixed plus n times rising, which makes even loads cheapest.
@@ -22,12 +30,14 @@ type edge struct {
 	speed float64
 }
 
-// step is how a search reached a vertex: over an edge, forwards if sign is 1 and backwards if it is -1.
+// step is how a search reached a vertex.
 type step struct {
 	reached bool
 	cost    price
-	edge    *edge
+	edge    int
 	sign    int
+	// freshUntil is the turn by which every edge has seen this cost.
+	freshUntil int
 }
 
 // network is a flow network from vertex 0 to its last vertex.
@@ -36,37 +46,68 @@ type network struct {
 	steps []step
 }
 
-// augment sends one more rank from source to sink, along the cheapest path if priced.
-// It searches as Bellman and Ford do. When there is no path, steps tells what was reached.
-func (n *network) augment(priced bool) (sent bool) {
-	clear(n.steps)
-	n.steps[0].reached = true
-	for changed := true; changed; {
-		changed = false
-		for i := range n.edges {
-			e := &n.edges[i]
-			changed = e.flow < e.capacity && n.relax(e, e.from, e.to, 1, priced) || changed
-			changed = e.flow > 0 && n.relax(e, e.to, e.from, -1, priced) || changed
+// augment sends up to most more ranks from source to sink along one path, the cheapest if priced,
+// and returns how many. When there is no path, steps tells what was reached.
+func (n *network) augment(most int, priced bool) int {
+	n.search(priced)
+	sink := len(n.steps) - 1
+	if !n.steps[sink].reached {
+		return 0
+	}
+	for e, sign := range n.pathTo(sink) {
+		if sign > 0 {
+			most = min(most, e.capacity-e.flow)
+		} else {
+			most = min(most, e.flow)
 		}
 	}
-	sink := len(n.steps) - 1
-	for at := sink; at != 0 && n.steps[at].reached; {
-		step := n.steps[at]
-		step.edge.flow += step.sign
-		at = step.edge.from + step.edge.to - at
+	for e, sign := range n.pathTo(sink) {
+		e.flow += sign * most
 	}
-	return n.steps[sink].reached
+	return most
 }
 
-func (n *network) relax(e *edge, from, to, sign int, priced bool) bool {
-	if !n.steps[from].reached || n.steps[to].reached && !priced {
-		return false
+// pathTo yields the edges by which the search reached a vertex, last first, each with its direction.
+func (n *network) pathTo(vertex int) iter.Seq2[*edge, int] {
+	return func(yield func(*edge, int) bool) {
+		for at := vertex; at != 0; {
+			step := &n.steps[at]
+			e := &n.edges[step.edge]
+			if at = e.from + e.to - at; !yield(e, step.sign) {
+				return
+			}
+		}
 	}
+}
+
+// search is Bellman and Ford's: it goes round the edges until each has seen the latest cost of its ends.
+func (n *network) search(priced bool) {
+	steps, round := n.steps, len(n.edges)
+	clear(steps)
+	steps[0] = step{reached: true, freshUntil: round}
+	for turn, i, end := 0, 0, round; turn < end; turn++ {
+		e := &n.edges[i]
+		if e.flow < e.capacity && turn < steps[e.from].freshUntil && n.relax(i, e.from, e.to, 1, priced) {
+			end = turn + round + 1
+			steps[e.to].freshUntil = end
+		}
+		if e.flow > 0 && turn < steps[e.to].freshUntil && n.relax(i, e.to, e.from, -1, priced) {
+			end = turn + round + 1
+			steps[e.from].freshUntil = end
+		}
+		if i++; i == round {
+			i = 0
+		}
+	}
+}
+
+func (n *network) relax(index, from, to, sign int, priced bool) bool {
+	e, next := &n.edges[index], &n.steps[to]
 	nth := int64(e.flow + max(sign, 0))
 	cost := n.steps[from].cost.plus(e.fixed.plus(e.rising, nth), int64(sign))
-	if n.steps[to].reached && !cost.less(n.steps[to].cost) {
+	if next.reached && (!priced || !cost.less(next.cost)) {
 		return false
 	}
-	n.steps[to] = step{true, cost, e, sign}
+	next.reached, next.cost, next.edge, next.sign = true, cost, index, sign
 	return true
 }
