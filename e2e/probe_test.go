@@ -69,27 +69,39 @@ func (b *bench) interruptProbe(hosts string, signal syscall.Signal) {
 func TestProbeThroughTheLauncher(t *testing.T) {
 	eachLibrary(t, func(b *bench) {
 		b.makeHosts()
-		b.standInForPerftest()
-		b.write("slow", "right/mlx4_0")
-		var got struct {
-			Ports []struct {
-				Host, Name string
-				Gbps       float64
-				Slow       bool
-			}
-			Fabrics      [][]string
-			RemoteFactor float64 `json:"remote_factor"`
-			Problems     []string
-		}
-		b.must(json.Unmarshal([]byte(b.run(words(probeFirstPorts+"-H right,left --format json")...)), &got))
-		const want = "{[{right mlx4_0:1 4.19 true} {right mlx4_1:1 8.39 false} {left mlx4_0:1 8.39 false} {left mlx4_1:1 8.39 false}] " +
-			"[[right/mlx4_0:1 right/mlx4_1:1 left/mlx4_0:1 left/mlx4_1:1]] 0.7 []}"
-		if fmt.Sprint(got) != want {
-			b.Errorf("got  %v\nwant %s", got, want)
-		}
-		b.interruptProbe("-H right,left", syscall.SIGTERM)
-		b.interruptProbe("-H right,left", syscall.SIGKILL)
+		b.expectProbe("-H right,left")
 	})
+}
+
+func TestProbeThroughSrun(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, library{})
+	b.startSlurm()
+	b.expectProbe("-H right,left --launcher srun")
+}
+
+// expectProbe measures the hosts right and left, of which the first has a slow port, and then interrupts two probes.
+func (b *bench) expectProbe(hosts string) {
+	b.standInForPerftest()
+	b.write("slow", "right/mlx4_0")
+	var got struct {
+		Ports []struct {
+			Host, Name string
+			Gbps       float64
+			Slow       bool
+		}
+		Fabrics      [][]string
+		RemoteFactor float64 `json:"remote_factor"`
+		Problems     []string
+	}
+	b.must(json.Unmarshal([]byte(b.run(words(probeFirstPorts+hosts+" --format json")...)), &got))
+	const want = "{[{right mlx4_0:1 4.19 true} {right mlx4_1:1 8.39 false} {left mlx4_0:1 8.39 false} {left mlx4_1:1 8.39 false}] " +
+		"[[right/mlx4_0:1 right/mlx4_1:1 left/mlx4_0:1 left/mlx4_1:1]] 0.7 []}"
+	if fmt.Sprint(got) != want {
+		b.Errorf("got  %v\nwant %s", got, want)
+	}
+	b.interruptProbe(hosts, syscall.SIGTERM)
+	b.interruptProbe(hosts, syscall.SIGKILL)
 }
 
 func TestProbeOnThisHost(t *testing.T) {
