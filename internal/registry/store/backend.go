@@ -30,7 +30,7 @@ const PageSize = 128
 const justPast, pastAll = "\x00", "\xff"
 
 // FormatVersion is the version of the stores and backups that this release writes, and the newest that it reads.
-const FormatVersion = 2
+const FormatVersion = 3
 
 // NewerFormat is the error for a store or backup that this release cannot read.
 func NewerFormat(name string, version int) error {

@@ -78,6 +78,10 @@ func populate(t testing.TB, s *store.Store) *store.Store {
 		testenv.Must(t, err)
 	}
 	gpus := registrytest.Machine(t, registrytest.EightRail)
+	// A plan keeps what a site rule set, beside the rate that the port reports.
+	measured := gpus.Node.Ports()[0]
+	measured.Rate = 400
+	measured.SetRate(300, "site.toml:1")
 	gpus.Addresses = []topology.Address{{Port: gpus.Node.Ports()[0].Name(), LID: 7, GUID: "0002:c903:00a0:0001"}}
 	err := f.Report(ctx, "gpu1", registry.Agent{Fingerprint: "f", Heartbeat: time.Second}, gpus)
 	testenv.Must(t, errors.Join(err, f.Drain(ctx, "n2", "mlx4_0", "câble")))
