@@ -9,6 +9,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
@@ -73,7 +74,7 @@ func isUserOf(lease registry.Lease, who caller.Caller) bool {
 
 // GetReach is asked by all of a job's hosts, which share one answer. So the work outlives the call that began it.
 func (s service) GetReach(ctx context.Context, request *pb.GetReachRequest) (*pb.GetReachResponse, error) {
-	reach, err := withinPlanningTime(context.WithoutCancel(ctx), func(ctx context.Context) (registry.Reach, error) {
+	reach, err := withinPlanningTime(context.WithoutCancel(ctx), func(ctx context.Context) (cluster.Reach, error) {
 		return s.current.Load().reaches.Reach(ctx, request.GetHosts())
 	})
 	if err != nil {

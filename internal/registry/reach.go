@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
@@ -16,34 +15,27 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Reach is public, as clients get it.
-type Reach = cluster.Reach
-
 // Reach takes a list such as n[1-4],m7, and leaves out the hosts that are not registered.
-func (reg *Registry) Reach(ctx context.Context, hosts string) (Reach, error) {
+func (reg *Registry) Reach(ctx context.Context, hosts string) (cluster.Reach, error) {
 	names, err := hostlist.Expand(hosts)
 	if err != nil {
-		return Reach{}, err
+		return cluster.Reach{}, err
 	}
 	records, err := reg.Store.Records(ctx, names)
+	if err == nil {
+		err = nameAsAsked(records, names)
+	}
 	if err != nil {
-		return Reach{}, err
+		return cluster.Reach{}, err
 	}
-	return reg.reachOf(ctx, names, records, reg.now())
-}
-
-// reachOf takes the record of each name, or nil, and may change that list.
-func (reg *Registry) reachOf(ctx context.Context, names []string, records []*Record, now time.Time) (Reach, error) {
-	if err := nameAsAsked(records, names); err != nil {
-		return Reach{}, err
-	}
+	now := reg.now()
 	vouched := !slices.ContainsFunc(records, func(r *Record) bool { return r == nil || r.Agent.Heartbeat == 0 || r.stale(now) })
 	if records = slices.DeleteFunc(records, func(r *Record) bool { return r == nil }); len(records) == 0 {
-		return Reach{}, reg.unknownHosts(names)
+		return cluster.Reach{}, reg.unknownHosts(names)
 	}
 	topologies, _, err := reg.jobTopologies(ctx, records)
 	if err != nil {
-		return Reach{}, err
+		return cluster.Reach{}, err
 	}
 	// One rank on each host decides as much as the whole job would.
 	mapped, shapeOf := &mapping.Result{Spec: mapping.Spec{Ranks: len(records)}}, map[*topology.Node]int{}
@@ -56,11 +48,11 @@ func (reg *Registry) reachOf(ctx context.Context, names []string, records []*Rec
 	}
 	plan, err := placement.SolveMapped(ctx, mapped, placement.Options{})
 	if errors.Is(err, fault.Unsatisfiable) {
-		return Reach{Vouched: vouched}, nil
+		return cluster.Reach{Vouched: vouched}, nil
 	} else if err != nil {
-		return Reach{}, err
+		return cluster.Reach{}, err
 	}
-	reach := Reach{Network: plan.Network, Vouched: vouched}
+	reach := cluster.Reach{Network: plan.Network, Vouched: vouched}
 	if vouched {
 		reach.EvenPorts = evenPorts(plan)
 	}

@@ -34,15 +34,16 @@ func TestACachedReachIsAlwaysTheCurrentOne(t *testing.T) {
 		card := func() string { return rapid.SampledFrom([]string{"mlx4_0", "mlx4_1"}).Draw(t, "card") }
 		// A change to a host that is not registered fails, and changes nothing.
 		t.Repeat(map[string]func(*rapid.T){
-			"up":     func(*rapid.T) { _ = reg.Report(ctx, host(), agent, up) },
-			"down":   func(*rapid.T) { _ = reg.Report(ctx, host(), agent, down) },
-			"drain":  func(*rapid.T) { _ = reg.Drain(ctx, host(), card(), "") },
-			"resume": func(*rapid.T) { _ = reg.Resume(ctx, host(), card()) },
-			"remove": func(*rapid.T) { _ = reg.RemoveNode(ctx, host()) },
-			"wait":   func(*rapid.T) { now = now.Add(2 * time.Second) },
+			"up":      func(*rapid.T) { _ = reg.Report(ctx, host(), agent, up); now = now.Add(time.Second) },
+			"down":    func(*rapid.T) { _ = reg.Report(ctx, host(), agent, down); now = now.Add(time.Second) },
+			"by hand": func(*rapid.T) { _, _ = reg.Register(ctx, host(), up, now) },
+			"drain":   func(*rapid.T) { _ = reg.Drain(ctx, host(), card(), "") },
+			"resume":  func(*rapid.T) { _ = reg.Resume(ctx, host(), card()) },
+			"remove":  func(*rapid.T) { _ = reg.RemoveNode(ctx, host()) },
+			"wait":    func(*rapid.T) { now = now.Add(2 * time.Second) },
 			"heartbeat": func(*rapid.T) {
 				_, _ = reg.Heartbeat(ctx, host(), agent)
-				now = now.Add(100 * time.Millisecond)
+				now = now.Add(time.Second)
 			},
 			"": func(t *rapid.T) {
 				want, got := fmt.Sprint(reg.Reach(ctx, "n[1-2]")), fmt.Sprint(cache.Reach(ctx, "n[1-2]"))
@@ -68,28 +69,39 @@ func (c *countingReads) Records(ctx context.Context, names []string) ([]*registr
 	return c.Memory.Records(ctx, names)
 }
 
+// A prolog registers its host again: by hand, or as the agent would but under a fingerprint of its own.
 func TestTheHostsOfAJobShareOneReading(t *testing.T) {
 	const hosts = 200
-	machine, agent := registrytest.Machine(t, registrytest.DualRail), registry.Agent{Fingerprint: "f", Heartbeat: 10 * time.Second}
-	synctest.Test(t, func(t *testing.T) {
-		ctx, kept := t.Context(), &countingReads{}
-		reg := &registry.Registry{Store: kept}
-		for i := range hosts {
-			testenv.Must(t, reg.Report(ctx, fmt.Sprint("n", i), agent, machine))
-		}
-		cache := registry.NewReachCache(reg)
-		kept.read = 0
-		for i := range hosts {
-			time.Sleep(time.Millisecond)
-			_, heartbeatErr := reg.Heartbeat(ctx, fmt.Sprint("n", i), agent)
-			_, err := cache.Reach(ctx, "n[0-199]")
-			testenv.Must(t, errors.Join(heartbeatErr, err))
-			if _, err := cache.Reach(ctx, "m[0-199]"); !errors.Is(err, fault.NotFound) {
-				t.Fatalf("hosts that are not registered gave %v", err)
+	machine := registrytest.Machine(t, registrytest.DualRail)
+	for _, heartbeat := range []time.Duration{0, 10 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, kept := t.Context(), &countingReads{}
+			reg := &registry.Registry{Store: kept}
+			register := func(i int, fingerprint string) error {
+				if heartbeat > 0 {
+					return reg.Report(ctx, fmt.Sprint("n", i), registry.Agent{Fingerprint: fingerprint, Heartbeat: heartbeat}, machine)
+				}
+				_, err := reg.Register(ctx, fmt.Sprint("n", i), machine, time.Now())
+				return err
 			}
-		}
-		if kept.read != 2*hosts {
-			t.Errorf("the prologs of two jobs of %d hosts read %d records", hosts, kept.read)
-		}
-	})
+			for i := range hosts {
+				testenv.Must(t, errors.Join(register(i, "agent"), reg.Drain(ctx, fmt.Sprint("n", i), "mlx4_0:1", "")))
+			}
+			cache, read := registry.NewReachCache(reg), 0
+			for i := range hosts {
+				time.Sleep(time.Millisecond)
+				testenv.Must(t, register(i, "prolog"))
+				kept.read = 0
+				_, err := cache.Reach(ctx, "n[0-199]")
+				testenv.Must(t, err)
+				if _, err := cache.Reach(ctx, "m[0-199]"); !errors.Is(err, fault.NotFound) {
+					t.Fatalf("hosts that are not registered gave %v", err)
+				}
+				read += kept.read
+			}
+			if read != 2*hosts {
+				t.Errorf("with a heartbeat of %v, the prologs of two jobs of %d hosts read %d records", heartbeat, hosts, read)
+			}
+		})
+	}
 }

@@ -3,6 +3,8 @@ package registry
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/railyard-hpc/railyard/placement"
@@ -35,7 +37,7 @@ type Store interface {
 	LeaseStore
 }
 
-// Revision differs after any change to any record, except for a heartbeat.
+// Revision differs after any change to any record, except for one after which it plans the same, as after a heartbeat.
 type Revision uint64
 
 // Change makes a host's next record from its current one. nil stands for no
@@ -64,6 +66,12 @@ type Record struct {
 
 func (r *Record) fullName() string { return cmp.Or(r.FullName, r.Name) }
 
+// plansLike reports whether two records of a host give the same plans, apart from how old they are.
+func (r *Record) plansLike(other *Record) bool {
+	return r.Digest == other.Digest && r.FullName == other.FullName && r.Agent.Heartbeat == other.Agent.Heartbeat &&
+		slices.Equal(r.Addresses, other.Addresses) && maps.Equal(r.Drains, other.Drains)
+}
+
 // Agent is what a host's agent said of itself.
 type Agent struct {
 	// Fingerprint is the agent's own name for the machine that it registered.
@@ -76,9 +84,5 @@ type Agent struct {
 const missedHeartbeats = 3
 
 func (r *Record) stale(now time.Time) bool {
-	return r.Agent.Heartbeat > 0 && now.After(r.freshUntil())
-}
-
-func (r *Record) freshUntil() time.Time {
-	return r.ObservedAt.Add(missedHeartbeats * r.Agent.Heartbeat)
+	return r.Agent.Heartbeat > 0 && now.Sub(r.ObservedAt) > missedHeartbeats*r.Agent.Heartbeat
 }

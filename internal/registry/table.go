@@ -33,8 +33,11 @@ func (t *Table) Get(name string) *Record {
 func (t *Table) Set(name string, record *Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.revision = Revision(revisions.Add(1))
 	current := t.records[name]
+	// Each prolog registers its host again, which must not cost the job's other hosts their cached reach.
+	if current == nil || record == nil || !record.plansLike(current) {
+		t.revision = Revision(revisions.Add(1))
+	}
 	if current != nil {
 		t.names.Remove(name, name)
 		t.names.Remove(current.fullName(), name)
