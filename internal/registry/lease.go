@@ -56,7 +56,7 @@ type LeaseStore interface {
 	JobLeases(ctx context.Context, job JobID, host string) ([]Lease, error)
 	// EndedJobs lists, in order, the jobs with a lease that stopped being held at or after a time.
 	EndedJobs(ctx context.Context, since time.Time) ([]JobID, error)
-	// DropLeases forgets the leases that stopped being held before a time. It is cheap when there are none.
+	// DropLeases forgets the leases that stopped being held before a time. Every report calls it.
 	DropLeases(ctx context.Context, before time.Time) error
 }
 
