@@ -88,14 +88,11 @@ func checkedTopology(host string, machine *topology.Machine) (*topology.Node, er
 	if machine == nil || machine.Node == nil {
 		return nil, fault.Invalid.Errorf("no topology was given for %s; send an hwloc export or a machine that has been read", host)
 	}
-	if err := machine.Node.Validate(); err != nil {
+	if err := machine.Validate(); err != nil {
 		return nil, fmt.Errorf("%s: %w", host, err)
 	}
 	if err := machine.Node.RequirePorts(host); err != nil {
 		return nil, err
-	}
-	if err := machine.Node.ValidateAddresses(machine.Addresses); err != nil {
-		return nil, fmt.Errorf("%s: %w", host, err)
 	}
 	node := machine.Node.WithOwnCards()
 	for _, port := range node.Ports() {

@@ -10,29 +10,16 @@ import (
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
-// Validate checks the host name, the addresses and the node.
+// Validate checks the node, and that each address is well formed and the only one of one of its ports.
 func (m *Machine) Validate() error {
-	if m == nil {
-		return (*Node)(nil).Validate()
-	}
-	if m.Hostname != "" {
-		if err := ValidateHostName(m.Hostname); err != nil {
-			return err
-		}
-	}
 	if err := m.Node.Validate(); err != nil {
 		return err
 	}
-	return m.Node.ValidateAddresses(m.Addresses)
-}
-
-// ValidateAddresses checks that each address is well formed, and the only one of a port of this node.
-func (n *Node) ValidateAddresses(addresses []Address) error {
 	unaddressed := map[string]bool{}
-	for _, port := range n.Ports() {
+	for _, port := range m.Node.Ports() {
 		unaddressed[port.Name()] = true
 	}
-	for _, address := range addresses {
+	for _, address := range m.Addresses {
 		switch {
 		case !unaddressed[address.Port]:
 			return inconsistent(fmt.Errorf("port %.80q has two addresses, or has one but does not exist", address.Port))
@@ -89,11 +76,7 @@ func (n *Node) checkNUMA() error {
 
 func (n *Node) checkCPUs() error {
 	cpus := n.CPUs()
-	var inNUMA cpuset.Set
-	for _, numa := range n.NUMA {
-		inNUMA = cpuset.Union(inNUMA, numa.CPUs)
-	}
-	inSockets, inL3 := cpuset.Union(n.Sockets...), cpuset.Union(n.L3Caches...)
+	inNUMA, inSockets, inL3 := cpuset.Union(n.Homes()...), cpuset.Union(n.Sockets...), cpuset.Union(n.L3Caches...)
 	switch {
 	case cpus.IsEmpty():
 		return errors.New("it has no CPUs")
