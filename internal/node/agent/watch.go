@@ -1,11 +1,11 @@
 package agent
 
 import (
+	"reflect"
 	"strings"
 	"time"
 
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -19,7 +19,6 @@ type watcher struct {
 	complete func(*topology.Machine)
 
 	machine             *topology.Machine
-	digest              registry.Digest
 	ports               string
 	links               links
 	rescanAt, recountAt time.Time
@@ -49,10 +48,8 @@ func (w *watcher) look() (changed bool, err error) {
 	}
 	counters, _ := sysfs.ReadLinkErrors(w.root, machine.Node) // if root has gone, the next look says so
 	machine.Problems, w.recountAt = w.links.update(machine.Node, counters, now), now.Add(w.recount)
-
-	digest := registry.DigestOf(machine)
-	if changed = digest != w.digest; changed {
-		w.machine, w.digest = machine, digest
+	if changed = !reflect.DeepEqual(machine, w.machine); changed {
+		w.machine = machine
 	}
 	return changed, nil
 }
