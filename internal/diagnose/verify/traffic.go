@@ -190,10 +190,8 @@ func (h *Host) addPort(before, after device) {
 	if packetsDoubt == NoCounters {
 		packets, packetsDoubt = rise(from, to, softPacketsSent, softPacketsReceived)
 	}
-	for name := range sysfs.ErrorCounters() {
-		if to[name] > from[name] {
-			port.Errors[path.Base(name)] = to[name] - from[name]
-		}
+	for name, rise := range to.RisesSince(from) {
+		port.Errors[path.Base(name)] = rise
 	}
 	for _, nic := range h.Interfaces {
 		switch {

@@ -46,12 +46,12 @@ func CountsLostLinks(name string) bool {
 // IsFull reports whether an error counter can count no higher.
 func (c Counters) IsFull(name string) bool { return c[name] == ErrorCounters()[name] }
 
-// RisesSince returns the counters that have risen, each with its rise. One that fell was cleared, and is left out.
+// RisesSince returns the error counters that have risen, each with its rise. One that fell was cleared, and is left out.
 func (c Counters) RisesSince(before Counters) Counters {
 	rises := Counters{}
-	for name, now := range c {
-		if then, known := before[name]; known && now > then {
-			rises[name] = now - then
+	for name := range ErrorCounters() {
+		if then, known := before[name]; known && c[name] > then {
+			rises[name] = c[name] - then
 		}
 	}
 	return rises
