@@ -28,7 +28,7 @@ type Metrics struct {
 // New returns metrics that read the state of the cluster from the current registry at each scrape.
 func New(current func() *registry.Registry) *Metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), newCluster(current))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), clusterGauges{current})
 	in := promauto.With(registry)
 	m := &Metrics{
 		registry: registry,
