@@ -151,7 +151,7 @@ func (c *doctorCommand) askMPI(cmd *cobra.Command) {
 	}
 }
 
-// askServer adds the drains, exclusions and link problems that the server of RAILYARD_SERVER knows of, if it answers.
+// askServer adds the drains, site rules and link problems that the server of RAILYARD_SERVER knows of, if it answers.
 func (c *doctorCommand) askServer(cmd *cobra.Command, host *client.Node) {
 	server := c.source.serverFlags
 	if server.address() == "" {
@@ -163,15 +163,7 @@ func (c *doctorCommand) askServer(cmd *cobra.Command, host *client.Node) {
 		cmdline.Tell(cmd, "note: checking without the server's drains: %v", err)
 		return
 	}
-	node := host.Topology.WithOwnCards()
-	for _, port := range node.Ports() {
-		for _, known := range registered.Topology.Ports() {
-			if known.Name() == port.Name() {
-				port.Drain, port.ExcludedBy = known.Drain, cmp.Or(port.ExcludedBy, known.ExcludedBy)
-			}
-		}
-	}
-	host.Topology, host.Problems, host.Heartbeat = node, registered.Problems, registered.Heartbeat
+	host.Topology, host.Problems, host.Heartbeat = host.Topology.WithDecisionsOf(registered.Topology), registered.Problems, registered.Heartbeat
 	if registered.Stale && len(host.Problems) == 0 {
 		host.Heartbeat = 0 // a silent agent vouches for nothing
 	}

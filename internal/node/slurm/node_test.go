@@ -243,7 +243,7 @@ func TestDecisionsFollowTheSlotWhenNamesAreSwapped(t *testing.T) {
 	before, after := twoRails(), twoRails()
 	before.Cards[0].Ports[0].Drain, before.Cards[1].Ports[0].ExcludedBy = &topology.Drain{Reason: "flaps"}, "rule 1"
 	after.Cards[0].Ports[0].Device, after.Cards[1].Ports[0].Device = "mlx5_1", "mlx5_0"
-	if ports := withDecisions(after, before).Ports(); ports[0].Drain == nil || ports[1].Drain != nil || ports[0].ExcludedBy != "" || ports[1].ExcludedBy == "" {
+	if ports := after.WithDecisionsOf(before).Ports(); ports[0].Drain == nil || ports[1].Drain != nil || ports[0].ExcludedBy != "" || ports[1].ExcludedBy == "" {
 		t.Errorf("got %+v and %+v", *ports[0].Port, *ports[1].Port)
 	}
 }

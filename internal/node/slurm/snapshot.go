@@ -12,7 +12,6 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
-	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -32,7 +31,7 @@ func (s Spool) Node(root string) (*topology.Node, error) {
 // Decided returns a fresh reading of the node with the drains and site rules of its snapshot, if it has one.
 func (s Spool) Decided(fresh *topology.Node) *topology.Node {
 	last, _ := s.snapshot()
-	return withDecisions(fresh, last)
+	return fresh.WithDecisionsOf(last)
 }
 
 func (s Spool) snapshot() (*topology.Node, error) {
@@ -59,47 +58,6 @@ func (s Spool) saveSnapshot(node *topology.Node) error {
 	return nil
 }
 
-// withDecisions returns a fresh reading with what admins decided for an
-// earlier one, which may be nil: its drains, and what site rules set in it.
-func withDecisions(fresh, earlier *topology.Node) *topology.Node {
-	if earlier == nil {
-		return fresh
-	}
-	node := fresh.WithOwnCards()
-	node.RemoteFactor, node.RemoteFactorSetBy = earlier.RemoteFactor, earlier.RemoteFactorSetBy
-	for _, port := range node.Ports() {
-		old, found := samePort(port, earlier)
-		if !found {
-			continue
-		}
-		port.Drain = old.Drain
-		if old.ExcludedBy != "" {
-			port.ExcludedBy = old.ExcludedBy
-		}
-		if old.FabricSetBy != "" {
-			port.Fabric.Name, port.FabricSetBy = old.Fabric.Name, old.FabricSetBy
-		}
-		if old.RateSetBy != "" {
-			port.SetRate(old.Rate, old.RateSetBy)
-		}
-		if old.Card.LocalitySetBy != "" && len(earlier.NUMA) == len(node.NUMA) {
-			port.Card.NUMA, port.Card.LocalitySetBy = old.Card.NUMA, old.Card.LocalitySetBy
-		}
-	}
-	return node
-}
-
-// samePort finds a port in an earlier reading. A management device is not taken for its parent.
-func samePort(port topology.PortRef, earlier *topology.Node) (topology.PortRef, bool) {
-	inSlot := lists.Where(earlier.PortsAt(port.ID()), func(old topology.PortRef) bool {
-		return old.Device == port.Device || (old.Unfit == topology.ManagementOnly) == (port.Unfit == topology.ManagementOnly)
-	})
-	if len(inSlot) != 1 {
-		return topology.PortRef{}, false
-	}
-	return inSlot[0], true
-}
-
 // refresh registers the node and saves its snapshot. What the server or the
 // site file cannot tell just now is taken from the last snapshot.
 func (n *Node) refresh(ctx context.Context, server *connection) error {
@@ -124,7 +82,7 @@ func (n *Node) refresh(ctx context.Context, server *connection) error {
 	if errSite != nil || n.Dial != nil && served == nil {
 		node = n.Decided(node)
 	}
-	if node = withDecisions(node, served); errSite == nil {
+	if node = node.WithDecisionsOf(served); errSite == nil {
 		if node, err = rules.Apply(n.Host, node); err != nil {
 			return err
 		}
