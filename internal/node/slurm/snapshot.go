@@ -96,6 +96,10 @@ func (n *Node) refresh(ctx context.Context, server *connection) error {
 // would if there is one, so that the server goes on counting on its heartbeats.
 func register(ctx context.Context, server client.Client, host string, machine *topology.Machine) (*topology.Node, error) {
 	node, err := server.Node(ctx, host)
+	// A prolog has no time to read the board. Without it the record would lose it, and differ from the agent's.
+	if err == nil && machine.Board.Product == "" && machine.Board.BIOS == "" {
+		machine.Board = node.Board
+	}
 	switch {
 	case err == nil && node.Heartbeat > 0 && !node.Stale:
 		return node.Topology, server.Report(ctx, host, machine, node.Heartbeat)
