@@ -2,7 +2,9 @@ package ompilog
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
+	"sync"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -20,8 +22,19 @@ type binding struct {
 }
 
 // bindingPattern matches the three. Open MPI cuts a long list short in the middle of a word.
-const bindingPattern = `(?:\S*:HT(?P<threads>[\d,-]+)|` +
-	`(?P<list>(?:socket \d+\[core \d+\[hwt [\d,-]+\]\](?:, )?)*)(?:(?:[^:]*: )?(?P<picture>\[[][./B ]*\]))?)`
+// It is compiled late, as railyard starts once for each task.
+var bindingPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^bound to (?:\S*:HT([\d,-]+)|` +
+		`((?:socket \d+\[core \d+\[hwt [\d,-]+\]\](?:, )?)*)(?:(?:[^:]*: )?(\[[][./B ]*\]))?)`)
+})
+
+// parseBinding reads what follows "MCW rank N ".
+func parseBinding(text string) (b binding, told bool) {
+	if m := bindingPattern().FindStringSubmatch(text); m != nil {
+		b = binding{threads: m[1], list: m[2], picture: m[3]}
+	}
+	return b, !b.unbound() || strings.HasPrefix(strings.TrimPrefix(text, "is "), "not bound")
+}
 
 func (b binding) unbound() bool { return b == binding{} }
 
@@ -49,12 +62,15 @@ func pictured(picture string, node *topology.Node) cpuset.Set {
 			if len(cores) == 0 || !cores[0].Intersects(node.Sockets[s]) {
 				return cpuset.Set{}
 			}
-			for thread, cpu := range cores[0].Slice() {
+			core := cores[0]
+			if cores = cores[1:]; !strings.Contains(marks, "B") {
+				continue
+			}
+			for thread, cpu := range core.Slice() {
 				if marks[min(thread, len(marks)-1)] == 'B' {
 					cpus = append(cpus, cpu)
 				}
 			}
-			cores = cores[1:]
 		}
 	}
 	if len(cores) > 0 {

@@ -1,10 +1,8 @@
 package ompilog
 
 import (
-	"cmp"
-	"regexp"
 	"strconv"
-	"sync"
+	"strings"
 )
 
 // noRank stands for a rank that a line does not give.
@@ -17,18 +15,45 @@ type origin struct {
 	rank int
 }
 
-// labels matches the text before a message, of which any part may be missing.
-var labels = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:\s*(\d+):\s*` + // "3: " of srun --label,
-		`|.*,(\d+)\]<std.*?|.*?)` + // or "[1,3]<stderr>:" of --tag-output, and any line that the program left unfinished
-		`(?:\[([\w.-]+)(?::(\d+))?\]\s*)?` + // [n1:70]
-		`(?:\[\[\d+,\d+\],(\d+)\]\[[^\]]*\]\s*)?` + // [[56,1],3][btl.c:9:init] of a debug build
-		`(?:\[rank=(\d+)\]\s*)?$`)
-})
-
+// originOf reads the labels that end the text before a message. In full they are
+// "[job,rank]<stderr>:[host:pid] [rank=N] ", and each of the three may be missing.
+// srun --label puts "N: " in place of the first, and a debug build writes "[host][[job,step],rank][file:line:function] ".
 func originOf(before string) origin {
-	m := labels().FindStringSubmatch(before)
-	return origin{host: m[3], pid: numberOr(m[4], 0), rank: numberOr(cmp.Or(m[6], m[5], m[2], m[1]), noRank)}
+	from := origin{rank: noRank}
+	rest, label := cutLabel(before)
+	if digits, ok := strings.CutPrefix(label, "rank="); ok {
+		from.rank = numberOr(digits, noRank)
+		rest, label = cutLabel(rest)
+	}
+	if process, named := strings.CutSuffix(rest, "]"); named && strings.Contains(label, ".c:") {
+		if labels, name, found := strings.Cut(process, "[["); found {
+			from.rank = numberOr(name[strings.LastIndexByte(name, ',')+1:], from.rank)
+			rest, label = cutLabel(labels)
+		}
+	}
+	if host, pid, _ := strings.Cut(label, ":"); isName(host) {
+		from.host, from.pid = host, numberOr(pid, 0)
+	}
+	// The program's own unfinished line may stand between the tag and the message.
+	if end := strings.LastIndex(rest, "]<std"); end >= 0 && from.rank == noRank {
+		_, tag := cutLabel(rest[:end+1])
+		_, digits, _ := strings.Cut(tag, ",")
+		from.rank = numberOr(digits, noRank)
+	}
+	if digits, labelled := strings.CutSuffix(strings.TrimSpace(rest), ":"); labelled && from.rank == noRank {
+		from.rank = numberOr(digits, noRank)
+	}
+	return from
+}
+
+// cutLabel splits off the bracketed label that ends the text, if one does.
+func cutLabel(text string) (rest, label string) {
+	trimmed, closed := strings.CutSuffix(strings.TrimRight(text, " \t"), "]")
+	open := strings.LastIndexByte(trimmed, '[')
+	if !closed || open < 0 {
+		return text, ""
+	}
+	return trimmed[:open], trimmed[open+1:]
 }
 
 func numberOr(digits string, otherwise int) int {
@@ -37,4 +62,17 @@ func numberOr(digits string, otherwise int) int {
 		return otherwise
 	}
 	return int(n)
+}
+
+const (
+	decimalDigits = "0123456789"
+	nameLetters   = decimalDigits + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-."
+)
+
+// isName reports whether the text can be the name of a host.
+func isName(text string) bool { return text != "" && leading(text, nameLetters) == text }
+
+// leading returns the start of the text that consists of the given letters.
+func leading(text, letters string) string {
+	return text[:len(text)-len(strings.TrimLeft(text, letters))]
 }

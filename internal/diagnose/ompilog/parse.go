@@ -5,10 +5,9 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/railyard-hpc/railyard/internal/text/charset"
 	"github.com/railyard-hpc/railyard/internal/text/textfile"
@@ -18,14 +17,33 @@ import (
 // maxPerProcess bounds the distances, and the ports, that one process may report.
 const maxPerProcess = 1024
 
-// messages matches all that is read of a log. It is compiled late, as railyard starts once for each task.
-var messages = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`openib: using (?:port|device) (?P<used>[\w.-]+)` +
-		`|openib: skipping device (?P<skipped>[\w.-]+)[^[]*too far` +
-		`|Checking distance (?:from this process to|for) device=(?P<measuring>[\w.-]+)` +
-		`|Proc(?:ess)? is (?P<not>not )?bound: distance(?:=| to device is )(?P<distance>[\d.,]*)` +
-		`|MCW rank (?P<rank>\d+) (?:(?:is )?(?P<unbound>not bound)|bound to ` + bindingPattern + `)`)
-})
+// topic is what a message tells.
+type topic int
+
+const (
+	using topic = iota
+	skipping
+	measuring
+	boundDistance
+	unboundDistance
+	rankBinding
+)
+
+// openings holds the words that open each message. A pattern would take seconds to find them in a large log.
+var openings = []struct {
+	words string
+	topic topic
+}{
+	{"openib: using port ", using},
+	{"openib: using device ", using},
+	{"openib: skipping device ", skipping},
+	{"Checking distance from this process to device=", measuring},
+	{"Checking distance for device=", measuring},
+	{"Process is bound: distance to device is ", boundDistance},
+	{"Proc is bound: distance=", boundDistance},
+	{"Process is not bound: distance to device is ", unboundDistance},
+	{"MCW rank ", rankBinding},
+}
 
 // Parse reads the output of one run of mpirun. It passes over all that is not
 // about devices or bindings, even within a line.
@@ -59,27 +77,47 @@ func Parse(data []byte) (*Log, error) {
 
 // readLine reads each message of a line. Ranks that write at once can put several on one.
 func (l *Log) readLine(line string) error {
-	// Most lines are the program's own, and this passes over them far sooner than the pattern does.
-	if !strings.Contains(line, "openib: ") && !strings.Contains(line, " distance") && !strings.Contains(line, "MCW rank") {
-		return nil
+	type message struct {
+		topic topic
+		// start and end are those of its opening words.
+		start, end int
 	}
-	for m := messages().FindStringSubmatch(line); m != nil; m = messages().FindStringSubmatch(line) {
-		part := func(name string) string { return m[messages().SubexpIndex(name)] }
-		read := l.readDevice
-		if part("rank") != "" {
-			read = l.readBinding
+	var messages []message
+	for _, opening := range openings {
+		for end := 0; strings.Contains(line[end:], opening.words); {
+			start := end + strings.Index(line[end:], opening.words)
+			end = start + len(opening.words)
+			messages = append(messages, message{opening.topic, start, end})
 		}
-		var before string
-		before, line, _ = strings.Cut(line, m[0])
-		if err := read(originOf(before), part); err != nil {
+	}
+	slices.SortFunc(messages, func(a, b message) int { return a.start - b.start })
+	messages = append(messages, message{start: len(line)})
+	previous := 0
+	for i, m := range messages[:len(messages)-1] {
+		from, rest := originOf(line[previous:m.start]), line[m.end:messages[i+1].start]
+		if err := l.readMessage(from, m.topic, rest); err != nil {
 			return err
 		}
+		previous = m.end
 	}
 	return nil
 }
 
-// readDevice reads a message of the openib BTL, and ties its process to a rank once that is told.
-func (l *Log) readDevice(from origin, part func(string) string) error {
+func (l *Log) readMessage(from origin, about topic, rest string) error {
+	switch device := leading(rest, nameLetters); {
+	case about == rankBinding:
+		return l.readBinding(from, rest)
+	case about == boundDistance || about == unboundDistance:
+		return l.readDevice(from, about, leading(rest, decimalDigits+".,"))
+	case device == "" || about == skipping && !strings.Contains(rest, "too far"):
+		return nil
+	default:
+		return l.readDevice(from, about, device)
+	}
+}
+
+// readDevice records a device's name or distance, and ties the process to a rank once that is told.
+func (l *Log) readDevice(from origin, about topic, value string) error {
 	key := from
 	if from.pid != 0 {
 		key.rank = noRank
@@ -96,23 +134,29 @@ func (l *Log) readDevice(from origin, part func(string) string) error {
 		}
 		p.rank, r.process = from.rank, p
 	}
-	// A program that calls setlocale makes printf write a decimal comma. A distance that other output has broken stays unknown.
-	switch distance, err := strconv.ParseFloat(strings.Replace(part("distance"), ",", ".", 1), 32); {
-	case part("used") != "":
-		p.used = append(p.used, part("used"))
-	case part("skipped") != "":
-		p.skipped = append(p.skipped, part("skipped"))
-	case err == nil:
-		p.readings = append(p.readings, reading{p.measuring, distance})
+	switch about {
+	case using:
+		p.used = append(p.used, value)
+	case skipping:
+		p.skipped = append(p.skipped, value)
+	case measuring:
+		p.measuring = value
+	default:
+		// A program that calls setlocale makes printf write a decimal comma. A distance that other output has broken stays unknown.
+		if distance, err := strconv.ParseFloat(strings.Replace(value, ",", ".", 1), 32); err == nil {
+			p.readings = append(p.readings, reading{p.measuring, distance})
+		}
+		p.measuring, p.unbound = "", p.unbound || about == unboundDistance
 	}
-	p.measuring, p.unbound = part("measuring"), p.unbound || part("not") != ""
 	return nil
 }
 
 // readBinding reads a line of --report-bindings. Its process ID is the launcher's, not the rank's.
-func (l *Log) readBinding(from origin, part func(string) string) error {
-	number, found := numberOr(part("rank"), noRank), binding{part("list"), part("picture"), part("threads")}
-	if number == noRank || found.unbound() && part("unbound") == "" {
+func (l *Log) readBinding(from origin, rest string) error {
+	digits, text, _ := strings.Cut(rest, " ")
+	number := numberOr(digits, noRank)
+	found, told := parseBinding(text)
+	if number == noRank || !told {
 		return nil
 	}
 	r := l.rank(number, from.host)

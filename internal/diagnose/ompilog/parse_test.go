@@ -19,7 +19,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-func parseBinding(t *testing.T, text string) *binding {
+func bindingIn(t *testing.T, text string) *binding {
 	log, err := Parse([]byte("MCW rank 0 " + text + "\n[rank=0] openib: using port mlx5_0:1"))
 	testenv.Must(t, err)
 	return log.ranks[0].binding
@@ -44,12 +44,12 @@ func TestBindingStyles(t *testing.T) {
 		"bound to socket 0[core 2[hwt 0]]: [././B/.]":                               doesNotFit,
 		"bound to socket 1[core 2[hwt 0-1]]: [../..][BB/..]step 1 of the solver...": "1,5",
 	} {
-		if got := parseBinding(t, text).on(node).String(); got != want {
+		if got := bindingIn(t, text).on(node).String(); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)
 		}
 	}
 	for _, text := range []string{"is not bound (or bound to all available processors)", "not bound"} {
-		if !parseBinding(t, text).unbound() {
+		if !bindingIn(t, text).unbound() {
 			t.Errorf("%s: is bound", text)
 		}
 	}
