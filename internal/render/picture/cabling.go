@@ -57,10 +57,7 @@ func (c *canvas) build(build *cabling.Build) {
 		rows.Add(string(key), host)
 	}
 	for _, hosts := range rows.All() {
-		names := make([]string, len(hosts))
-		for i, host := range hosts {
-			names[i] = host.Name
-		}
+		names := lists.Map(hosts, func(host *cabling.Host) string { return host.Name })
 		label, middle := report.Hosts(names), c.y+cableRow/2
 		c.hover([]string{label}, func() { c.text("", margin, middle, clip(label, hostsWidth/letterWidth)) })
 		for i, rail := range build.Rails {

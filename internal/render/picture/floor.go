@@ -55,6 +55,8 @@ type row struct {
 	// devices are grouped by the PCIe switch that they are behind, or else stand alone.
 	devices lists.Groups[string, device]
 	ranks   []*rankBox
+	// top is set once the row is drawn.
+	top int
 }
 
 // device is a card or a GPU.
@@ -82,6 +84,12 @@ func newFloor(node *topology.Node) *floor {
 		r := f.row(label, key)
 		r.numa, r.cpus, rowOf[numa.ID] = append(r.numa, numa.ID), cpus, r
 	}
+	// NUMA nodes need not be numbered in the order of their sockets.
+	firstSocket := func(b *band) int {
+		numa := node.NUMA[node.NUMAIndex(b.rows[0].numa[0])]
+		return slices.Min(append([]int{len(node.Sockets)}, numa.Sockets...))
+	}
+	slices.SortStableFunc(f.bands, func(a, b *band) int { return firstSocket(a) - firstSocket(b) })
 	for _, d := range devices {
 		// The bridges are the host bridge, a root port, and then two for each switch.
 		group := d.PCI
@@ -142,11 +150,15 @@ func (f *floor) rowFor(cpus cpuset.Set) *row {
 }
 
 func (r *row) height() int {
-	devices := -pad
+	return max(rankHeight+2, len(r.ranks)*(rankHeight+pad)+pad, r.devicesHeight())
+}
+
+func (r *row) devicesHeight() int {
+	height := -pad
 	for _, group := range r.devices.All() {
-		devices += groupHeight(group) + pad
+		height += groupHeight(group) + pad
 	}
-	return max(rankHeight+2, len(r.ranks)*(rankHeight+pad)+pad, devices)
+	return height
 }
 
 // isFramed reports whether a switch joins the devices. A card or GPU may have one of its own inside, which joins it to nothing.

@@ -3,7 +3,6 @@ package picture
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -14,18 +13,9 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Node draws a host's hardware.
-func Node(w io.Writer, host string, node *topology.Node, now time.Time) error {
-	title := host + ": " + report.Hardware(node)
-	c := newCanvas(title)
-	c.legend()
-	newFloor(node).draw(c, now)
-	c.paragraph("faint", "Hover over a NUMA node for its distances, or over a port for details.")
-	return c.writeTo(w, title)
-}
-
-// draw adds the sockets, NUMA nodes, cards, ports and GPUs below what is there.
+// draw adds the sockets, NUMA nodes, cards, ports, GPUs and ranks below what is there.
 func (f *floor) draw(c *canvas, now time.Time) {
+	var rows []*row
 	c.y += pad
 	for _, b := range f.bands {
 		class, height := "nowhere", pad
@@ -42,21 +32,29 @@ func (f *floor) draw(c *canvas, now time.Time) {
 		}
 		c.y += pad
 		for _, r := range b.rows {
+			r.top, rows = c.y, append(rows, r)
 			f.drawRow(c, r)
 			f.drawDevices(c, r, now)
 			c.y += r.height() + pad
 		}
 		c.y += pad
 	}
+	// Links come last, as they may end at a port further down.
+	for _, r := range rows {
+		if f.job != nil {
+			f.drawRanks(c, r)
+		} else if !r.cpus.IsEmpty() {
+			f.drawReach(c, r.numa[0], r.top+r.height()/2)
+		}
+	}
+	if f.node.DistancesEstimated() && len(f.ports) > 0 {
+		c.paragraph("faint", "~ Estimated from the tree: the firmware gives no distance matrix.")
+	}
 }
 
-// drawRow also tells the row's ranks where they go.
 func (f *floor) drawRow(c *canvas, r *row) {
 	height := r.height()
-	middle := c.y + height/2
-	for i, box := range r.ranks {
-		box.y = c.y + pad/2 + (2*i+1)*(height-pad)/(2*len(r.ranks))
-	}
+	middle := r.top + height/2
 	switch r.key {
 	case "ranks":
 		c.text("faint", rowX+10, middle, "several NUMA nodes")
@@ -71,18 +69,21 @@ func (f *floor) drawRow(c *canvas, r *row) {
 	}
 	lines := []string{name + ": " + cpus}
 	for _, port := range f.ports {
-		distance := f.node.DistanceTo(f.node.NUMAIndex(r.numa[0]), port.Card.Attachment)
-		lines = append(lines, "distance to "+port.Name()+": "+report.Distance(f.node, distance))
+		lines = append(lines, "distance to "+port.Name()+": "+report.Distance(f.node, f.distance(r.numa[0], port)))
 	}
 	c.hover(lines, func() {
-		c.rect("box", rowX, c.y, rowRight-rowX, height, 6)
+		c.rect("box", rowX, r.top, rowRight-rowX, height, 6)
 		c.text("strong", rowX+10, middle-8, clip(name, 16))
 		c.text("faint", rowX+10, middle+8, clip(cpus, 21))
 	})
 }
 
+func (f *floor) distance(numa int, to topology.PortRef) topology.Distance {
+	return f.node.DistanceTo(f.node.NUMAIndex(numa), to.Card.Attachment)
+}
+
 func (f *floor) drawDevices(c *canvas, r *row, now time.Time) {
-	top := c.y
+	top := r.top + (r.height()-r.devicesHeight())/2
 	for address, group := range r.devices.All() {
 		y := top
 		if isFramed(group) {
@@ -162,17 +163,6 @@ func (f *floor) drawPort(c *canvas, p int) {
 	default:
 		c.text("faint end", cardRight, y, clip(describeLink(port), 21))
 	}
-}
-
-func describeLink(port topology.PortRef) string {
-	text := port.Fabric.Network.Title()
-	if port.BondMembers > 0 {
-		text += " bond"
-	}
-	if port.Rate.Known() {
-		text += " " + port.Rate.String()
-	}
-	return text
 }
 
 func (f *floor) describePort(p int, now time.Time) []string {

@@ -156,3 +156,28 @@ func TestUsersTextStaysText(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeIsJoinedToItsLiveLocalPorts(t *testing.T) {
+	node := threeSockets()
+	node.Ports()[0].State = topology.Down
+	var text strings.Builder
+	svg := parse(t, &text, picture.Node(&text, "n1", node, time.Now()))
+	// The legend has the fourth link.
+	if got := svg.of("link"); got != 4 {
+		t.Errorf("%d links, want 4", got)
+	}
+	if svg.saying("text", "nearest live port at distance") != 3 || svg.saying("text", "mlx5_0, mlx5_1") != 1 {
+		t.Error("the NUMA nodes do not name their nearest devices")
+	}
+}
+
+func TestSocketsAreDrawnInTheirOwnOrder(t *testing.T) {
+	node := threeSockets()
+	node.Sockets[0], node.Sockets[1] = node.Sockets[1], node.Sockets[0]
+	node.NUMA[0].Sockets, node.NUMA[1].Sockets = []int{1}, []int{0}
+	var text strings.Builder
+	parse(t, &text, picture.Node(&text, "n1", node, time.Now()))
+	if svg := text.String(); strings.Index(svg, "Socket 0") > strings.Index(svg, "Socket 1") {
+		t.Error("socket 1 is drawn above socket 0")
+	}
+}

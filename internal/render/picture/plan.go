@@ -55,7 +55,6 @@ type rankBox struct {
 	report.RankGroup
 	// why explains the first of them.
 	why *explain.Explanation
-	y   int
 }
 
 func drawGroup(c *canvas, plan *placement.Plan, group report.HostGroup, now time.Time) error {
@@ -77,20 +76,32 @@ func drawGroup(c *canvas, plan *placement.Plan, group report.HostGroup, now time
 		r.ranks, f.job.boxes = append(r.ranks, box), append(f.job.boxes, box)
 	}
 	f.draw(c, now)
-	for _, box := range f.job.boxes {
-		c.hover(box.reasons(), func() { f.drawRanks(c, box) })
-	}
 	if layout.Prediction.Limit != "" {
 		c.paragraph("", "Predicted: "+report.Predicted(layout.Prediction))
 		c.paragraph("", "Bottleneck: "+explain.Bottleneck(layout))
 	}
-	if layout.Node.DistancesEstimated() && len(f.ports) > 0 {
-		c.paragraph("faint", "~ Estimated from the tree: the firmware gives no distance matrix.")
-	}
 	return nil
 }
 
-func (f *floor) drawRanks(c *canvas, s *rankBox) {
+// drawRanks spreads a row's boxes over its height. In the order of their GPUs or ports, their links do not cross.
+func (f *floor) drawRanks(c *canvas, r *row) {
+	linkY := func(box *rankBox) int {
+		switch seat := box.Seat; {
+		case len(seat.GPUs) > 0:
+			return f.gpuY[seat.GPUs[0]]
+		case len(seat.Ports) > 0:
+			return f.portY[seat.Ports[0]]
+		}
+		return 0
+	}
+	slices.SortStableFunc(r.ranks, func(a, b *rankBox) int { return linkY(a) - linkY(b) })
+	for i, box := range r.ranks {
+		y := r.top + pad/2 + (2*i+1)*(r.height()-pad)/(2*len(r.ranks))
+		c.hover(box.reasons(), func() { f.drawBox(c, box, y) })
+	}
+}
+
+func (f *floor) drawBox(c *canvas, s *rankBox, y int) {
 	// The box has the colour of the link to its nearest port.
 	box, detail := "unsure", "no port"
 	for i, p := range s.Seat.Ports {
@@ -103,19 +114,19 @@ func (f *floor) drawRanks(c *canvas, s *rankBox) {
 		if i == 0 {
 			box, detail = class, "distance "+report.Distance(f.node, s.Seat.Distance())
 		}
-		c.link(class, rankX+rankWidth, s.y, cardX, f.portY[p], min(1.5+math.Log2(float64(len(s.Ranks)))/4, 3))
+		c.link(class, rankX+rankWidth, y, cardX, f.portY[p], min(1.5+math.Log2(float64(len(s.Ranks)))/4, 3))
 	}
 	for _, g := range s.Seat.GPUs {
-		c.link("togpu", rankX+rankWidth, s.y, cardX, f.gpuY[g], 1.5)
+		c.link("togpu", rankX+rankWidth, y, cardX, f.gpuY[g], 1.5)
 	}
-	c.rect("rank "+box, rankX, s.y-rankHeight/2, rankWidth, rankHeight, 6)
-	c.text("strong", rankX+10, s.y-7, clip(ranksLabel(s.Ranks), 28))
-	c.text("faint end", rankX+rankWidth-8, s.y+9, detail)
+	c.rect("rank "+box, rankX, y-rankHeight/2, rankWidth, rankHeight, 6)
+	c.text("strong", rankX+10, y-7, clip(ranksLabel(s.Ranks), 28))
+	c.text("faint end", rankX+rankWidth-8, y+9, detail)
 	cpus := "unbound"
 	if s.Seat.Bound {
 		cpus = phrase.Numbered("CPU", s.CPUs.Slice())
 	}
-	c.text("faint", rankX+10, s.y+9, clip(cpus, 33-len(detail)))
+	c.text("faint", rankX+10, y+9, clip(cpus, 33-len(detail)))
 }
 
 func ranksLabel(ranks []int) string {

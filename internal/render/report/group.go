@@ -3,6 +3,7 @@ package report
 import (
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/mapping"
@@ -28,20 +29,12 @@ func HostGroups(plan *placement.Plan) []HostGroup {
 
 // hostNames returns the names of the group's hosts.
 func (g HostGroup) hostNames() []string {
-	names := make([]string, len(g.Hosts))
-	for i, host := range g.Hosts {
-		names[i] = host.Host
-	}
-	return names
+	return lists.Map(g.Hosts, func(host mapping.Placement) string { return host.Host })
 }
 
 // gpuIndexes returns the numbers that the vendor's runtime has for a seat's GPUs, and never nil.
 func gpuIndexes(layout *placement.Layout, seat *placement.Seat) []int {
-	indexes := make([]int, len(seat.GPUs))
-	for i, gpu := range seat.GPUs {
-		indexes[i] = layout.Node.GPUs[gpu].Index
-	}
-	return indexes
+	return lists.Map(seat.GPUs, func(gpu int) int { return layout.Node.GPUs[gpu].Index })
 }
 
 // RankGroup is the ranks of one host that have the same NUMA nodes, ports, GPUs and distance.
