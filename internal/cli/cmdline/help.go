@@ -10,16 +10,21 @@ import (
 	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
+// Synopsis returns the ways to call a command.
+func Synopsis(cmd *cobra.Command) (forms []string) {
+	if _, onlyHoldsOthers := cmd.Annotations[groupAnnotation]; !onlyHoldsOthers {
+		forms = append(forms, cmd.UseLine())
+	}
+	if cmd.HasAvailableSubCommands() {
+		forms = append(forms, cmd.CommandPath()+" COMMAND [flags]")
+	}
+	return forms
+}
+
 // writeUsage is cobra's usage text with long lines wrapped.
 func writeUsage(cmd *cobra.Command) error {
 	var text strings.Builder
-	text.WriteString("Usage:\n")
-	if _, onlyHoldsOthers := cmd.Annotations[groupAnnotation]; !onlyHoldsOthers {
-		fmt.Fprintf(&text, "  %s\n", cmd.UseLine())
-	}
-	if cmd.HasAvailableSubCommands() {
-		fmt.Fprintf(&text, "  %s COMMAND [flags]\n", cmd.CommandPath())
-	}
+	fmt.Fprintf(&text, "Usage:\n  %s\n", strings.Join(Synopsis(cmd), "\n  "))
 	if cmd.HasExample() {
 		fmt.Fprintf(&text, "\nExamples:\n%s\n", cmd.Example)
 	}
