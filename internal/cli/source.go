@@ -80,18 +80,30 @@ func (s *sourceFlags) defaultHost(howToName string) (string, error) {
 	return "", fault.Invalid.Errorf("%s has no export of this host (%s); %s: it has %.200s", s.topology, thisHost(), howToName, report.Hosts(hosts))
 }
 
-// topologies returns a function that looks a host up, each only once.
+// topologies returns a function that looks a host up. After a few hosts it asks a
+// server for all, as one list, with like nodes once, costs less than many calls.
 func (s *sourceFlags) topologies(cmd *cobra.Command) func(host string) (*topology.Node, error) {
+	var listed topology.HostIndex[*topology.Node]
 	known := map[string]*topology.Node{}
-	return func(host string) (*topology.Node, error) {
-		if known[host] == nil {
-			found, err := ask(cmd, s, client.Client.Node, host)
-			if err != nil {
+	return func(host string) (_ *topology.Node, err error) {
+		if known[host] != nil {
+			return known[host], nil
+		}
+		if len(known) == callsAtOnce && s.remote() {
+			if listed, err = s.registered(cmd); err != nil {
 				return nil, err
 			}
-			known[host] = found.Topology
 		}
-		return known[host], nil
+		if found := listed.Find(host); len(found) == 1 {
+			known[host] = found[0]
+			return found[0], nil
+		}
+		found, err := ask(cmd, s, client.Client.Node, host)
+		if err != nil {
+			return nil, err
+		}
+		known[host] = found.Topology
+		return found.Topology, nil
 	}
 }
 
@@ -113,18 +125,9 @@ func (s *sourceFlags) registered(cmd *cobra.Command) (known topology.HostIndex[*
 
 // hardware returns the topology of each host.
 func (s *sourceFlags) hardware(cmd *cobra.Command, hosts []mapping.Host) (_ []*topology.Node, err error) {
-	var known topology.HostIndex[*topology.Node]
-	// One list of the cluster, with like nodes once, costs less than many calls.
-	if s.remote() && len(hosts) > callsAtOnce {
-		if known, err = s.registered(cmd); err != nil {
-			return nil, err
-		}
-	}
 	nodes, lookUp := make([]*topology.Node, len(hosts)), s.topologies(cmd)
 	for i, host := range hosts {
-		if found := known.Find(host.Name); len(found) == 1 {
-			nodes[i] = found[0]
-		} else if nodes[i], err = lookUp(host.Name); err != nil {
+		if nodes[i], err = lookUp(host.Name); err != nil {
 			return nil, err
 		}
 	}
