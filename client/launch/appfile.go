@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
@@ -16,21 +15,17 @@ const useALine = "use --format mpirun or 'railyard run', which carry anything"
 // writeAppfile writes no comment and no blank line, which crash Open MPI 5.
 // Every rank goes through taskset, as mpirun binds by itself unless told not to.
 func (l *launch) writeAppfile(out *bufio.Writer) error {
-	global, local, err := l.sortOptions(dialect.OpenMPI)
-	if err != nil {
-		return err
-	}
-	if len(global) > 0 {
-		return fault.Invalid.Errorf("an appfile cannot carry %s, which holds for the whole job; give it to mpirun before --app", global[0])
+	if len(l.global) > 0 {
+		return fault.Invalid.Errorf("an appfile cannot carry %s, which holds for the whole job; give it to mpirun before --app", l.global[0])
 	}
 	// Open MPI 5 refuses more ranks than cores while it binds them, and takes no --bind-to in an appfile.
 	first := when(l.Library.From(5) && l.crowded(), "--prtemca hwloc_default_binding_policy none ")
-	wrapper := perSeat(func(rank placement.Rank) string {
-		return " " + strings.Join(slices.Concat(local, l.wrapper(rank, true, Variable.String)), " ") + " "
+	wrapper := perSeat(l.seats, func(rank placement.Rank) string {
+		return " " + strings.Join(slices.Concat(l.local, l.wrapper(rank, true, Variable.String)), " ") + " "
 	})
 	programs := make([]string, len(l.Programs))
 	for i, program := range l.Programs {
-		if err := checkAppfileWords(slices.Concat(local, program.Args)); err != nil {
+		if err := checkAppfileWords(slices.Concat(l.local, program.Args)); err != nil {
 			return err
 		}
 		programs[i] = strings.Join(program.Args, " ") + "\n"
@@ -45,14 +40,14 @@ func (l *launch) writeAppfile(out *bufio.Writer) error {
 	}
 	longestHost := slices.MaxFunc(l.Plan.Hosts, func(a, b mapping.Placement) int { return len(a.Host) - len(b.Host) }).Host
 	longestProgram := slices.MaxFunc(programs, func(a, b string) int { return len(a) - len(b) })
-	for rank := range l.eachSeat {
+	for _, rank := range l.seats {
 		rank.Host = longestHost
-		if size := len(start(rank)) + len(wrapper(rank)) + len(longestProgram); size > limit {
+		if size := len(start(rank)) + len(wrapper[rank.Seat]) + len(longestProgram); size > limit {
 			return fault.TooLarge.Errorf("the appfile needs lines of up to %d bytes, and %s reads %d; %s", size, l.Library, limit, useALine)
 		}
 	}
 	for rank, program := range l.ranks() {
-		out.WriteString(start(rank) + wrapper(rank) + programs[program])
+		out.WriteString(start(rank) + wrapper[rank.Seat] + programs[program])
 	}
 	return nil
 }

@@ -1,10 +1,10 @@
 package launch
 
 import (
-	"bufio"
 	"bytes"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -39,47 +39,57 @@ type Command struct {
 // context each is started through railyard exec. So is one of several programs,
 // for which MPI_APPNUM must count programs and not ranks.
 func NewCommand(job Job, start Start) (Command, error) {
-	l, err := prepare(job)
+	l, err := prepareFor(job, start.Srun)
 	if err != nil {
 		return Command{}, err
 	}
-	command := Command{Unset: l.displaced()}
+	args, err := l.arguments(start)
+	return Command{Args: args, Unset: l.displaced()}, err
+}
+
+func (l *launch) arguments(start Start) (args []string, err error) {
 	if start.Srun {
-		command.Args, err = l.srunArguments(start)
-		return command, err
+		return l.srunArguments(start)
 	}
-	shape, placing := l.hydraLine, l.hydraPlacing
-	if !l.Library.UsesHydra() {
-		shape, placing = l.openMPILine, l.openMPIPlacing
-		if l.Rankfile == "" && !start.NoRankfile && l.anySeat(func(rank placement.Rank) bool { return rank.Bound }) {
-			if l.Rankfile, err = saveText(start.Save, l.writeRankfile); err != nil {
-				return Command{}, err
-			}
+	if !l.Library.UsesHydra() && l.Rankfile == "" && !start.NoRankfile && l.bindsAny() {
+		var text bytes.Buffer
+		l.writeRankfile(&text)
+		if l.Rankfile, err = start.Save(text.Bytes()); err != nil {
+			return nil, err
 		}
 	}
 	if !start.ThroughExec && len(l.Programs) == 1 {
-		form, err := shape()
-		if err != nil {
-			return Command{}, err
-		}
-		if command.Args = l.arguments(form); command.Args != nil {
-			return command, nil
+		if args, err = l.line(false); args != nil || err != nil {
+			return args, err
 		}
 	}
-	global, local, err := placing(start.Save)
-	if err != nil {
-		return Command{}, err
+	if args, err = l.placing(start); err != nil {
+		return nil, err
 	}
-	command.Args = global
 	for _, program := range l.Programs {
 		words, err := l.execCommand(start.Railyard, program)
 		if err != nil {
-			return Command{}, err
+			return nil, err
 		}
-		command.Args = slices.Concat(command.Args, []string{"-np", strconv.Itoa(program.Ranks)}, local, words, []string{":"})
+		args = slices.Concat(args, []string{"-np", strconv.Itoa(program.Ranks)}, l.local, words, []string{":"})
 	}
-	command.Args = command.Args[:len(command.Args)-1]
-	return command, nil
+	return args[:len(args)-1], nil
+}
+
+// placing returns the user's options and those that put each rank on its host, for a line with a context for each program.
+func (l *launch) placing(start Start) (options []string, err error) {
+	var hosts string
+	switch {
+	case start.Srun:
+		hosts, err = start.Save(l.linePerRank(hostOf))
+		options = l.srunPlacement(hosts)
+	case l.Library.UsesHydra():
+		hosts, err = start.Save([]byte(strings.Join(l.hostRuns(), "\n") + "\n"))
+		options = []string{"-machinefile", hosts}
+	default:
+		options, err = l.openMPIPlacing(start.Save)
+	}
+	return slices.Concat(l.global, options), err
 }
 
 func (l *launch) execCommand(railyard string, program Program) ([]string, error) {
@@ -93,14 +103,11 @@ func (l *launch) execCommand(railyard string, program Program) ([]string, error)
 	return words, err
 }
 
-func saveText(save Saver, write func(*bufio.Writer) error) (string, error) {
-	var text bytes.Buffer
-	out := bufio.NewWriter(&text)
-	if err := write(out); err != nil {
-		return "", err
+func (l *launch) linePerRank(line func(placement.Rank) string) (text []byte) {
+	for rank := range l.Plan.Ranks() {
+		text = append(append(text, line(rank)...), '\n')
 	}
-	if err := out.Flush(); err != nil {
-		return "", err
-	}
-	return save(text.Bytes())
+	return text
 }
+
+func hostOf(rank placement.Rank) string { return rank.Host }

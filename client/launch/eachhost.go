@@ -8,28 +8,19 @@ import (
 	"github.com/railyard-hpc/railyard/placement/mapping"
 )
 
-// OnEachHost returns the launcher's arguments that run a command once on each of
-// a job's hosts, unbound. Rank i runs on Plan.Hosts[i]. The hosts need no railyard.
-func OnEachHost(job Job, start Start, command []string) ([]string, error) {
-	plan := &placement.Plan{
-		Mapping: mapping.Spec{Ranks: len(job.Plan.Hosts)},
-		Layouts: []placement.Layout{{Node: job.Plan.Layouts[0].Node, Seats: make([]placement.Seat, 1)}},
+// OnEachHost returns the launcher's arguments that, put before a command, run it once on each
+// host, unbound. Rank i runs on hosts[i]. options are the user's own. The hosts need no railyard.
+func OnEachHost(hosts []string, library Library, options []string, start Start) (args []string, err error) {
+	plan := &placement.Plan{Mapping: mapping.Spec{Ranks: len(hosts)}, Layouts: []placement.Layout{{Seats: make([]placement.Seat, 1)}}}
+	for rank, host := range hosts {
+		plan.Hosts = append(plan.Hosts, mapping.Placement{Host: host, Ranks: mapping.Ranks{}.Append(rank)})
 	}
-	for rank, host := range job.Plan.Hosts {
-		plan.Hosts = append(plan.Hosts, mapping.Placement{Host: host.Host, Ranks: mapping.Ranks{}.Append(rank)})
-	}
-	l, err := prepare(Job{Plan: plan, Settings: Settings{Library: job.Library}, Options: job.Options})
-	if err != nil {
+	l := &launch{Job: Job{Plan: plan, Settings: Settings{Library: library}}, environment: &Environment{}}
+	if l.sortedOptions, err = l.sortOptions(options, start.Srun); err != nil {
 		return nil, err
 	}
-	if start.Srun {
-		options, err := l.srunPlacing(start.Save)
-		return append(options, command...), err
+	if args, err = l.placing(start); err != nil || start.Srun {
+		return args, err
 	}
-	placing := l.openMPIPlacing
-	if l.Library.UsesHydra() {
-		placing = l.hydraPlacing
-	}
-	global, local, err := placing(start.Save)
-	return slices.Concat(global, []string{"-np", strconv.Itoa(plan.Size())}, local, command), err
+	return slices.Concat(args, []string{"-np", strconv.Itoa(len(hosts))}, l.local), nil
 }

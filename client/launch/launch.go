@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -61,53 +62,51 @@ type Job struct {
 
 // Write writes the job in a format. When it refuses, it has written nothing.
 func Write(w io.Writer, format Format, job Job) error {
-	l, err := prepare(job)
+	if err := job.fits(format); err != nil {
+		return err
+	}
+	l, err := prepareFor(job, false)
 	if err != nil {
 		return err
 	}
-	if err := l.fits(format); err != nil {
-		return err
-	}
+	// The formats that have a limit come back as text. The others are streamed, and Flush reports their errors.
+	var text string
 	out := bufio.NewWriterSize(w, 64<<10)
-	if err := l.write(out, format); err != nil {
+	switch format {
+	case Mpirun, Hydra:
+		text, err = l.shellLine()
+	case Srun:
+		text, err = l.multiProg()
+	case Exec:
+		text, err = l.pack(false)
+		text += "\n"
+	case Appfile:
+		err = l.writeAppfile(out)
+	case Rankfile:
+		l.writeRankfile(out)
+	case Env:
+		l.writeEnv(out)
+	default:
+		err = fault.Invalid.Errorf("there is no launch format %q", format)
+	}
+	if err != nil {
 		return err
 	}
+	out.WriteString(text)
 	return out.Flush()
 }
 
-// write leaves errors of out for Flush to report.
-func (l *launch) write(out *bufio.Writer, format Format) error {
-	switch format {
-	case Mpirun, Hydra:
-		return l.writeLine(out, format == Hydra || l.Library.UsesHydra())
-	case Appfile:
-		return l.writeAppfile(out)
-	case Rankfile:
-		return l.writeRankfile(out)
-	case Srun:
-		return l.writeMultiProg(out)
-	case Env:
-		l.writeEnv(out)
-		return nil
-	case Exec:
-		packed, err := l.pack(false)
-		out.WriteString(packed + "\n")
-		return err
-	}
-	return fault.Invalid.Errorf("there is no launch format %q", format)
-}
-
 // fits refuses a format that is not the library's, or has no place for part of the job.
-func (l *launch) fits(format Format) error {
-	hydra := l.Library.UsesHydra()
+func (j Job) fits(format Format) error {
+	hydra := j.Library.UsesHydra()
 	switch {
 	case hydra && (format == Appfile || format == Rankfile):
-		return fault.Invalid.Errorf("only Open MPI reads the format %s; use --format hydra for %s", format, l.Library)
+		return fault.Invalid.Errorf("only Open MPI reads the format %s; use --format hydra for %s", format, j.Library)
 	case !hydra && format == Hydra:
 		return fault.Invalid.Errorf("Open MPI does not start through hydra; use --format mpirun, or name another library with --mpi")
-	case l.Rankfile != "" && (hydra || format != Mpirun):
+	case j.Rankfile != "" && (hydra || format != Mpirun):
 		return fault.Invalid.Errorf("--rankfile binds the ranks of an Open MPI line; use it with --format mpirun, or drop it")
-	case len(l.Options) > 0 && !slices.Contains([]Format{Mpirun, Hydra, Appfile}, format):
+	case len(j.Options) > 0 && !slices.Contains([]Format{Mpirun, Hydra, Appfile}, format):
 		return fault.Invalid.Errorf("the format %s has no place for launcher options; give them to the launcher itself", format)
 	}
 	return nil
@@ -117,16 +116,34 @@ func (l *launch) fits(format Format) error {
 type launch struct {
 	Job
 	environment *Environment
+	// seats has a rank for every seat of every layout. Its Number and Host are not set.
+	seats []placement.Rank
+	sortedOptions
 }
 
-func prepare(job Job) (*launch, error) {
+// prepare leaves the launcher's options unsorted.
+func prepare(job Job) (l *launch, err error) {
 	job.UCXTransports = cmp.Or(job.valueOnLine("UCX_TLS"), job.UCXTransports)
-	environment, err := NewEnvironment(job.Plan, job.Settings)
-	if err != nil {
-		return nil, err
+	l = &launch{Job: job}
+	for i := range job.Plan.Layouts {
+		layout := &job.Plan.Layouts[i]
+		for local := range layout.Seats {
+			l.seats = append(l.seats, placement.Rank{Local: local, Layout: layout, Seat: &layout.Seats[local]})
+		}
 	}
-	job.Programs, err = shareRanks(job.Programs, job.Plan.Size())
-	return &launch{Job: job, environment: environment}, err
+	if l.environment, err = NewEnvironment(job.Plan, job.Settings); err == nil {
+		l.Programs, err = shareRanks(job.Programs, job.Plan.Size())
+	}
+	return l, err
+}
+
+// prepareFor prepares the job for srun, or else for the library's own launcher.
+func prepareFor(job Job, srun bool) (*launch, error) {
+	l, err := prepare(job)
+	if err == nil {
+		l.sortedOptions, err = l.sortOptions(job.Options, srun)
+	}
+	return l, err
 }
 
 // valueOnLine returns what the job's own words set a variable to, as -x NAME=value,
@@ -147,35 +164,32 @@ func (j Job) valueOnLine(name string) (value string) {
 }
 
 // variables returns what a rank gets when railyard also places it.
-func (l *launch) variables(layout *placement.Layout, seat *placement.Seat) []Variable {
-	variables := l.environment.For(layout, seat)
+func (l *launch) variables(rank placement.Rank) []Variable {
+	variables := l.environment.For(rank.Layout, rank.Seat)
 	switch {
 	case l.Library.Family == MVAPICH:
 		// It would bind the rank anew in MPI_Init.
 		variables = append(variables, set(mvapichPrefix(l.Library)+"ENABLE_AFFINITY", "0"))
-	case !l.Library.UsesHydra() && len(layout.Seats) > layout.CPUs.Len():
+	case !l.Library.UsesHydra() && len(rank.Layout.Seats) > rank.Layout.CPUs.Len():
 		// The line claims a slot for each rank, so Open MPI cannot see that they share CPUs, and would let them spin.
 		variables = append(variables, set("OMPI_MCA_mpi_yield_when_idle", "1"))
 	}
-	given := func(name string) bool { return setsParameter(l.Options, name) }
+	given := func(name string) bool { return slices.Contains(l.given, name) }
 	return slices.DeleteFunc(variables, func(v Variable) bool {
 		return given(v.Name) || v.leavesOb1() && slices.ContainsFunc(choicesOfOb1(), given)
 	})
 }
 
 // confined reports whether a rank may use fewer CPUs than its host would give it.
-func confined(layout *placement.Layout, seat *placement.Seat) bool {
-	return seat.Bound || !seat.CPUs.Covers(mapping.Visible(layout.Node, cpuset.Set{}))
+func confined(rank placement.Rank) bool {
+	return rank.Bound || !rank.CPUs.Covers(mapping.Visible(rank.Layout.Node, cpuset.Set{}))
 }
 
 // wrapper returns the words that go before a rank's program. spell writes one variable.
 func (l *launch) wrapper(rank placement.Rank, bind bool, spell func(Variable) string) []string {
 	var words []string
-	if variables := l.variables(rank.Layout, rank.Seat); len(variables) > 0 {
-		words = append(words, "env")
-		for _, variable := range variables {
-			words = append(words, spell(variable))
-		}
+	if variables := l.variables(rank); len(variables) > 0 {
+		words = append([]string{"env"}, lists.Map(variables, spell)...)
 	}
 	// env would take a program with = in its path for one more variable.
 	if bind || slices.ContainsFunc(l.Programs, func(p Program) bool { return strings.Contains(p.Args[0], "=") }) {
@@ -185,39 +199,14 @@ func (l *launch) wrapper(rank placement.Rank, bind bool, spell func(Variable) st
 }
 
 // perSeat calls render once for each seat, which the ranks of like hosts share.
-func perSeat[T any](render func(placement.Rank) T) func(placement.Rank) T {
-	done := map[*placement.Layout][]T{}
-	var layout *placement.Layout
-	var values []T
-	return func(rank placement.Rank) T {
-		if rank.Layout != layout {
-			layout, values = rank.Layout, done[rank.Layout]
-			for local := len(values); local < len(layout.Seats); local++ {
-				values = append(values, render(placement.Rank{Local: local, Layout: layout, Seat: &layout.Seats[local]}))
-			}
-			done[layout] = values
-		}
-		return values[rank.Local]
+func perSeat[T any](seats []placement.Rank, render func(placement.Rank) T) map[*placement.Seat]T {
+	values := make(map[*placement.Seat]T, len(seats))
+	for _, rank := range seats {
+		values[rank.Seat] = render(rank)
 	}
+	return values
 }
 
-// eachSeat yields a rank for every seat of every layout. Its Number and Host are not set.
-func (l *launch) eachSeat(yield func(placement.Rank) bool) {
-	for i := range l.Plan.Layouts {
-		layout := &l.Plan.Layouts[i]
-		for local := range layout.Seats {
-			if !yield(placement.Rank{Local: local, Layout: layout, Seat: &layout.Seats[local]}) {
-				return
-			}
-		}
-	}
-}
-
-func (l *launch) anySeat(test func(placement.Rank) bool) bool {
-	for rank := range l.eachSeat {
-		if test(rank) {
-			return true
-		}
-	}
-	return false
+func (l *launch) bindsAny() bool {
+	return slices.ContainsFunc(l.seats, func(rank placement.Rank) bool { return rank.Bound })
 }

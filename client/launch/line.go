@@ -1,11 +1,10 @@
 package launch
 
 import (
-	"bufio"
-	"iter"
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -13,72 +12,58 @@ import (
 // maxLine is the longest single argument that Linux passes on, and so the longest line for sh -c.
 const maxLine = 128<<10 - 1
 
-// line is a launcher's command with a context for each rank.
-type line struct {
-	// options go once, after the launcher's name.
-	options []string
-	// opening returns the launcher's options for one rank.
-	opening func(placement.Rank) []string
-	// launcherBinds is set when the ranks need no taskset.
-	launcherBinds bool
+// lineOptions returns the options that place the ranks of a line with a context for each: those
+// that go once, and those that open a rank's context. Only a rankfile binds; otherwise taskset does.
+func (l *launch) lineOptions() (global []string, opening func(placement.Rank) []string, err error) {
+	switch {
+	case l.Library.Family == IntelMPI:
+		return nil, func(rank placement.Rank) []string { return []string{"-n", "1", "-host", rank.Host} }, nil
+	case l.Library.UsesHydra():
+		return []string{"-hosts", strings.Join(l.hostRuns(), ",")}, func(placement.Rank) []string { return []string{"-n", "1"} }, nil
+	case l.Rankfile != "":
+		global, err = l.rankfileOptions()
+	default:
+		// Inside an allocation, -H cannot raise a host's slots.
+		global = strings.Fields("--bind-to none" + when(l.Plan.Mapping.MapBy.Oversubscribe, " --oversubscribe"))
+	}
+	return global, func(rank placement.Rank) []string { return []string{"-np", "1", "-H", l.hostSlots(rank)} }, err
 }
 
-// contexts yields the words of each rank's context, spelled for sh or as they are.
-func (l *launch) contexts(form line, forShell bool) iter.Seq[[]string] {
-	assign, spell := Variable.String, slices.Clone[[]string]
-	if forShell {
-		assign, spell = Variable.assignment, func(words []string) []string { return []string{Join(words)} }
-	}
-	wrapper := perSeat(func(rank placement.Rank) []string {
-		return l.wrapper(rank, !form.launcherBinds && confined(rank.Layout, rank.Seat), assign)
-	})
-	programs := make([][]string, len(l.Programs))
-	for i, program := range l.Programs {
-		programs[i] = spell(program.shielded())
-	}
-	return func(yield func([]string) bool) {
-		for rank, program := range l.ranks() {
-			if !yield(slices.Concat(spell(form.opening(rank)), wrapper(rank), programs[program])) {
-				return
-			}
-		}
-	}
-}
-
-func (l *launch) writeLine(out *bufio.Writer, hydra bool) error {
-	launcher, shape, instead := "mpirun", l.openMPILine, "--format appfile or 'railyard run'"
-	if hydra {
-		launcher, shape, instead = "mpiexec", l.hydraLine, "'railyard run'"
-	}
-	tooLong := fault.TooLarge.Errorf("the line for %d ranks would pass 128 KiB, the most that a shell can be handed; use %s", l.Plan.Size(), instead)
-	form, err := shape()
+// line returns the launcher's arguments with a context for each rank, or nil when they are too long.
+// For a shell they are quoted, and each context starts a line.
+func (l *launch) line(forShell bool) ([]string, error) {
+	global, opening, err := l.lineOptions()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	var text strings.Builder
-	text.WriteString(Join(append([]string{launcher}, form.options...)))
-	separator := " \\\n  "
-	for context := range l.contexts(form, true) {
-		text.WriteString(separator + strings.Join(context, " "))
-		separator = " : \\\n  "
-		if text.Len() >= maxLine {
-			return tooLong
+	assign, spell, lineBreak := Variable.String, slices.Clone[[]string], []string{}
+	if forShell {
+		assign, spell, lineBreak = Variable.assignment, func(words []string) []string { return lists.Map(words, Quote) }, []string{"\\\n "}
+	}
+	rankfileBinds := l.Rankfile != "" && !l.Library.UsesHydra()
+	wrapper := perSeat(l.seats, func(rank placement.Rank) []string { return l.wrapper(rank, confined(rank) && !rankfileBinds, assign) })
+	programs := lists.Map(l.Programs, func(program Program) []string { return spell(program.shielded()) })
+	words := spell(slices.Concat(l.global, global))
+	size := len("mpiexec") + length(words)
+	for rank, program := range l.ranks() {
+		context := slices.Concat(lineBreak, spell(append(opening(rank), l.local...)), wrapper[rank.Seat], programs[program], []string{":"})
+		if words, size = append(words, context...), size+length(context); size > maxLine {
+			return nil, nil
 		}
 	}
-	out.WriteString(text.String() + "\n")
-	return nil
+	return words[:len(words)-1], nil
 }
 
-// arguments returns the line as a launcher's arguments, or nil when it is too long.
-func (l *launch) arguments(form line) []string {
-	words, size := slices.Clone(form.options), length(form.options)
-	for context := range l.contexts(form, false) {
-		words = append(append(words, context...), ":")
-		if size += length(context); size > maxLine {
-			return nil
-		}
+func (l *launch) shellLine() (string, error) {
+	launcher, instead := "mpirun", "--format appfile or 'railyard run'"
+	if l.Library.UsesHydra() {
+		launcher, instead = "mpiexec", "'railyard run'"
 	}
-	return words[:len(words)-1]
+	words, err := l.line(true)
+	if words == nil && err == nil {
+		err = fault.TooLarge.Errorf("the line for %d ranks would pass 128 KiB, the most that a shell can be handed; use %s", l.Plan.Size(), instead)
+	}
+	return launcher + " " + strings.Join(words, " ") + "\n", err
 }
 
 // length counts the bytes of words and of a separator after each.

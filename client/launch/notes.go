@@ -1,6 +1,8 @@
 package launch
 
 import (
+	"slices"
+
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -12,7 +14,7 @@ func Notes(format Format, job Job) []string {
 		return nil
 	}
 	var notes []string
-	if l.anySeat(func(rank placement.Rank) bool { return l.environment.devices(rank.Layout, rank.Seat).sharesEFA() }) {
+	if slices.ContainsFunc(l.seats, func(rank placement.Rank) bool { return l.environment.devices(rank.Layout, rank.Seat).sharesEFA() }) {
 		notes = append(notes, "every rank keeps all usable EFA devices, as NCCL on these GPU nodes needs; "+
 			"if the program does not use NCCL, --vars efa gives each rank its own")
 	}

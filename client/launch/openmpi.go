@@ -1,40 +1,15 @@
 package launch
 
 import (
-	"bufio"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
-
-func (l *launch) openMPILine() (line, error) {
-	global, local, err := l.sortOptions(dialect.OpenMPI)
-	if err != nil {
-		return line{}, err
-	}
-	binding := []string{"--bind-to", "none"}
-	if l.Rankfile != "" {
-		if binding, err = l.rankfileOptions(); err != nil {
-			return line{}, err
-		}
-	} else if l.Plan.Mapping.MapBy.Oversubscribe {
-		// Inside an allocation, -H cannot raise a host's slots.
-		binding = append(binding, "--oversubscribe")
-	}
-	return line{
-		options: append(global, binding...),
-		opening: func(rank placement.Rank) []string {
-			return append([]string{"-np", "1", "-H", l.hostSlots(rank)}, local...)
-		},
-		launcherBinds: l.Rankfile != "",
-	}, nil
-}
 
 // hostSlots returns the value of -H. Every context must give its host all the slots that the job needs there.
 func (l *launch) hostSlots(rank placement.Rank) string {
@@ -85,50 +60,29 @@ func (l *launch) ranksShareCPUs() bool {
 	})
 }
 
-// openMPIPlacing returns the options that place the ranks of a job with one
-// context for each program, and those that go before each program.
-func (l *launch) openMPIPlacing(save Saver) (global, local []string, err error) {
-	if global, local, err = l.sortOptions(dialect.OpenMPI); err != nil {
-		return nil, nil, err
-	}
-	var binding []string
-	if l.Rankfile == "" {
-		binding, err = l.unboundPlacing(save)
-	} else {
-		binding, err = l.rankfileOptions()
-	}
-	if global = append(global, binding...); err != nil || l.Library.Before(5) || l.Rankfile == "" && !l.Library.From(5) {
-		return global, local, err
-	}
-	// Open MPI 5 does not take the hosts from the rankfile.
-	hosts, err := saveText(save, func(out *bufio.Writer) error {
-		for _, host := range l.Plan.Hosts {
-			fmt.Fprintf(out, "%s slots=%d\n", host.Host, len(l.Plan.Layouts[host.Shape].Seats))
-		}
-		return nil
-	})
-	return append(global, "--hostfile", hosts), local, err
-}
-
-// unboundPlacing places ranks by number without binding them. Before 5.0 a
-// rankfile always binds, and in 5.0 the sequential mapper starts nothing when
-// given several programs.
-func (l *launch) unboundPlacing(save Saver) ([]string, error) {
+// openMPIPlacing binds the ranks only by l.Rankfile. Without one it must still place them by number. Before 5.0
+// a rankfile always binds, and in 5.0 the sequential mapper starts nothing when given several programs.
+func (l *launch) openMPIPlacing(save Saver) (options []string, err error) {
 	oversubscribe := l.Plan.Mapping.MapBy.Oversubscribe
-	if !l.Library.From(5) {
-		hosts, err := saveText(save, l.writeHostPerRank)
+	switch {
+	case l.Rankfile != "":
+		options, err = l.rankfileOptions()
+	case l.Library.From(5):
+		var ranks string
+		ranks, err = save(l.linePerRank(func(rank placement.Rank) string { return fmt.Sprintf("rank %d=%s slot=0", rank.Number, rank.Host) }))
+		options = []string{"--bind-to", "none", "--map-by", "rankfile:file=" + ranks + when(oversubscribe, ":oversubscribe")}
+	default:
+		hosts, err := save(l.linePerRank(hostOf))
 		return append(strings.Fields(when(oversubscribe, "--oversubscribe ")+"--bind-to none --mca rmaps seq --default-hostfile"), hosts), err
 	}
-	ranks, err := saveText(save, func(out *bufio.Writer) error {
-		l.writeRanks(out, func(placement.Rank) string { return " slot=0\n" })
-		return nil
-	})
-	return []string{"--bind-to", "none", "--map-by", "rankfile:file=" + ranks + when(oversubscribe, ":oversubscribe")}, err
-}
-
-func (l *launch) writeHostPerRank(out *bufio.Writer) error {
-	for rank := range l.Plan.Ranks() {
-		out.WriteString(rank.Host + "\n")
+	if err != nil || l.Library.Before(5) {
+		return options, err
 	}
-	return nil
+	// Open MPI 5 does not take the hosts from the rankfile.
+	var text []byte
+	for _, host := range l.Plan.Hosts {
+		text = fmt.Appendf(text, "%s slots=%d\n", host.Host, len(l.Plan.Layouts[host.Shape].Seats))
+	}
+	hosts, err := save(text)
+	return append(options, "--hostfile", hosts), err
 }

@@ -5,30 +5,41 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/text/dialect"
-	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
-// sortOptions divides the user's options into those that go once on the line and
-// those that go before every program. It refuses any that would undo the plan.
-func (l *launch) sortOptions(d *dialect.Dialect) (global, local []string, err error) {
-	for _, option := range d.Split(l.Options) {
+// sortedOptions are the user's options for the launcher.
+type sortedOptions struct {
+	// global words go once on the line, and local ones before every program.
+	global, local []string
+	// given names the variables that the options set. Their values stand.
+	given []string
+}
+
+// sortOptions reads the words as srun does, or else as the library's own launcher does. It refuses any that would undo the plan.
+func (l *launch) sortOptions(words []string, srun bool) (sorted sortedOptions, err error) {
+	d := dialect.OfMpirun(l.Library.UsesHydra())
+	if srun {
+		d = dialect.Srun
+	}
+	for _, option := range d.Split(words) {
 		if option[0] == ":" {
-			return nil, nil, fault.Invalid.Errorf("a colon in --launcher-args would start a program that the plan lacks; add programs with --program")
+			return sorted, fault.Invalid.Errorf("a colon in --launcher-args would start a program that the plan lacks; add programs with --program")
 		}
 		if wayOut := l.conflict(d, option); wayOut != "" {
-			return nil, nil, dialect.Conflict{Err: fault.Invalid.Errorf("%.200s would fight the plan; %s", strings.Join(option, " "), wayOut)}
+			return sorted, dialect.Conflict{Err: fault.Invalid.Errorf("%.200s would fight the plan; %s", strings.Join(option, " "), wayOut)}
 		}
 		if _, whole := d.First(option); !whole {
-			return nil, nil, fault.Invalid.Errorf("the launcher's option %s lacks a value", option[0])
+			return sorted, fault.Invalid.Errorf("the launcher's option %s lacks a value", option[0])
 		}
 		if d.IsLocal(option) {
-			local = append(local, option...)
+			sorted.local = append(sorted.local, option...)
 		} else {
-			global = append(global, option...)
+			sorted.global = append(sorted.global, option...)
 		}
+		sorted.given = append(sorted.given, VariableSetBy(option))
 	}
-	return global, local, nil
+	return sorted, nil
 }
 
 // conflict returns what to do in place of an option that decides what the plan decides. It is empty for any other.
@@ -40,7 +51,7 @@ func (l *launch) conflict(d *dialect.Dialect, option dialect.Option) (wayOut str
 		isMCA && (strings.HasPrefix(parameter, "rmaps") && !strings.Contains(parameter, "verbose") || strings.HasSuffix(parameter, "binding_policy")):
 		return "place the ranks with railyard's --hosts, --np, --map-by and --bind-to"
 	case variable == "":
-	case strings.HasPrefix(variable, "I_MPI_PIN_") && l.anySeat(func(rank placement.Rank) bool { return rank.Bound }):
+	case strings.HasPrefix(variable, "I_MPI_PIN_") && l.bindsAny():
 		return "leave the binding to Intel MPI with --bind-to none"
 	case slices.ContainsFunc(l.environment.jobWide, func(v Variable) bool { return v.Name == variable && v.Forced }):
 		return "drop it or --transport"
@@ -53,7 +64,7 @@ func (l *launch) conflict(d *dialect.Dialect, option dialect.Option) (wayOut str
 // displaced lists the variables by which a user would choose the devices that the plan chooses.
 func (l *launch) displaced() []string {
 	steered := map[Stack]bool{}
-	for rank := range l.eachSeat {
+	for _, rank := range l.seats {
 		for _, variable := range l.environment.For(rank.Layout, rank.Seat) {
 			steered[variable.Stack] = true
 		}
@@ -67,17 +78,6 @@ func (l *launch) displaced() []string {
 	return names
 }
 
-// setsParameter reports whether the user's options give the variable a value, which then stands.
-func setsParameter(options []string, variable string) bool {
-	for i := 1; i < len(options); i++ {
-		name, _, _ := strings.Cut(options[i], "=")
-		if name == variable || strings.HasSuffix(options[i-1], "mca") && "OMPI_MCA_"+name == variable {
-			return true
-		}
-	}
-	return false
-}
-
 // WithoutConflicts returns the words of those of a launcher's options that Job.Options
 // may hold: all but the ones that place ranks or choose what the plan chooses.
 func WithoutConflicts(job Job, options [][]string) (kept []string) {
@@ -85,13 +85,9 @@ func WithoutConflicts(job Job, options [][]string) (kept []string) {
 	if err != nil {
 		return nil
 	}
-	rules := dialect.OpenMPI
-	if l.Library.UsesHydra() {
-		rules = dialect.Hydra
-	}
-	for _, l.Options = range options {
-		if _, _, err := l.sortOptions(rules); err == nil {
-			kept = append(kept, l.Options...)
+	for _, option := range options {
+		if _, err := l.sortOptions(option, false); err == nil {
+			kept = append(kept, option...)
 		}
 	}
 	return kept

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
+	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -49,10 +50,10 @@ func (l *launch) pack(overrides bool) (string, error) {
 		layout := &l.Plan.Layouts[i]
 		barred := topology.PortNames(lists.Where(layout.Node.Ports(), func(port topology.PortRef) bool { return !port.InService() }))
 		for s := range layout.Seats {
-			seat := &layout.Seats[s]
-			task := Task{Variables: l.variables(layout, seat), Barred: barred}
-			if confined(layout, seat) {
-				task.CPUs = seat.CPUs
+			rank := placement.Rank{Layout: layout, Seat: &layout.Seats[s]}
+			task := Task{Variables: l.variables(rank), Barred: barred}
+			if confined(rank) {
+				task.CPUs = rank.CPUs
 			}
 			packed.Layouts[i] = append(packed.Layouts[i], task)
 		}

@@ -1,45 +1,35 @@
 package launch
 
 import (
-	"bufio"
 	"fmt"
+	"io"
+	"slices"
 
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 )
 
 // writeRankfile writes the slots in hwloc's logical numbers, which every version of mpirun reads alike.
-func (l *launch) writeRankfile(out *bufio.Writer) error {
-	threads, numbering := l.countsThreads(), numberings()
-	if threads {
-		out.WriteString("# The slots are hardware threads: give mpirun --use-hwthread-cpus.\n")
+func (l *launch) writeRankfile(out io.Writer) {
+	threads, slots := l.countsThreads(), map[*placement.Seat]string{}
+	for _, layout := range l.Plan.Layouts {
+		numbering := mapping.NewNumbering(layout.Node, layout.Node.Allowed)
+		for s := range layout.Seats {
+			slots[&layout.Seats[s]] = numbering.Slots(layout.Seats[s].CPUs, threads)
+		}
 	}
-	l.writeRanks(out, perSeat(func(rank placement.Rank) string {
-		return " slot=" + numbering(rank.Layout).Slots(rank.CPUs, threads) + "\n"
-	}))
-	return nil
-}
-
-// writeRanks writes a rankfile's lines, each of which ends as slots says.
-func (l *launch) writeRanks(out *bufio.Writer, slots func(placement.Rank) string) {
+	if threads {
+		fmt.Fprintln(out, "# The slots are hardware threads: give mpirun --use-hwthread-cpus.")
+	}
 	for rank := range l.Plan.Ranks() {
-		fmt.Fprintf(out, "rank %d=%s%s", rank.Number, rank.Host, slots(rank))
+		fmt.Fprintf(out, "rank %d=%s slot=%s\n", rank.Number, rank.Host, slots[rank.Seat])
 	}
 }
 
 // countsThreads reports whether some rank has part of a core, which core numbers cannot express.
 func (l *launch) countsThreads() bool {
-	numbering := numberings()
-	return l.anySeat(func(rank placement.Rank) bool { return numbering(rank.Layout).NeedsThreads(rank.CPUs) })
-}
-
-// numberings numbers each layout once.
-func numberings() func(*placement.Layout) *mapping.Numbering {
-	done := map[*placement.Layout]*mapping.Numbering{}
-	return func(layout *placement.Layout) *mapping.Numbering {
-		if done[layout] == nil {
-			done[layout] = mapping.NewNumbering(layout.Node, layout.Node.Allowed)
-		}
-		return done[layout]
-	}
+	return slices.ContainsFunc(l.Plan.Layouts, func(layout placement.Layout) bool {
+		numbering := mapping.NewNumbering(layout.Node, layout.Node.Allowed)
+		return slices.ContainsFunc(layout.Seats, func(seat placement.Seat) bool { return numbering.NeedsThreads(seat.CPUs) })
+	})
 }

@@ -5,6 +5,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -23,11 +24,7 @@ func singleQuote(word string) string { return "'" + strings.ReplaceAll(word, "'"
 func Join(words []string) string { return joinQuoted(words, Quote) }
 
 func joinQuoted(words []string, quote func(string) string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = quote(word)
-	}
-	return strings.Join(quoted, " ")
+	return strings.Join(lists.Map(words, quote), " ")
 }
 
 // assignment returns NAME=value for sh.

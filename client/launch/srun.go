@@ -1,14 +1,12 @@
 package launch
 
 import (
-	"bufio"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
-	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -20,55 +18,48 @@ const (
 	maxMultiProgLine = 8000
 )
 
-// writeMultiProg writes a line for all the ranks that run the same command.
+// multiProg has a line for all the ranks that run the same command.
 // The file cannot name hosts, so its first line gives the srun that does.
-func (l *launch) writeMultiProg(out *bufio.Writer) error {
+func (l *launch) multiProg() (string, error) {
 	tooLarge := fault.TooLarge.Errorf("%d ranks do not fit the 60,000 bytes that srun --multi-prog reads; "+
 		"use 'railyard run --launcher srun', or --format exec and 'srun railyard exec --plan FILE'", l.Plan.Size())
 	type command struct {
 		wrapper string
 		program int
 	}
-	wrapper := perSeat(func(rank placement.Rank) string {
+	wrapper := perSeat(l.seats, func(rank placement.Rank) string {
 		return joinQuoted(l.wrapper(rank, true, Variable.String), srunQuote)
 	})
 	var ranksOf lists.Groups[command, int]
 	for rank, program := range l.ranks() {
-		ranksOf.Add(command{wrapper(rank), program}, rank.Number)
+		ranksOf.Add(command{wrapper[rank.Seat], program}, rank.Number)
 	}
 
 	var text strings.Builder
 	for c, ranks := range ranksOf.All() {
 		rest := " " + c.wrapper + " " + joinQuoted(l.Programs[c.program].Args, srunQuote)
 		if strings.ContainsAny(rest, "\n\r") || len(rest) > maxMultiProgLine/2 {
-			return fault.Unsatisfiable.Errorf("a file for srun --multi-prog cannot carry a line break in an argument, or a command of over %d bytes; "+
+			return "", fault.Unsatisfiable.Errorf("a file for srun --multi-prog cannot carry a line break in an argument, or a command of over %d bytes; "+
 				"use 'railyard run --launcher srun'", maxMultiProgLine/2)
 		}
 		const ranksPerLine = maxMultiProgLine / 2 / len("1234567,")
 		for some := range slices.Chunk(ranks, ranksPerLine) {
 			text.WriteString(cpuset.FormatList(some) + rest + "\n")
 			if text.Len() > maxMultiProg {
-				return tooLarge
+				return "", tooLarge
 			}
 		}
 	}
 	if usage := l.srunUsage(); len(usage)+text.Len() <= maxMultiProg {
-		out.WriteString(usage)
+		return usage + text.String(), nil
 	}
-	out.WriteString(text.String())
-	return nil
+	return text.String(), nil
 }
 
 func (l *launch) srunUsage() string {
-	var hosts strings.Builder
-	nodelist := "FILE_WITH_A_HOST_FOR_EACH_RANK"
-	for rank := range l.Plan.Ranks() {
-		if hosts.WriteString("," + rank.Host); hosts.Len() > maxMultiProgLine/2 {
-			break
-		}
-	}
-	if hosts.Len() <= maxMultiProgLine/2 {
-		nodelist = hosts.String()[1:]
+	nodelist := strings.Join(strings.Fields(string(l.linePerRank(hostOf))), ",")
+	if len(nodelist) >= maxMultiProgLine/2 {
+		nodelist = "FILE_WITH_A_HOST_FOR_EACH_RANK"
 	}
 	return fmt.Sprintf("# srun %s --multi-prog THIS_FILE\n", strings.Join(l.srunPlacement(nodelist), " "))
 }
@@ -97,29 +88,21 @@ func srunQuote(word string) string {
 
 // srunArguments starts the job through --multi-prog, or through railyard exec when that cannot carry it.
 func (l *launch) srunArguments(start Start) ([]string, error) {
-	global, err := l.srunPlacing(start.Save)
+	options, err := l.placing(start)
 	if err != nil {
 		return nil, err
 	}
+	text, err := "", fault.Invalid.Errorf("srun starts several programs only through --multi-prog; drop --exec")
 	if !start.ThroughExec {
-		file, err := saveText(start.Save, l.writeMultiProg)
-		if err == nil || len(l.Programs) > 1 {
-			return append(global, "--multi-prog", file), err
-		}
+		text, err = l.multiProg()
 	}
-	if len(l.Programs) > 1 {
-		return nil, fault.Invalid.Errorf("srun starts several programs only through --multi-prog; drop --exec")
+	switch {
+	case err == nil:
+		file, err := start.Save([]byte(text))
+		return append(options, "--multi-prog", file), err
+	case len(l.Programs) > 1:
+		return nil, err
 	}
 	command, err := l.execCommand(start.Railyard, l.Programs[0])
-	return append(global, command...), err
-}
-
-// srunPlacing returns the user's options and those that put each rank on its host.
-func (l *launch) srunPlacing(save Saver) ([]string, error) {
-	global, _, err := l.sortOptions(dialect.Srun)
-	if err != nil {
-		return nil, err
-	}
-	hosts, err := saveText(save, l.writeHostPerRank)
-	return append(global, l.srunPlacement(hosts)...), err
+	return append(options, command...), err
 }

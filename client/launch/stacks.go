@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -33,11 +34,7 @@ const (
 
 // Stacks lists the stacks that Settings.Also may name.
 func Stacks() []Stack {
-	var names []Stack
-	for _, row := range networkStacks() {
-		names = append(names, row.stack)
-	}
-	return append(names, OpenMP)
+	return append(lists.Map(networkStacks(), func(row stackRow) Stack { return row.stack }), OpenMP)
 }
 
 // devices is what one rank's variables are made from.

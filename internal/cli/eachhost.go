@@ -1,20 +1,25 @@
 package cli
 
 import (
-	"path/filepath"
+	"github.com/spf13/cobra"
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
 	"github.com/railyard-hpc/railyard/internal/diagnose/verify"
 )
 
-// onEachHost returns the words that go before a hostscript to run it once on each of a job's hosts, in order.
-func onEachHost(launcher string, job launch.Job) ([]string, error) {
-	srun := filepath.Base(launcher) == "srun"
-	if hosts := job.Plan.Hosts; len(hosts) == 1 && isThisHost(hosts[0].Host) && !srun {
+// onEachHost returns the words that go before a hostscript to run it once on each host, in order. This host alone needs no launcher.
+func (r *runFlags) onEachHost(cmd *cobra.Command, hosts []string) ([]string, error) {
+	if len(hosts) == 1 && (isThisHost(hosts[0]) || hosts[0] == "localhost") && !r.usesSrun() {
 		return hostscript.Here(), nil
 	}
-	job.Options = verify.ScriptOptions(launcher, job.Library.UsesHydra(), job.Options)
-	words, err := launch.OnEachHost(job, launch.Start{Srun: srun, Save: saveNameless}, nil)
-	return append([]string{launcher}, words...), err
+	if r.launcherPath == "" {
+		if err := r.findLauncher(cmd); err != nil {
+			return nil, err
+		}
+	}
+	library := r.launch.settings.Library
+	options := verify.ScriptOptions(r.launcher, library.UsesHydra(), r.launch.options)
+	words, err := launch.OnEachHost(hosts, library, options, launch.Start{Srun: r.usesSrun(), Save: saveNameless})
+	return append([]string{r.launcher}, words...), err
 }

@@ -13,17 +13,14 @@ import (
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
 func launchFormats() []cmdline.Format {
-	var formats []cmdline.Format
-	for _, name := range launch.Formats() {
-		formats = append(formats, cmdline.Format(name))
-	}
-	return formats
+	return lists.Map(launch.Formats(), func(name launch.Format) cmdline.Format { return cmdline.Format(name) })
 }
 
 // launchFlags say what a launcher is to start, and how.
@@ -108,10 +105,7 @@ func holdsBare(folder, name string) bool {
 
 // valueOf returns the value of the launcher's last option of those names.
 func (l *launchFlags) valueOf(names string) (value string) {
-	d := dialect.OpenMPI
-	if l.settings.Library.UsesHydra() {
-		d = dialect.Hydra
-	}
+	d := dialect.OfMpirun(l.settings.Library.UsesHydra())
 	for _, option := range d.Split(l.options) {
 		if d.Is(option, names) {
 			_, value, _ = strings.Cut(strings.Join(option, "="), "=")
@@ -136,7 +130,16 @@ func (l *launchFlags) print(cmd *cobra.Command, p *planFlags, output launch.Form
 	if err != nil {
 		return err
 	}
-	if err := writeLaunchText(cmd.OutOrStdout(), output, job); err != nil {
+	if job.Rankfile != "" {
+		// Neither the line nor the file appears without the other.
+		if err = launch.Write(io.Discard, output, job); err == nil {
+			err = writeRankfile(job)
+		}
+	}
+	if err == nil {
+		err = launch.Write(cmd.OutOrStdout(), output, job)
+	}
+	if err != nil {
 		return err
 	}
 	tellLaunchNotes(cmd, job, output)
@@ -144,22 +147,6 @@ func (l *launchFlags) print(cmd *cobra.Command, p *planFlags, output launch.Form
 		cmdline.Tell(cmd, "note: the launcher will report no bindings, as taskset makes them; 'railyard run --report-bindings' reports them")
 	}
 	return nil
-}
-
-func writeLaunchText(w io.Writer, output launch.Format, job launch.Job) error {
-	if job.Rankfile == "" {
-		return launch.Write(w, output, job)
-	}
-	// Neither the line nor the file appears without the other.
-	var line bytes.Buffer
-	if err := launch.Write(&line, output, job); err != nil {
-		return err
-	}
-	if err := writeRankfile(job); err != nil {
-		return err
-	}
-	_, err := line.WriteTo(w)
-	return err
 }
 
 // writeRankfile writes job.Rankfile. To mpirun the same flag names a file to

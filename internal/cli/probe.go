@@ -11,10 +11,9 @@ import (
 
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
-	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
 	"github.com/railyard-hpc/railyard/internal/diagnose/probe"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
-	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -66,7 +65,7 @@ func (c *probeCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if c.request.Hosts, err = c.hosts(cmd); err != nil {
 		return err
 	}
-	if c.request.Start, err = c.start(cmd); err != nil {
+	if c.request.Start, err = c.onEachHost(cmd, lists.Map(c.request.Hosts, func(h topology.Host) string { return h.Name })); err != nil {
 		return err
 	}
 	c.request.Progress = func(text string) { cmdline.Tell(cmd, "%s", text) }
@@ -107,20 +106,4 @@ func (c *probeCommand) unnamedHosts() ([]mapping.Host, error) {
 	}
 	name, err := c.source.defaultHost("name the hosts with --hosts")
 	return []mapping.Host{{Name: name}}, err
-}
-
-// start returns the launcher's words. This host alone needs no launcher.
-func (c *probeCommand) start(cmd *cobra.Command) ([]string, error) {
-	hosts := c.request.Hosts
-	if len(hosts) == 1 && (isThisHost(hosts[0].Name) || hosts[0].Name == "localhost") && !c.usesSrun() {
-		return hostscript.Here(), nil
-	}
-	if err := c.findLauncher(cmd); err != nil {
-		return nil, err
-	}
-	plan := &placement.Plan{Layouts: []placement.Layout{{Node: hosts[0].Topology}}}
-	for _, host := range hosts {
-		plan.Hosts = append(plan.Hosts, mapping.Placement{Host: host.Name})
-	}
-	return onEachHost(c.launcher, launch.Job{Plan: plan, Settings: c.launch.settings, Options: c.launch.options})
 }

@@ -15,7 +15,9 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/diagnose/hostscript"
 	"github.com/railyard-hpc/railyard/internal/diagnose/verify"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/mapping"
 )
 
 type verifyCommand struct {
@@ -137,7 +139,7 @@ func (c *verifyCommand) planned(cmd *cobra.Command, args, reader []string) (*wat
 	if err != nil {
 		return nil, err
 	}
-	start, err := onEachHost(c.launcher, job)
+	start, err := c.onEachHost(cmd, lists.Map(job.Plan.Hosts, func(h mapping.Placement) string { return h.Host }))
 	return &watched{Run: verify.Run{Plan: job.Plan}, job: launcher, planned: job, reader: append(start, reader...)}, err
 }
 

@@ -22,10 +22,8 @@ func dialectOf(program string, isHydra func(string) bool) *dialect.Dialect {
 		return dialect.Srun
 	case !slices.Contains([]string{"mpirun", "mpiexec", "orterun", "prterun"}, name):
 		return nil
-	case isHydra(program):
-		return dialect.Hydra
 	}
-	return dialect.OpenMPI
+	return dialect.OfMpirun(isHydra(program))
 }
 
 // IsLauncher reports whether a program is one that starts jobs.
@@ -55,7 +53,6 @@ func forScript(d *dialect.Dialect, options []dialect.Option) []string {
 
 // ScriptOptions returns those of a launcher's options that a hostscript is to be started with too.
 func ScriptOptions(launcher string, isHydra bool, words []string) []string {
-	family := func(string) bool { return isHydra }
-	d := cmp.Or(dialectOf(launcher, family), dialectOf("mpirun", family))
+	d := cmp.Or(dialectOf(launcher, func(string) bool { return isHydra }), dialect.OfMpirun(isHydra))
 	return forScript(d, d.Split(words))
 }

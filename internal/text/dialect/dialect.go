@@ -72,6 +72,14 @@ var (
 	}
 )
 
+// OfMpirun returns the dialect of a library's own launcher.
+func OfMpirun(isHydra bool) *Dialect {
+	if isHydra {
+		return Hydra
+	}
+	return OpenMPI
+}
+
 // Option is an option's words: its name, dashes included, and its values.
 type Option = []string
 
