@@ -15,7 +15,7 @@ type explainCommand struct {
 	device   string
 	output   cmdline.Format
 	log      logFlags
-	slurmJob jobStep
+	slurmJob string
 }
 
 func newExplainCommand() *cobra.Command {
@@ -35,7 +35,7 @@ func newExplainCommand() *cobra.Command {
 	cmdline.AddFormat(cmd, &c.output, cmdline.Text, cmdline.JSON)
 	c.add(cmd)
 	c.log.add(cmd)
-	cmd.Flags().Var(parsed(&c.slurmJob, "ID[.STEP]", parseJobStep), "job", "explain what the hooks did for this Slurm job (default step: its latest)")
+	cmd.Flags().Var(parsed(&c.slurmJob, "ID[.STEP]", notEmpty), "job", "explain what the hooks did for this Slurm job (default step: its latest)")
 	for _, other := range []string{"plan", "log", "topology", "root"} {
 		cmdline.EitherOr(cmd, "job", other)
 	}
@@ -49,7 +49,7 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	if err := cmdline.NoArguments(cmd, args); err != nil {
 		return err
 	}
-	if c.slurmJob.id != "" {
+	if c.slurmJob != "" {
 		return c.runJob(cmd)
 	}
 	plan, err := c.plan(cmd)

@@ -14,27 +14,16 @@ import (
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
-// jobStep is the value of --job. step is empty when it names none.
-type jobStep struct {
-	id   slurm.JobName
-	step string
-}
-
-func parseJobStep(text string) (jobStep, error) {
-	job, step, hasStep := strings.Cut(text, ".")
-	id, err := slurm.ParseJobName(job)
-	if _, errStep := atLeast(0)(step); err == nil && hasStep && step != "batch" && errStep != nil {
-		err = errors.New("write the step as a number or batch, as in 4711.0")
-	}
-	return jobStep{id, step}, err
-}
-
 // runJob explains a task of a Slurm job. Without --rank, it first says what the hooks did for every step.
 func (c *explainCommand) runJob(cmd *cobra.Command) error {
 	if given := jobFlagsGiven(cmd); len(given) > 0 {
 		return fault.Invalid.Errorf("--job explains what has run; drop it, or drop %s", strings.Join(given, " and "))
 	}
-	id, err := c.slurmJob.id.Resolve(cmd.Context())
+	name, step, hasStep := strings.Cut(c.slurmJob, ".")
+	if _, err := atLeast(0)(step); hasStep && step != "batch" && err != nil {
+		return fault.Invalid.Errorf("--job %.60q: write the step as a number or batch, as in 4711.0", c.slurmJob)
+	}
+	id, err := slurm.FindJob(cmd.Context(), name)
 	if err != nil {
 		return err
 	}
@@ -43,8 +32,8 @@ func (c *explainCommand) runJob(cmd *cobra.Command) error {
 		return err
 	}
 	record, whole := recordOf(leases), !cmd.Flags().Changed("rank")
-	answer, err := slurm.Explain(leases, slurm.Question{Step: c.slurmJob.step, Rank: c.rank, Device: c.device})
-	if errors.Is(err, fault.NotFound) && whole && c.slurmJob.step == "" && c.device == "" {
+	answer, err := slurm.Explain(leases, slurm.Question{Step: step, Rank: c.rank, Device: c.device})
+	if errors.Is(err, fault.NotFound) && whole && step == "" && c.device == "" {
 		answer = &slurm.Answer{Job: record.ID, Explanation: &explain.Explanation{Summary: "There is no record of rank 0.", NUMA: []int{}, Ports: []explain.Port{}}}
 	} else if err != nil {
 		return err

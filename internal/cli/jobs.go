@@ -68,11 +68,7 @@ func newJobShowCommand() *cobra.Command {
 		Example: "  railyard job show 4711\n  railyard job show 4720_3",
 		Args:    cmdline.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			name, err := slurm.ParseJobName(args[0])
-			if err != nil {
-				return err
-			}
-			id, err := name.Resolve(cmd.Context())
+			id, err := slurm.FindJob(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}

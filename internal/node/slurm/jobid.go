@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"context"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -20,42 +21,32 @@ func parseJobID(text string) (registry.JobID, error) {
 	return registry.JobID(id), nil
 }
 
-// JobName is a job as squeue shows it: 4711, task 3 of an array as 4720_3, or component 1 of a heterogeneous job as 4730+1.
-type JobName string
-
-// ParseJobName checks the form only.
-func ParseJobName(text string) (JobName, error) {
-	number := text
-	if at := strings.IndexAny(text, "_+"); at >= 0 {
-		if _, err := strconv.ParseUint(text[at+1:], 10, 31); err == nil {
-			number = text[:at]
-		}
+// FindJob returns the number by which the hooks know a job that is named as squeue shows it: 4711, task 3 of
+// an array as 4720_3, or component 1 of a heterogeneous job as 4730+1. For the last two it asks Slurm.
+func FindJob(ctx context.Context, name string) (registry.JobID, error) {
+	parts := regexp.MustCompile(`^(\d+)([_+])(\d{1,9})$`).FindStringSubmatch(name)
+	if parts == nil {
+		return parseJobID(name)
 	}
-	_, err := parseJobID(number)
-	return JobName(text), err
-}
-
-// Resolve returns the job's own number, by which its hooks know it. For a part of another job it asks Slurm.
-func (name JobName) Resolve(ctx context.Context) (registry.JobID, error) {
-	if id, err := parseJobID(string(name)); err == nil {
-		return id, nil
+	leader, err := parseJobID(parts[1])
+	if err != nil {
+		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	// squeue forgets a job minutes after its end, and sacct needs a site that keeps accounts. Both may list the job's other parts too.
 	for _, words := range [][]string{{"squeue", "-h", "-r", "-t", "all", "-o", "%i|%A"}, {"sacct", "-nXP", "-o", "JobID,JobIDRaw"}} {
-		out, _ := program.Run(ctx, "", words[0], append(words[1:], "-j", string(name))...)
+		out, _ := program.Run(ctx, "", words[0], append(words[1:], "-j", name)...)
 		for line := range strings.FieldsSeq(out.Stdout) {
-			if number, found := strings.CutPrefix(line, string(name)+"|"); found {
+			if number, found := strings.CutPrefix(line, name+"|"); found {
 				return parseJobID(number)
 			}
 		}
 	}
-	if leader, offset, found := strings.Cut(string(name), "+"); found {
+	if parts[2] == "+" {
 		// Slurm numbers the components in a row.
-		id, err := parseJobID(leader)
-		n, _ := strconv.Atoi(offset)
-		return id + registry.JobID(n), err
+		offset, err := strconv.Atoi(parts[3])
+		return leader + registry.JobID(offset), err
 	}
 	return 0, fault.NotFound.Errorf("neither squeue nor sacct knows job %s; give the number in its SLURM_JOB_ID, or find it with 'railyard job list --since 24h'", name)
 }
