@@ -11,6 +11,7 @@ package rank
 import (
 	"cmp"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -124,12 +125,7 @@ type reader struct {
 }
 
 func (r *reader) has(names ...string) bool {
-	for _, name := range names {
-		if r.getenv(name) != "" {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(names, func(name string) bool { return r.getenv(name) != "" })
 }
 
 // number returns 0 for a variable that is not set.
@@ -155,10 +151,12 @@ func (r *reader) slurmIdentity() Identity {
 		id.Size = r.number("SLURM_NTASKS")
 	}
 	counts, ranks := r.getenv("SLURM_STEP_TASKS_PER_NODE"), r.getenv("SLURM_GTIDS")
-	var ok bool
-	if counts == "" && ranks != "" {
+	switch onNode, node := Counts(cmp.Or(counts, r.getenv("SLURM_TASKS_PER_NODE"))), r.number("SLURM_NODEID"); {
+	case counts == "" && ranks != "":
 		id.LocalSize = strings.Count(ranks, ",") + 1
-	} else if id.LocalSize, ok = CountOnNode(cmp.Or(counts, r.getenv("SLURM_TASKS_PER_NODE")), r.number("SLURM_NODEID")); !ok && r.err == nil {
+	case node < len(onNode):
+		id.LocalSize = onNode[node]
+	case r.err == nil:
 		r.err = fault.BadInput.Errorf("SLURM_STEP_TASKS_PER_NODE is %.40q, which gives no count for this node", counts)
 	}
 	if r.getenv("SLURM_STEP_NUM_NODES") == "1" {

@@ -71,16 +71,10 @@ func ReadAllocation(getenv func(string) string) (*Allocation, error) {
 
 // counts expands a list such as 2(x3),1. It is nil unless that gives so many.
 func counts(list string, hosts int) []int {
-	var all []int
-	for count := range rank.Counts(list) {
-		if all = append(all, count); len(all) > hosts {
-			break
-		}
+	if all := rank.Counts(list); len(all) == hosts {
+		return all
 	}
-	if len(all) != hosts {
-		return nil
-	}
-	return all
+	return nil
 }
 
 // Fit completes a job that names no mapping, so that each task has the CPUs that Slurm set aside for it.

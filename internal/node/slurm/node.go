@@ -59,8 +59,8 @@ func (n *Node) Prolog(ctx context.Context, getenv func(string) string) error {
 	g.Restarts = int(restarts)
 	g.Leader, _ = parseJobID(getenv("SLURM_HET_JOB_ID")) // unset for most jobs
 	hosts, whole, errJob := n.hostsOf(getenv)
-	if whole {
-		g.CPUs, _ = rank.CountOnNode(getenv("SLURM_JOB_CPUS_PER_NODE"), slices.Index(hosts, n.Host))
+	if cpus := counts(getenv("SLURM_JOB_CPUS_PER_NODE"), len(hosts)); whole && cpus != nil {
+		g.CPUs = cpus[slices.Index(hosts, n.Host)]
 	}
 	// The lease comes first, so that a server that is slow cannot cost the job it.
 	errLease := n.grantLease(id, g, getenv("SLURM_JOB_UID"))
