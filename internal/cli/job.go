@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -57,7 +58,7 @@ func (j *jobFlags) add(cmd *cobra.Command) {
 func (o *optionFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	cmdline.AddChoice(cmd, &o.options.Policy, "policy", "POLICY", "which ports a rank may use", placement.Auto, placement.Local, placement.Nearest)
-	flags.Var(parsed(&o.options.PortsPerRank, "N", parsePortsPerRank), "ports-per-rank", "ports for each rank, or auto (default auto)")
+	flags.Var(parsed(&o.options.PortsPerRank, "N", rank.ParsePortsPerRank), "ports-per-rank", "ports for each rank, or auto (default auto)")
 	flags.Var(parsed(&o.options.RemoteFactor, "F", placement.ParseRemoteFactor), "remote-factor",
 		"speed of a byte that crosses sockets, against a local one (default the site file's, or unknown)")
 	flags.Var(parsed(&o.options.GPUsPerRank, "N", atLeast(0)), "gpus-per-rank", "give each rank N GPUs, and the CPUs and ports beside them")
@@ -129,17 +130,6 @@ func parseCPUSet(text string) (cpuset.Set, error) {
 		err = errors.New("name at least one CPU")
 	}
 	return cpus, err
-}
-
-func parsePortsPerRank(text string) (int, error) {
-	if text == "auto" {
-		return 0, nil
-	}
-	n, err := atLeast(1)(text)
-	if err != nil {
-		return 0, fmt.Errorf("%w, or auto", err)
-	}
-	return n, nil
 }
 
 // limitSlots applies --ppn, and --npernode beside a mapping of another kind, once the hosts are known.

@@ -37,7 +37,10 @@ func (w *Wishes) Read(getenv func(string) string, launcher Launcher) (first erro
 		}
 	}
 	read(PolicyVariable, w.setPolicy)
-	read(PortsPerRankVariable, w.setPortsPerRank)
+	read(PortsPerRankVariable, func(text string) (err error) {
+		w.Options.PortsPerRank, err = ParsePortsPerRank(text)
+		return err
+	})
 	read(RemoteFactorVariable, func(text string) (err error) {
 		w.Options.RemoteFactor, err = placement.ParseRemoteFactor(text)
 		return err
@@ -77,12 +80,11 @@ func (w *Wishes) setPolicy(text string) (err error) {
 	return nil
 }
 
-func (w *Wishes) setPortsPerRank(text string) (err error) {
-	if text == "auto" {
-		return nil
+// ParsePortsPerRank returns 0 for auto.
+func ParsePortsPerRank(text string) (int, error) {
+	count, err := strconv.ParseInt(text, 10, 32)
+	if text != "auto" && (err != nil || count < 1) {
+		return 0, fault.Invalid.Errorf("give a whole number of 1 or more, or auto")
 	}
-	if w.Options.PortsPerRank, err = strconv.Atoi(text); err != nil || w.Options.PortsPerRank < 1 {
-		return fault.Invalid.Errorf("give a number of 1 or more, or auto")
-	}
-	return nil
+	return int(count), nil
 }
