@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/client/launch"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/lists"
@@ -64,7 +63,7 @@ func (c *execCommand) run(cmd *cobra.Command, args []string) error {
 
 	id, err := rank.Identify(os.Getenv)
 	if err == nil {
-		err = c.prepare(cmd, id)
+		err = withoutPanic(func() error { return c.prepare(cmd, id) })
 	}
 	if err != nil && id.Local == 0 {
 		cmdline.Tell(cmd, "%s: running %s without a choice of ports: %v", thisHost(), args[0], err)
@@ -72,13 +71,18 @@ func (c *execCommand) run(cmd *cobra.Command, args []string) error {
 	return replaceProcess(cmd, args)
 }
 
-// prepare sets this rank's variables. Nothing that goes wrong here may keep the program from running.
-func (c *execCommand) prepare(cmd *cobra.Command, id rank.Identity) (err error) {
+// withoutPanic turns a panic into an error, for work that may not keep a job from running.
+func withoutPanic(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("internal error: %v", cause)
 		}
 	}()
+	return work()
+}
+
+// prepare sets this rank's variables.
+func (c *execCommand) prepare(cmd *cobra.Command, id rank.Identity) error {
 	choose := c.chooseAlone
 	if c.plan != "" {
 		choose = c.lookUp
@@ -170,7 +174,7 @@ func bindRank(cmd *cobra.Command, id rank.Identity, cpus cpuset.Set) {
 
 // chooseAlone plans this node from the rank's real binding, as the task prolog does.
 func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) (_ []launch.Variable, err error) {
-	r := rank.Request{Identity: id, Host: slurmHost(), Root: cmp.Or(c.machine.root, "/"), Configured: c.configured(), LedgerDir: rank.LedgerDir()}
+	r := rank.Request{Identity: id, Host: slurmHost(), Root: c.machine.rootDir(), Configured: c.configured(), LedgerDir: rank.LedgerDir()}
 	decide, ownPolicy := rank.Decide, os.Getenv(rank.PolicyVariable) != ""
 	var spool *slurm.Node
 	if os.Getenv("SLURM_JOB_ID") != "" {
@@ -223,30 +227,18 @@ func (c *execCommand) wishes(cmd *cobra.Command, launcher rank.Launcher) (rank.W
 
 // readNode applies the site's rules and, inside a Slurm job, the drains that the prolog fetched. spool is nil outside one.
 func (c *execCommand) readNode(cmd *cobra.Command, host string, spool *slurm.Node) (*topology.Node, error) {
-	source := c.machine.hostSource
 	if spool != nil && c.machine.isLive() {
-		source = func(*cobra.Command) (client.Source, error) {
-			machine, err := readRoot(spool.Root)
-			if err == nil {
-				machine.Node = spool.Decided(machine.Node)
-			}
-			return c.machine.forAnyHost(machine), err
+		machine, err := readRoot(spool.Root)
+		if err != nil {
+			return nil, err
 		}
+		return c.site.apply(host, spool.Decided(machine.Node))
 	}
-	hosts, err := source(cmd)
+	machine, err := c.machine.readHost(cmd, host)
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := c.site.inProcess(hosts)
-	if err != nil {
-		return nil, err
-	}
-	defer nodes.Close()
-	node, err := nodes.Node(cmd.Context(), host)
-	if err != nil {
-		return nil, err
-	}
-	return node.Topology, nil
+	return c.site.apply(host, machine.Node)
 }
 
 // configured returns what the user or the site has set, which the hook's variables are not.

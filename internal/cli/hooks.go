@@ -63,18 +63,10 @@ func newHook(name, short string, work hookWork) *cobra.Command {
 
 func (h *hookFlags) node(cmd *cobra.Command) (*slurm.Node, error) {
 	node, err := (&spoolFlags{stateDir: h.stateDir, root: h.root}).node(slurmHost())
-	if err != nil || h.topology == "" {
-		return node, err
+	if err == nil && h.topology != "" {
+		node.Export = func() (*topology.Machine, error) { return h.readHost(cmd, node.Host) }
 	}
-	node.Export = func() (*topology.Machine, error) {
-		source, err := h.hostSource(cmd)
-		if err != nil {
-			return nil, err
-		}
-		machine, _, err := source(node.Host)
-		return machine, err
-	}
-	return node, nil
+	return node, err
 }
 
 func asRoot(hook func(*slurm.Node, context.Context, func(string) string) error) hookWork {
@@ -135,45 +127,34 @@ func (h *hookFlags) given(node *slurm.Node) (*topology.Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules, err := h.rules()
-	if err != nil {
-		return nil, err
-	}
-	return rules.Apply(node.Host, node.Decided(machine.Node))
+	return h.apply(node.Host, node.Decided(machine.Node))
 }
 
 // runHook prints all of a hook's output or none. It leaves behind work that
 // hangs, which ends with the process, and says in one line what went wrong.
 func runHook(cmd *cobra.Command, work func() (string, error)) {
 	signal.Ignore(syscall.SIGPIPE) // it would end the process when nobody reads
-	type result struct {
-		output string
-		err    error
-	}
-	done := make(chan result, 1)
+	var output string
+	done := make(chan error, 1)
 	go func() {
-		var r result
-		defer func() {
-			if cause := recover(); cause != nil {
-				r.err = fmt.Errorf("internal error: %v", cause)
-			}
-			done <- r
-		}()
-		r.output, r.err = work()
+		done <- withoutPanic(func() (err error) {
+			output, err = work()
+			return err
+		})
 	}()
-	var r result
+	var err error
 	select {
-	case r = <-done:
+	case err = <-done:
 	case <-time.After(hookDeadline):
-		r.err = errors.New("gave up after " + hookDeadline.String() + "; look for a file system or a driver that hangs")
+		err = errors.New("gave up after " + hookDeadline.String() + "; look for a file system or a driver that hangs")
 	}
-	if r.err == nil && r.output != "" {
-		_, r.err = io.WriteString(cmd.OutOrStdout(), r.output)
+	if err == nil && output != "" {
+		_, err = io.WriteString(cmd.OutOrStdout(), output)
 	}
 	// The script passes a task's message on to the job's output, so only a node's first task speaks, or one that is run by hand.
 	local, _ := strconv.Atoi(os.Getenv("SLURM_LOCALID"))
-	if r.err != nil && (cmd.Name() != taskProlog || local <= 0 || cmd.Flags().NFlag() > 0) {
-		logHook(cmd, r.err)
+	if err != nil && (cmd.Name() != taskProlog || local <= 0 || cmd.Flags().NFlag() > 0) {
+		logHook(cmd, err)
 	}
 }
 

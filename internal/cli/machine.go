@@ -16,6 +16,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/discover/hwloc"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
+	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -101,4 +102,17 @@ func isThisHost(name string) bool { return topology.SameHost(name, thisHost()) }
 func thisHost() string {
 	name, _ := os.Hostname()
 	return cmp.Or(topology.WithoutDomain(name), "localhost")
+}
+
+// readHost returns the machine that stands for one host.
+func (m *machineFlags) readHost(cmd *cobra.Command, host string) (*topology.Machine, error) {
+	source, err := m.hostSource(cmd)
+	if err != nil {
+		return nil, err
+	}
+	machine, _, err := source(host)
+	if machine == nil && err == nil {
+		err = fault.NotFound.Errorf("host %s is not among the topologies in %s; add its export (lstopo %[1]s.xml)", host, m.topology)
+	}
+	return machine, err
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/placement/site"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // siteFlag names the file of the site's corrections.
@@ -29,3 +30,12 @@ func (s *siteFlag) inProcess(hosts client.Source) (client.Client, error) {
 
 // rules is nil when the site has no file.
 func (s *siteFlag) rules() (*site.Site, error) { return cmdline.ReadSite(s.site) }
+
+// apply returns a host's node with the site's rules applied.
+func (s *siteFlag) apply(host string, node *topology.Node) (*topology.Node, error) {
+	rules, err := s.rules()
+	if err != nil {
+		return nil, err
+	}
+	return rules.Apply(host, node)
+}
