@@ -204,7 +204,7 @@ func (c *execCommand) chooseAlone(cmd *cobra.Command, id rank.Identity) (_ []lau
 	}
 	if err == nil && d.Outcome == rank.Apart {
 		err = errors.New("the job's hosts share no fabric; see 'railyard node list'")
-	} else if err == nil && len(d.Ports()) == 0 {
+	} else if err == nil && len(d.Ports) == 0 {
 		err = errors.New("the host has no usable RDMA port; see 'railyard show'")
 	}
 	return d.Variables, err

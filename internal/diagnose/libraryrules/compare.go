@@ -5,6 +5,8 @@
 package libraryrules
 
 import (
+	"math"
+
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -31,7 +33,7 @@ func Compare(plan *placement.Plan) []Result {
 		name, rule string
 		choose     func(*host, int) []int
 	}{
-		{"railyard", "this plan", func(h *host, seat int) []int { return h.Seats[seat].Ports }},
+		{"railyard", "this plan", (*host).planned},
 		{"openib", "all the nearest ports (Open MPI 1.10)", (*host).openib},
 		{"ompi-ofi", "nearest ports in turn by socket (Open MPI 5)", (*host).ofi},
 		{"mpich", "close ports in turn by local rank", (*host).mpich},
@@ -39,16 +41,7 @@ func Compare(plan *placement.Plan) []Result {
 	}
 	var planned float64
 	for i, library := range libraries {
-		predictions := make([]placement.Prediction, len(plan.Layouts))
-		for l := range plan.Layouts {
-			h := newHost(&plan.Layouts[l])
-			ports := make([][]int, len(h.Seats))
-			for seat := range ports {
-				ports[seat] = library.choose(h, seat)
-			}
-			predictions[l] = plan.Predict(h.Layout, ports)
-		}
-		share, measure := slowest(predictions)
+		share, measure := slowest(plan, library.choose)
 		if i == 0 {
 			planned = measure
 		}
@@ -57,10 +50,28 @@ func Compare(plan *placement.Plan) []Result {
 	return results
 }
 
-// slowest returns the job's worst share, and a measure of it that serves even when some speed is unknown.
-func slowest(predictions []placement.Prediction) (topology.Speed, float64) {
-	share, relative := predictions[0].WorstShare, predictions[0].Relative
-	for _, p := range predictions {
+// GainOverUCX returns the bandwidth of the plan's slowest rank, against that under UCX's own choice. It is 0 for a plan without ports.
+func GainOverUCX(plan *placement.Plan) float64 {
+	if plan.Network == "" {
+		return 0
+	}
+	_, planned := slowest(plan, (*host).planned)
+	_, unplanned := slowest(plan, (*host).ucx)
+	return planned / unplanned
+}
+
+func (h *host) planned(seat int) []int { return h.Seats[seat].Ports }
+
+// slowest returns the job's worst share under a rule, and a measure of it that serves even when some speed is unknown.
+func slowest(plan *placement.Plan, choose func(*host, int) []int) (topology.Speed, float64) {
+	share, relative := topology.Speed(math.Inf(1)), math.Inf(1)
+	for l := range plan.Layouts {
+		h := newHost(&plan.Layouts[l])
+		ports := make([][]int, len(h.Seats))
+		for seat := range ports {
+			ports[seat] = choose(h, seat)
+		}
+		p := plan.Predict(h.Layout, ports)
 		share, relative = min(share, p.WorstShare), min(relative, p.Relative)
 	}
 	if share.Known() {

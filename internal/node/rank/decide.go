@@ -75,45 +75,28 @@ type Decision struct {
 	Plan       *placement.Plan
 	Seat       int
 	Incomplete bool
+	// Ports names the rank's own ports, and Load is the traffic of all the ranks in the plan.
+	Ports []string
+	Load  Load
 	// Unshared names the usable ports that the plan was kept from, as other hosts lack their fabric.
 	// Spare names those that the rank keeps beside its own, as they may be the only way to some host.
 	Unshared, Spare []string
 }
 
-// Ports names the rank's own ports.
-func (d *Decision) Ports() []string {
-	if d.Plan == nil {
-		return nil
-	}
-	layout := &d.Plan.Layouts[0]
-	return layout.PortNames(&layout.Seats[d.Seat])
-}
-
-// Load returns the traffic of all the ranks in the plan.
-func (d *Decision) Load() Load {
-	if d.Plan == nil {
-		return nil
-	}
-	return loadOf(&d.Plan.Layouts[0])
-}
-
 // Gain returns the modelled bandwidth of the node's slowest rank, against that under UCX's own choice. It is 0 if unknown.
 func (d *Decision) Gain() float64 {
-	if d.Plan != nil && !d.Incomplete {
-		for _, result := range libraryrules.Compare(d.Plan) {
-			if result.Name == "ucx" {
-				return 1 / result.OfPlan
-			}
-		}
+	if d.Plan == nil || d.Incomplete {
+		return 0
 	}
-	return 0
+	return libraryrules.GainOverUCX(d.Plan)
 }
 
 // Decide chooses a rank's ports. Even with an error, the variables keep the rank off unusable ports.
 func Decide(ctx context.Context, r Request) (Decision, error) {
-	if !r.Off {
-		r.gpus = r.findGPUs()
+	if r.Off {
+		return Decision{Outcome: OptedOut}, nil
 	}
+	r.gpus = r.findGPUs()
 	if outcome := r.whyNotSpread(); outcome != "" {
 		return Decline(r, outcome), nil
 	}
@@ -131,6 +114,8 @@ func Decide(ctx context.Context, r Request) (Decision, error) {
 	if r.Unasked && d.Plan.Assumes() {
 		return Decline(r, Undeclared), nil
 	}
+	layout := &d.Plan.Layouts[0]
+	d.Ports, d.Load = layout.PortNames(&layout.Seats[d.Seat]), loadOf(layout)
 	variables, err := r.ownPortVariables(&d)
 	if err != nil {
 		return Decline(r, Failed), err
@@ -171,8 +156,6 @@ func Decline(r Request, why Outcome) Decision {
 func (r *Request) whyNotSpread() Outcome {
 	usable := placement.Usable(r.Node)
 	switch {
-	case r.Off:
-		return OptedOut
 	case r.Unasked && !r.hasOtherHosts():
 		return OneHost
 	case r.Unasked && launch.UCXNeedsTCP(r.Configured("UCX_TLS")):

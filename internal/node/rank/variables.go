@@ -51,11 +51,9 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 		variables = slices.DeleteFunc(variables, func(v launch.Variable) bool { return strings.HasPrefix(v.Name, "OMPI_MCA_pml_") })
 	}
 
-	var own, spare, inPlan []topology.PortRef
+	var spare, inPlan []topology.PortRef
 	ports := r.Node.Ports()
-	for _, p := range layout.Seats[d.Seat].Ports {
-		own = append(own, ports[p])
-	}
+	own := lists.Map(layout.Seats[d.Seat].Ports, func(p int) topology.PortRef { return ports[p] })
 	for p, cause := range layout.Unusable {
 		if cause == "" {
 			inPlan = append(inPlan, ports[p])
@@ -63,7 +61,7 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 			spare, d.Spare = append(spare, ports[p]), append(d.Spare, ports[p].Name())
 		}
 	}
-	stripes := func(stack launch.Stack) bool { return stack == launch.UCX || stack == launch.OpenIB }
+	stripes := oneOf(launch.UCX, launch.OpenIB)
 	if spare != nil {
 		variables = replace(variables, launch.Allowing(r.Settings, r.Node, append(own, spare...)), stripes)
 	}
@@ -75,15 +73,17 @@ func (r *Request) ownPortVariables(d *Decision) ([]launch.Variable, error) {
 	}
 	if r.Unasked {
 		// NCCL is not narrowed to the rank's own ports.
-		variables = replace(variables, r.usablePortVariables(Spread), func(stack launch.Stack) bool { return stack == launch.NCCL })
+		variables = replace(variables, r.usablePortVariables(Spread), oneOf(launch.NCCL))
 	}
 	if r.gpus.own != nil {
 		// The scheduler has chosen the rank's GPUs, or the program will.
-		variables = replace(variables, nil, func(stack launch.Stack) bool {
-			return stack == launch.CUDA || stack == launch.ROCm || stack == launch.LevelZero
-		})
+		variables = replace(variables, nil, oneOf(launch.CUDA, launch.ROCm, launch.LevelZero))
 	}
 	return r.fitThreads(d, variables), nil
+}
+
+func oneOf(stacks ...launch.Stack) func(launch.Stack) bool {
+	return func(stack launch.Stack) bool { return slices.Contains(stacks, stack) }
 }
 
 func choosesPorts(stack launch.Stack) bool {
@@ -96,7 +96,7 @@ func (r *Request) fitThreads(d *Decision, variables []launch.Variable) []launch.
 		// Assume that all ranks are bound as widely as this one: 8 ranks of 12 cores each, on 48 cores, put 2 on each core.
 		cores := len(r.Node.Cores)
 		sharers := (r.LocalSize*r.Node.CoresIn(r.CPUs) + cores - 1) / cores
-		variables = replace(variables, launch.OpenMPVariables(r.Node, r.CPUs, sharers, false), func(stack launch.Stack) bool { return stack == launch.OpenMP })
+		variables = replace(variables, launch.OpenMPVariables(r.Node, r.CPUs, sharers, false), oneOf(launch.OpenMP))
 	}
 	// Places pin the main thread to one core, which PyTorch's data loaders would then inherit.
 	return slices.DeleteFunc(variables, func(v launch.Variable) bool {
@@ -124,11 +124,11 @@ func replace(variables, others []launch.Variable, which func(launch.Stack) bool)
 func (r *Request) export(d Decision, variables []launch.Variable) Decision {
 	if launch.UCXNeedsTCP(r.Configured("UCX_TLS")) {
 		// A list of RDMA ports would leave UCX without a device.
-		variables = replace(variables, nil, func(stack launch.Stack) bool { return stack == launch.UCX })
+		variables = replace(variables, nil, oneOf(launch.UCX))
 	}
 	if r.Reach != nil && r.Reach.EvenPorts != nil {
 		even := lists.Where(placement.Usable(r.Node), func(port topology.PortRef) bool { return slices.Contains(r.Reach.EvenPorts, port.Name()) })
-		variables = replace(variables, launch.Allowing(r.Settings, r.Node, even), func(stack launch.Stack) bool { return stack == launch.NCCL })
+		variables = replace(variables, launch.Allowing(r.Settings, r.Node, even), oneOf(launch.NCCL))
 	}
 	d.Variables = launch.YieldTo(r.Configured, variables)
 	for _, v := range variables {

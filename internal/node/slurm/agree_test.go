@@ -63,7 +63,7 @@ func TestPlanExplainExecAndTheHookAgree(t *testing.T) {
 			testenv.Must(t, err)
 
 			want := strings.Join(layout.PortNames(seat), ",")
-			if hook, exec := testenv.Getenv(env...)(ucx), strings.Join(byExec.Ports(), ","); hook != want || exec != want {
+			if hook, exec := testenv.Getenv(env...)(ucx), strings.Join(byExec.Ports, ","); hook != want || exec != want {
 				rt.Fatalf("rank %d: the plan has %s, the hook %s and exec %s", local, want, hook, exec)
 			}
 		}

@@ -120,10 +120,8 @@ func Steps(leases []registry.Lease) []Tasks {
 	}
 	steps := []Tasks{}
 	for key, members := range membersOf.All() {
-		ranks, hosts := make([]int, len(members)), make([]string, len(members))
-		for i, m := range members {
-			ranks[i], hosts[i] = m.rank, m.host
-		}
+		ranks := lists.Map(members, func(m member) int { return m.rank })
+		hosts := lists.Map(members, func(m member) string { return m.host })
 		steps = append(steps, Tasks{Step: key.step, Ranks: phrase.Ranges(ranks), Hosts: slices.Compact(hosts), Outcome: key.outcome, Detail: key.detail})
 	}
 	slices.SortStableFunc(steps, func(a, b Tasks) int { return cmp.Compare(stepNumber(a.Step), stepNumber(b.Step)) })

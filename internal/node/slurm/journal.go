@@ -56,7 +56,7 @@ type nodeRecord struct {
 
 // newEntry never fails: without its plan or node, an entry only explains less.
 func newEntry(step string, r rank.Request, d rank.Decision, notes ...string) entry {
-	e := entry{Step: step, Rank: r.Rank, Local: r.Local, Outcome: d.Outcome, CPUs: r.CPUs, Ports: d.Ports(), Spare: d.Spare, Unshared: d.Unshared, Seat: d.Seat}
+	e := entry{Step: step, Rank: r.Rank, Local: r.Local, Outcome: d.Outcome, CPUs: r.CPUs, Ports: d.Ports, Spare: d.Spare, Unshared: d.Unshared, Seat: d.Seat}
 	if len(d.Yielded) > 0 {
 		notes = append(notes, "The user or the site has chosen that library's devices, so railyard did not set "+strings.Join(d.Yielded, ", ")+".")
 	}

@@ -99,7 +99,7 @@ func (s Spool) withLoad(job jobDir, mine runningStep, decide func(rank.Load) ran
 
 // saveStep adds a decision to a step's entry, and to the job's claim.
 func (j jobDir) saveStep(step runningStep, d rank.Decision) {
-	step.Adds.Add(d.Load())
+	step.Adds.Add(d.Load)
 	others := slices.DeleteFunc(j.steps(), func(other runningStep) bool { return other.Step == step.Step || other.hasEnded() })
 	j.overwrite(stepsFile, append(others, step))
 

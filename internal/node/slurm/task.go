@@ -172,9 +172,7 @@ func whyDecline(step string, r rank.Request, errWishes error) rank.Outcome {
 	switch {
 	case step == batchStep:
 		return rank.BatchScript
-	case r.Off:
-		return rank.OptedOut
-	case errWishes != nil:
+	case errWishes != nil && !r.Off:
 		return rank.Failed
 	}
 	return ""
