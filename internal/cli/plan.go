@@ -58,7 +58,7 @@ func (c *planCommand) run(cmd *cobra.Command, args []string) error {
 	if c.launch.rankfile != "" {
 		return fault.Invalid.Errorf("--rankfile writes a file for --format mpirun, not %s; to read one, use --from-rankfile", c.output)
 	}
-	c.launch.sizeJob(&c.planFlags, nil)
+	c.launch.sizeJob(&c.planFlags, args)
 	plan, err := c.plan(cmd)
 	if err != nil {
 		return err
