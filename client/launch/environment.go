@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -94,11 +95,8 @@ func hostDevices(plan *placement.Plan, settings Settings) []devices {
 	return hosts
 }
 
-func pick[T any](all []T, positions []int) (picked []T) {
-	for _, p := range positions {
-		picked = append(picked, all[p])
-	}
-	return picked
+func pick[T any](all []T, positions []int) []T {
+	return lists.Map(positions, func(p int) T { return all[p] })
 }
 
 // For returns the variables of a seat of one of the plan's layouts. A seat
@@ -136,9 +134,7 @@ func (e *Environment) devices(layout *placement.Layout, seat *placement.Seat) de
 	if len(d.ports) > 0 {
 		d.homes = append([]topology.PortRef{d.ports[seat.Home]}, d.homes...)
 		d.preferred = seat.Preferred
-		for _, p := range seat.Ports {
-			d.distances = append(d.distances, seat.Verdicts[p].Distance)
-		}
+		d.distances = lists.Map(seat.Ports, func(p int) topology.Distance { return seat.Verdicts[p].Distance })
 	}
 	return d
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
 // choice is a flag that takes one of a few words.
@@ -46,9 +48,5 @@ func AddChoice[T ~string](cmd *cobra.Command, target *T, name, placeholder, usag
 func Choices[T ~string](choices []T) string { return strings.Join(wordsOf(choices), ", ") }
 
 func wordsOf[T ~string](choices []T) []string {
-	words := make([]string, len(choices))
-	for i, choice := range choices {
-		words[i] = string(choice)
-	}
-	return words
+	return lists.Map(choices, func(choice T) string { return string(choice) })
 }

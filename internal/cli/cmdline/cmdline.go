@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -89,9 +90,6 @@ func ForgiveWrongCalls(cmd *cobra.Command, refuse func(*cobra.Command, error)) {
 
 // Tell writes one message to standard error. Escapes in it, as from a file's name, are spelled out.
 func Tell(cmd *cobra.Command, format string, args ...any) {
-	lines := strings.Split(fmt.Sprintf(format, args...), "\n")
-	for i, line := range lines {
-		lines[i] = report.Printable(line)
-	}
+	lines := lists.Map(strings.Split(fmt.Sprintf(format, args...), "\n"), report.Printable)
 	fmt.Fprintln(cmd.ErrOrStderr(), cmd.Root().Name()+":", strings.Join(lines, "\n"))
 }

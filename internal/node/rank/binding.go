@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -45,11 +46,7 @@ func (r *Request) namedMapping(ctx context.Context) []cpuset.Set {
 	if err != nil {
 		return nil
 	}
-	var bindings []cpuset.Set
-	for _, binding := range result.Shapes[0].Bindings {
-		bindings = append(bindings, binding.CPUs)
-	}
-	return bindings
+	return lists.Map(result.Shapes[0].Bindings, func(binding mapping.Binding) cpuset.Set { return binding.CPUs })
 }
 
 // eachCore returns the bindings of as many core-bound ranks as there are cores, whatever the mapping.

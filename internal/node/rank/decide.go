@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/client/launch"
-	"github.com/railyard-hpc/railyard/internal/diagnose/libraryrules"
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -81,14 +80,6 @@ type Decision struct {
 	// Unshared names the usable ports that the plan was kept from, as other hosts lack their fabric.
 	// Spare names those that the rank keeps beside its own, as they may be the only way to some host.
 	Unshared, Spare []string
-}
-
-// Gain returns the modelled bandwidth of the node's slowest rank, against that under UCX's own choice. It is 0 if unknown.
-func (d *Decision) Gain() float64 {
-	if d.Plan == nil || d.Incomplete {
-		return 0
-	}
-	return libraryrules.GainOverUCX(d.Plan)
 }
 
 // Decide chooses a rank's ports. Even with an error, the variables keep the rank off unusable ports.

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -33,10 +34,7 @@ func readGPUs(getenv func(string) string, files gpuFiles) (list gpuList, located
 	given, renumbered := listItems(getenv("SLURM_STEP_GPUS")), false
 	switch {
 	case files.hidesSome:
-		given, renumbered = nil, true
-		for _, number := range files.permitted {
-			given = append(given, strconv.Itoa(number))
-		}
+		given, renumbered = lists.Map(files.permitted, strconv.Itoa), true
 	case files.permitted == nil && misnamesGPUs(getenv, given, visible):
 		return gpuList{}, false
 	case given == nil && visible != nil && getenv("SLURM_JOB_GPUS") != "":
@@ -60,11 +58,7 @@ func readGPUs(getenv func(string) string, files gpuFiles) (list gpuList, located
 	case slices.Max(shown) >= len(onHost):
 		return gpuList{}, false
 	}
-	for _, number := range shown {
-		list.onHost = append(list.onHost, onHost[number])
-	}
-	list.shown, list.inCgroup = shown, onHost
-	return list, true
+	return gpuList{onHost: lists.Map(shown, func(number int) int { return onHost[number] }), shown: shown, inCgroup: onHost}, true
 }
 
 // misnamesGPUs reports whether SLURM_STEP_GPUS may be wrong. If a cgroup gives each task

@@ -13,9 +13,7 @@ import (
 
 // Barred returns the working ports that an admin has drained or excluded.
 func Barred(node *topology.Node) []topology.PortRef {
-	return lists.Where(node.Ports(), func(port topology.PortRef) bool {
-		return port.Alive() && (port.Drain != nil || port.ExcludedBy != "")
-	})
+	return lists.Where(node.Ports(), func(port topology.PortRef) bool { return port.Alive() && !port.InService() })
 }
 
 // usablePortVariables lists every usable port, if another port is worth keeping the rank off.

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/program"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -104,9 +105,5 @@ func parseGiven(text string, job registry.JobID) map[string]givenOnHost {
 // turn, in hwloc's order of cores. Like slurmd, it wraps round on a node that is configured too large.
 func linuxCPUs(node *topology.Node, ids cpuset.Set) cpuset.Set {
 	order := node.Threads()
-	var cpus []int
-	for id := range ids.All() {
-		cpus = append(cpus, order[id%len(order)])
-	}
-	return cpuset.Of(cpus...)
+	return cpuset.Of(lists.Map(ids.Slice(), func(id int) int { return order[id%len(order)] })...)
 }

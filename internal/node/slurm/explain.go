@@ -126,10 +126,12 @@ func (t *taskRecord) fromNode(device string) (*explain.Explanation, error) {
 		switch {
 		case !port.Alive():
 			reason, detail = placement.Down, "It was down."
+		case port.Drain != nil && port.Drain.Reason != "":
+			reason, detail = placement.Drained, fmt.Sprintf("It was drained (%q).", port.Drain.Reason)
 		case port.Drain != nil:
-			reason, detail = placement.Drained, "It was "+whyBarred(port)+"."
+			reason, detail = placement.Drained, "It was drained."
 		case port.ExcludedBy != "":
-			reason, detail = placement.Excluded, "It was "+whyBarred(port)+"."
+			reason, detail = placement.Excluded, "It was excluded by "+port.ExcludedBy+"."
 		case !slices.Contains(usable, port.Name()):
 			reason, detail = placement.Excluded, "It is no port for jobs."
 		case t.Outcome == rank.Spread && !slices.Contains(slices.Concat(t.Ports, t.Spare), port.Name()):
@@ -138,17 +140,6 @@ func (t *taskRecord) fromNode(device string) (*explain.Explanation, error) {
 		x.Ports = append(x.Ports, explain.Port{Name: port.Name(), PCI: port.PCI, Reason: reason, Distance: topology.UnknownDistance, Detail: detail})
 	}
 	return x, nil
-}
-
-// whyBarred completes "The port is ...", for one that is drained or excluded.
-func whyBarred(port topology.PortRef) string {
-	switch {
-	case port.Drain == nil:
-		return "excluded by " + port.ExcludedBy
-	case port.Drain.Reason == "":
-		return "drained"
-	}
-	return fmt.Sprintf("drained (%q)", port.Drain.Reason)
 }
 
 // addOtherHosts gives the reasons that come from the job's other hosts, which the plan of this one does not know.

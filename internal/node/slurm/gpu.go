@@ -25,10 +25,10 @@ func (a *Allocation) ConfineGPUs(ctx context.Context, hosts []mapping.Host, node
 	}
 	renumbered := here.Renumbered
 	// GPUs 0 to 3 have those numbers with a cgroup or without, so they do not show whether there is one.
-	known := renumbered || !here.Numbers.Equal(firstNumbers(here.Numbers.Len()))
+	known := renumbered || !countsFromZero(here.Numbers)
 	for i := 0; i < len(hosts) && err == nil; i++ {
 		gpus := given[names[i]].gpus
-		if !known && !gpus.Equal(firstNumbers(gpus.Len())) {
+		if !known && !countsFromZero(gpus) {
 			known = true
 			renumbered, err = hidesDevices(ctx)
 		}
@@ -40,7 +40,8 @@ func (a *Allocation) ConfineGPUs(ctx context.Context, hosts []mapping.Host, node
 	return nil
 }
 
-func firstNumbers(count int) cpuset.Set { return cpuset.Range(0, count).Without(cpuset.Of(count)) }
+// countsFromZero reports whether GPUs have the numbers that they would have inside a cgroup.
+func countsFromZero(gpus cpuset.Set) bool { return gpus.Equal(cpuset.Range(0, gpus.Len()-1)) }
 
 // hidesDevices reports whether a cgroup keeps each job to its own GPUs, by Slurm's own test.
 func hidesDevices(ctx context.Context) (bool, error) {

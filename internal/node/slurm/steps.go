@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/railyard-hpc/railyard/internal/diagnose/libraryrules"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry"
 )
@@ -106,7 +107,10 @@ func (j jobDir) saveStep(step runningStep, d rank.Decision) {
 	c := parseClaim(j.tail(claimFile, registry.MaxClaimBytes))
 	switch {
 	case d.Outcome == rank.Spread:
-		c = claim{Outcome: d.Outcome, Observed: d.Observed, Gain: d.Gain()}
+		c = claim{Outcome: d.Outcome, Observed: d.Observed}
+		if !d.Incomplete {
+			c.Gain = libraryrules.GainOverUCX(d.Plan)
+		}
 		if !d.Observed {
 			c.Ports = slices.Sorted(maps.Keys(step.Adds))
 		}
@@ -122,7 +126,7 @@ type claim struct {
 	Ports []string `json:"ports"`
 	// Outcome is Spread if any step was. Otherwise it is the latest step's, passing over steps on one host.
 	Outcome rank.Outcome `json:"outcome,omitempty"`
-	// Observed is set if that step was only observed. Gain is its rank.Decision.Gain.
+	// Observed is set if that step was only observed. Gain is its libraryrules.GainOverUCX, or 0 if unknown.
 	Observed bool    `json:"observed,omitempty"`
 	Gain     float64 `json:"gain,omitempty"`
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -189,7 +188,7 @@ func (t TaskProlog) node() (*topology.Node, error) {
 func messages(errs ...error) (sentences []string) {
 	for _, err := range errs {
 		if err != nil {
-			sentences = append(sentences, strings.ReplaceAll(err.Error(), "\n", "; ")+".")
+			sentences = append(sentences, oneLine(err).Error()+".")
 		}
 	}
 	return sentences
