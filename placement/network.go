@@ -31,16 +31,13 @@ type sharedFabric struct {
 
 // survey tells each port of the groups its fabric.
 func survey(hostGroups []*hostGroup) *fabric.Map {
-	hosts := make([]fabric.Hosts, len(hostGroups))
-	for i, hg := range hostGroups {
-		hosts[i] = fabric.Hosts{Node: hg.node, Names: hg.hosts}
-	}
-	fabrics := fabric.Survey(hosts)
+	var names lists.Groups[*topology.Node, string]
 	for _, hg := range hostGroups {
-		hg.fabrics = make([]topology.Fabric, len(hg.ports))
-		for p := range hg.ports {
-			hg.fabrics[p], _ = fabrics.Of(fabric.Port{Node: hg.node, Index: p})
-		}
+		names.Add(hg.node, hg.hosts...)
+	}
+	fabrics := fabric.SurveyNodes(names.All())
+	for _, hg := range hostGroups {
+		hg.fabrics = lists.Map(fabrics.Of(hg.node), func(port *fabric.Port) topology.Fabric { return port.On })
 	}
 	return fabrics
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -21,29 +22,27 @@ func (p *Plan) FabricMap() *fabric.Map {
 func (p *Plan) KeepFabricMap() { p.surveyed = sync.OnceValue(p.surveyHosts) }
 
 func (p *Plan) surveyHosts() *fabric.Map {
-	hosts := make([]topology.Host, len(p.Hosts))
-	for i, placed := range p.Hosts {
-		hosts[i] = topology.Host{Name: placed.Host, Topology: p.Layouts[placed.Shape].Node}
+	var names lists.Groups[*topology.Node, string]
+	for _, placed := range p.Hosts {
+		names.Add(p.Layouts[placed.Shape].Node, placed.Host)
 	}
-	return fabric.Survey(fabric.GroupHosts(hosts))
+	return fabric.SurveyNodes(names.All())
 }
 
 // Assumes reports whether the plan takes some of its usable ports to reach each other without proof.
 func (p *Plan) Assumes() bool {
 	fabrics := p.FabricMap()
 	return slices.ContainsFunc(p.Layouts, func(layout Layout) bool {
-		return slices.ContainsFunc(layout.Usable(), func(port int) bool { return !fabrics.Proven(fabric.Port{Node: layout.Node, Index: port}) })
+		return slices.ContainsFunc(layout.Usable(), func(port int) bool { return !fabrics.Of(layout.Node)[port].Proven() })
 	})
 }
 
 // LookAlike reports whether one of a node's ports is on another fabric than one of the others, and yet has its subnet
 // prefix or IP subnet. UCX and Open MPI go by those alone, so given both they would pair ports that do not meet.
 func (p *Plan) LookAlike(node *topology.Node, ports, others []int) bool {
-	fabrics := p.FabricMap()
+	surveyed := p.FabricMap().Of(node)
 	return slices.ContainsFunc(ports, func(a int) bool {
-		return slices.ContainsFunc(others, func(b int) bool {
-			return fabrics.LookAlike(fabric.Port{Node: node, Index: a}, fabric.Port{Node: node, Index: b})
-		})
+		return slices.ContainsFunc(others, func(b int) bool { return fabric.LookAlike(surveyed[a], surveyed[b]) })
 	})
 }
 
@@ -65,10 +64,6 @@ func (p *Plan) Refusing(layout *Layout) []topology.PortRef {
 	if p.Network != topology.RoCE {
 		return nil
 	}
-	var usable []topology.PortRef
 	ports := layout.Node.Ports()
-	for _, port := range layout.Usable() {
-		usable = append(usable, ports[port])
-	}
-	return topology.RefusingNeighbours(usable)
+	return topology.RefusingNeighbours(lists.Map(layout.Usable(), func(p int) topology.PortRef { return ports[p] }))
 }

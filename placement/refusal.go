@@ -21,8 +21,8 @@ func noSharedFabric(hostGroups []*hostGroup, fabrics *fabric.Map) error {
 	}
 	for _, hg := range hostGroups {
 		for _, p := range hg.usable() {
-			if port := (fabric.Port{Node: hg.node, Index: p}); hg.fabrics[p].Network == "" {
-				_, evidence := fabrics.Between(port, port)
+			if port := fabrics.Of(hg.node)[p]; !port.HasFabric() {
+				_, evidence := fabric.Between(port, port)
 				return fault.Unsatisfiable.Errorf("the hosts share no fabric, as %s; run on hosts of one fabric or, if their topologies are old, read them again", evidence)
 			}
 		}

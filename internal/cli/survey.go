@@ -63,15 +63,15 @@ func surveyCommand(cmd *cobra.Command, write func(io.Writer, cmdline.Format, []c
 		if err != nil && len(hosts) == 0 {
 			return err
 		}
-		var wrong []nodediff.WrongCable
+		wrong := map[string][]string{}
 		if source.dumps != nil {
 			for _, found := range cabling.FaultsOf(hosts, source.fabrics) {
 				if found.ID == cabling.Miscabled {
-					wrong = append(wrong, nodediff.WrongCable{Host: found.Host, Detail: found.Detail + " " + found.Fix})
+					wrong[found.Host] = append(wrong[found.Host], found.Detail+" "+found.Fix)
 				}
 			}
 		}
-		return cmp.Or(write(cmd.OutOrStdout(), output, hosts, nodediff.Group(hosts, wrong...)), err)
+		return cmp.Or(write(cmd.OutOrStdout(), output, hosts, nodediff.Group(hosts, wrong)), err)
 	}
 	return cmd
 }

@@ -48,7 +48,7 @@ func Rank(plan *placement.Plan, number int, device string) (*Explanation, error)
 // Seat is Rank for a rank that has been looked up.
 func Seat(plan *placement.Plan, rank placement.Rank, device string) (*Explanation, error) {
 	node := rank.Layout.Node
-	s := &subject{Rank: rank, plan: plan, fabrics: plan.FabricMap(), node: node, ports: node.Ports(), loads: rank.Layout.Loads()}
+	s := &subject{Rank: rank, plan: plan, fabrics: plan.FabricMap().Of(node), node: node, ports: node.Ports(), loads: rank.Layout.Loads()}
 	if at := slices.IndexFunc(plan.Labels, func(l placement.HostLabels) bool { return l.Host == rank.Host }); at >= 0 {
 		s.ports = node.WithLabels(plan.Labels[at].Ports).Ports()
 	}
@@ -76,7 +76,7 @@ func Seat(plan *placement.Plan, rank placement.Rank, device string) (*Explanatio
 type subject struct {
 	placement.Rank
 	plan    *placement.Plan
-	fabrics *fabric.Map
+	fabrics []*fabric.Port
 	node    *topology.Node
 	ports   []topology.PortRef
 	loads   []int
@@ -178,7 +178,7 @@ func (s *subject) apart(p, q int) bool {
 }
 
 func (s *subject) between(p, q int) (fabric.Relation, string) {
-	return s.fabrics.Between(fabric.Port{Node: s.node, Index: p}, fabric.Port{Node: s.node, Index: q})
+	return fabric.Between(s.fabrics[p], s.fabrics[q])
 }
 
 func cpuWords(cpus cpuset.Set) string { return phrase.Numbered("CPU", cpus.Slice()) }

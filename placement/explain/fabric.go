@@ -18,10 +18,8 @@ func (s *subject) whyApart(p int) string {
 }
 
 func (s *subject) whyOtherFabric(p int) (rule, fix string) {
-	for _, odd := range s.fabrics.Miscabled {
-		if odd.Port == (fabric.Port{Node: s.node, Index: p}) {
-			return fmt.Sprintf("It is on %s, where like hosts have %s.", odd.On, odd.Usual), "Check where its cable goes; 'railyard node diff' compares the hosts."
-		}
+	if odd := s.fabrics[p].Miscabling; odd != nil {
+		return "It is " + odd.String() + ".", "Check where its cable goes; 'railyard node diff' compares the hosts."
 	}
 	return phrase.Sentences(s.whyApart(p), fmt.Sprintf("Some host of the job has no usable port on its fabric, so the job uses %s.", fabricWords(s.plan))),
 		"If a router joins the fabrics, give them one name in the site file."

@@ -138,14 +138,15 @@ func slowerNetworkNote(plan *placement.Plan, layout *placement.Layout) string {
 }
 
 func miscabledNote(plan *placement.Plan) string {
-	switch odd := plan.FabricMap().Miscabled; len(odd) {
-	case 0:
+	odd := plan.FabricMap().Miscabled
+	if len(odd) == 0 {
 		return ""
-	case 1:
-		return fmt.Sprintf("A cable may be wrong: %s.", odd[0])
-	default:
-		return fmt.Sprintf("Cables may be wrong: %s. 'railyard doctor' lists the others.", odd[0])
 	}
+	first := fmt.Sprintf("on %s, %s is %s", hostlist.Compress(odd[0].Hosts), odd[0].Name(), odd[0].Miscabling)
+	if len(odd) == 1 {
+		return "A cable may be wrong: " + first + "."
+	}
+	return "Cables may be wrong: " + first + ". 'railyard doctor' lists the others."
 }
 
 // evenedNote says that GPU hosts give up ports for NCCL because others have fewer.

@@ -12,98 +12,87 @@ package fabric
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Hosts is the hosts that share one topology.
-type Hosts struct {
-	Node  *topology.Node
-	Names []string
-}
-
-// GroupHosts gathers the hosts that share a topology, in order of the first of each.
-func GroupHosts(hosts []topology.Host) []Hosts {
-	var groups []Hosts
-	positions := map[*topology.Node]int{}
-	for _, host := range hosts {
-		at, seen := positions[host.Topology]
-		if !seen {
-			at, positions[host.Topology] = len(groups), len(groups)
-			groups = append(groups, Hosts{Node: host.Topology})
-		}
-		groups[at].Names = append(groups[at].Names, host.Name)
-	}
-	return groups
-}
-
-// Port is a position in Node.Ports, on all the surveyed hosts that have that topology.
-type Port struct {
-	Node  *topology.Node
-	Index int
-}
-
-// Map holds the fabric of each live port of some hosts.
+// Map holds the fabric of each port of some hosts.
 type Map struct {
-	hosts  []*surveyedHosts
-	byNode map[*topology.Node]*surveyedHosts
+	// Nodes holds the ports of each topology that has any, in the order of their first hosts.
+	Nodes  [][]*Port
+	byNode map[*topology.Node][]*Port
 	// Miscabled lists the ports that are on another subnet than their rail on like hosts.
-	Miscabled []Miscabled
+	Miscabled []*Port
 }
 
-type surveyedHosts struct {
-	Hosts
-	ports []surveyedPort
-}
-
-func (h *surveyedHosts) count() int { return max(len(h.Names), 1) }
-
-type surveyedPort struct {
+// Port is one port of all the hosts that share a topology.
+type Port struct {
 	topology.PortRef
+	Node  *topology.Node
+	Hosts []string
+	// On is equal for the ports that are taken to reach each other. It is zero for a
+	// port that is dead or unfit, or whose rail is on different fabrics on different hosts.
+	On topology.Fabric
+	// Miscabling is nil for a port that is cabled as on like hosts.
+	Miscabling *Miscabling
+
 	rail int
 	// signs is what the hardware says of the port's fabric.
 	signs topology.Fabric
 	// repeatsLIDs is set if two hosts have the same LID on its rail, and so are on different fabrics.
 	repeatsLIDs bool
-	// subnet is nil for a port that is dead or unfit, or whose rail is on different fabrics on different hosts.
+	// subnet is nil where On is zero.
 	subnet *subnet
 	// name is the site file's name for its fabric, unless the hardware contradicts that.
-	name   string
-	fabric topology.Fabric
+	name string
 }
 
-// Survey maps the fabrics of the hosts. Each topology may stand only once.
-func Survey(hosts []Hosts) *Map {
-	m := &Map{byNode: make(map[*topology.Node]*surveyedHosts, len(hosts))}
-	for _, like := range hosts {
-		ports := like.Node.Ports()
-		h := &surveyedHosts{Hosts: like, ports: make([]surveyedPort, len(ports))}
-		for p, rail := range topology.Rails(ports) {
-			h.ports[p] = surveyedPort{PortRef: ports[p], rail: rail, signs: ports[p].Fabric, name: ports[p].Fabric.Name}
-			h.ports[p].signs.Name = ""
-		}
-		m.hosts, m.byNode[like.Node] = append(m.hosts, h), h
+func (p *Port) hostCount() int { return max(len(p.Hosts), 1) }
+
+// Survey maps the fabrics of the hosts.
+func Survey(hosts []topology.Host) *Map {
+	var names lists.Groups[*topology.Node, string]
+	for _, host := range hosts {
+		names.Add(host.Topology, host.Name)
 	}
-	m.splitRepeatedLIDs()
-	m.findSubnets()
+	return SurveyNodes(names.All())
+}
+
+// SurveyNodes is Survey for hosts that are already grouped: each topology once, with the names of its hosts.
+func SurveyNodes(hosts iter.Seq2[*topology.Node, []string]) *Map {
+	m := &Map{byNode: map[*topology.Node][]*Port{}}
+	for node, names := range hosts {
+		refs := node.Ports()
+		if len(refs) == 0 {
+			continue
+		}
+		ports := make([]*Port, len(refs))
+		for p, rail := range topology.Rails(refs) {
+			ports[p] = &Port{PortRef: refs[p], Node: node, Hosts: names, rail: rail, signs: refs[p].Fabric, name: refs[p].Fabric.Name}
+			ports[p].signs.Name = ""
+		}
+		m.Nodes, m.byNode[node] = append(m.Nodes, ports), ports
+	}
+	all := slices.Concat(m.Nodes...)
+	m.splitRepeatedLIDs(all)
+	findSubnets(all)
 	m.findMiscabled()
-	m.applyNames()
+	applyNames(lists.Where(all, (*Port).HasFabric))
 	return m
 }
 
-func (m *Map) port(p Port) *surveyedPort { return &m.byNode[p.Node].ports[p.Index] }
+// Of returns the ports of a surveyed topology, in the order of Node.Ports.
+func (m *Map) Of(node *topology.Node) []*Port { return m.byNode[node] }
 
-// Of returns a value that is equal for the ports that are taken to reach each other. ok is false
-// for a port that is dead or unfit, or whose rail is on different fabrics on different hosts.
-func (m *Map) Of(p Port) (fabric topology.Fabric, ok bool) {
-	port := m.port(p)
-	return port.fabric, port.subnet != nil
-}
+// HasFabric reports whether On is set.
+func (p *Port) HasFabric() bool { return p.subnet != nil }
 
 // Proven reports whether there is proof that the port reaches the other proven ports of its fabric.
-func (m *Map) Proven(p Port) bool {
-	port := m.port(p)
-	return port.subnet != nil && (port.name != "" || proofOf(port.signs, port.subnet.signs) != "")
+func (p *Port) Proven() bool {
+	return p.HasFabric() && (p.name != "" || proofOf(p.signs, p.subnet.signs) != "")
 }
 
 // Relation says whether two ports reach each other.
@@ -117,18 +106,17 @@ const (
 )
 
 // Between says whether two live ports reach each other. evidence is a clause that can follow "as".
-func (m *Map) Between(p, q Port) (relation Relation, evidence string) {
-	a, b := m.port(p), m.port(q)
+func Between(a, b *Port) (relation Relation, evidence string) {
 	switch {
 	case a.repeatsLIDs && !isAnswered(a.signs):
 		return Apart, fmt.Sprintf("two hosts have the same LID on the rail of %s, and one fabric never gives a LID twice", a.Name())
-	case a.subnet == nil || b.subnet == nil:
+	case !a.HasFabric() || !b.HasFabric():
 		return Unknown, "one of them is not in service"
 	case a.name != "" && a.name == b.name:
 		return Together, fmt.Sprintf("the site file puts both on %q", a.name)
-	case a.fabric == b.fabric && proofOf(a.signs, b.signs) != "":
+	case a.On == b.On && proofOf(a.signs, b.signs) != "":
 		return Together, proofOf(a.signs, b.signs)
-	case a.fabric == b.fabric:
+	case a.On == b.On:
 		return Unknown, "nothing sets them apart, and nothing proves that they are connected"
 	case a.name != "" && b.name != "":
 		return Apart, fmt.Sprintf("the site file puts %s on %q and %s on %q", a.Name(), a.name, b.Name(), b.name)
@@ -138,7 +126,7 @@ func (m *Map) Between(p, q Port) (relation Relation, evidence string) {
 	return Apart, whyApart(a, b)
 }
 
-func whyApart(a, b *surveyedPort) string {
+func whyApart(a, b *Port) string {
 	x, y := a.subnet.signs, b.subnet.signs
 	switch {
 	case x.Network != y.Network:
@@ -163,9 +151,9 @@ func whyApart(a, b *surveyedPort) string {
 }
 
 // LookAlike reports whether two live ports are on different fabrics that have the same subnet prefix or IP subnet.
-func (m *Map) LookAlike(p, q Port) bool {
-	switch a, b := m.port(p), m.port(q); {
-	case a.subnet == nil || b.subnet == nil || a.fabric == b.fabric:
+func LookAlike(a, b *Port) bool {
+	switch {
+	case !a.HasFabric() || !b.HasFabric() || a.On == b.On:
 		return false
 	case a.signs.Network.IsEthernet():
 		return a.signs.IPSubnet.IsValid() && a.signs.IPSubnet == b.signs.IPSubnet

@@ -55,22 +55,21 @@ func survey(cluster string) (*fabric.Map, []topology.Host) {
 		hosts = append(hosts, host(len(hosts)+1, ports))
 	}
 	topology.MarkRepeatedLIDs(hosts)
-	return fabric.Survey(fabric.GroupHosts(hosts)), hosts
+	return fabric.Survey(hosts), hosts
 }
 
 // letters writes a letter for each port's fabric, or - for none. A miscabled port's is a capital.
 func letters(m *fabric.Map, hosts []topology.Host) string {
 	letterOf, text := map[topology.Fabric]rune{}, ""
 	for _, h := range hosts {
-		for p := range h.Topology.Ports() {
-			at := fabric.Port{Node: h.Topology, Index: p}
-			f, ok := m.Of(at)
+		for _, port := range m.Of(h.Topology) {
+			f, ok := port.On, port.HasFabric()
 			if ok && letterOf[f] == 0 {
 				letterOf[f] = 'a' + rune(len(letterOf))
 			}
 			letter := map[bool]string{true: string(letterOf[f]), false: "-"}[ok]
 			for _, odd := range m.Miscabled {
-				if odd.Port == at {
+				if odd == port {
 					letter = strings.ToUpper(letter)
 				}
 			}
@@ -134,7 +133,7 @@ func TestAnAnswerCarriesItsEvidence(t *testing.T) {
 		"m1 s1":     {fabric.Apart, "is RoCE"},
 	} {
 		m, hosts := survey(ports)
-		relation, evidence := m.Between(fabric.Port{Node: hosts[0].Topology}, fabric.Port{Node: hosts[0].Topology, Index: 1})
+		relation, evidence := fabric.Between(m.Of(hosts[0].Topology)[0], m.Of(hosts[0].Topology)[1])
 		if relation != want.relation || !strings.Contains(evidence, want.words) {
 			t.Errorf("%q are %s, as %s; want %+v", ports, relation, evidence, want)
 		}

@@ -21,60 +21,48 @@ func eachRail(rails railSet) iter.Seq[int] {
 
 // splitRepeatedLIDs gives the rails of one plane the same SameLIDAs on all hosts, and other planes' another.
 // A rail that repeats its own LIDs keeps its own bit.
-func (m *Map) splitRepeatedLIDs() {
+func (m *Map) splitRepeatedLIDs(ports []*Port) {
 	clashesOn := map[topology.Network]*[topology.MaxMarkedRails]railSet{}
-	for _, h := range m.hosts {
-		for _, port := range h.ports {
-			if clashes := port.signs.SameLIDAs &^ h.railsNamedOtherwise(port); clashes != 0 && port.rail < topology.MaxMarkedRails {
-				if clashesOn[port.signs.Network] == nil {
-					clashesOn[port.signs.Network] = new([topology.MaxMarkedRails]railSet)
-				}
-				clashesOn[port.signs.Network][port.rail] |= clashes
+	liveOn := map[topology.Network]railSet{}
+	for _, port := range ports {
+		network := port.signs.Network
+		if port.Alive() && port.Unfit == "" {
+			liveOn[network] |= 1 << port.rail
+		}
+		if clashes := m.clashesOf(port); clashes != 0 && port.rail < topology.MaxMarkedRails {
+			if clashesOn[network] == nil {
+				clashesOn[network] = new([topology.MaxMarkedRails]railSet)
 			}
+			clashesOn[network][port.rail] |= clashes
 		}
 	}
 	planesOn := map[topology.Network][]railSet{}
 	for network, clashes := range clashesOn {
-		planesOn[network] = planesOf(clashes, m.liveRails(network))
+		planesOn[network] = planesOf(clashes, liveOn[network])
 	}
-	for _, h := range m.hosts {
-		for p := range h.ports {
-			port := &h.ports[p]
+	for _, port := range ports {
+		port.signs.SameLIDAs = 0
+		planes, own := planesOn[port.signs.Network], railSet(1)<<port.rail
+		if at := slices.IndexFunc(planes, func(plane railSet) bool { return plane&own != 0 }); at >= 0 {
+			port.signs.SameLIDAs = ^planes[at] | clashesOn[port.signs.Network][port.rail]&own
+			port.repeatsLIDs = port.signs.SameLIDAs&own != 0
+		}
+		// The fabric's answer holds for the very port, where LIDs speak only of its rail.
+		if isAnswered(port.signs) {
 			port.signs.SameLIDAs = 0
-			if planes := planesOn[port.signs.Network]; planes != nil && port.rail < topology.MaxMarkedRails {
-				own := railSet(1) << port.rail
-				if at := slices.IndexFunc(planes, func(plane railSet) bool { return plane&own != 0 }); at >= 0 {
-					port.signs.SameLIDAs = ^planes[at] | clashesOn[port.signs.Network][port.rail]&own
-					port.repeatsLIDs = port.signs.SameLIDAs&own != 0
-				}
-			}
-			// The fabric's answer holds for the very port, where LIDs speak only of its rail.
-			if isAnswered(port.signs) {
-				port.signs.SameLIDAs = 0
-			}
 		}
 	}
 }
 
-// railsNamedOtherwise returns the rails that the site file already keeps apart from a port.
-func (h *surveyedHosts) railsNamedOtherwise(port surveyedPort) (rails railSet) {
-	if port.signs.SameLIDAs == 0 {
+// clashesOf returns the rails that have shared a LID with a port's, less those that the site file already keeps apart from it.
+func (m *Map) clashesOf(port *Port) railSet {
+	rails := port.signs.SameLIDAs
+	if rails == 0 {
 		return 0
 	}
-	for _, other := range h.ports {
+	for _, other := range m.Of(port.Node) {
 		if other.signs.Network == port.signs.Network && knownToDiffer(other.name, port.name) {
-			rails |= 1 << other.rail
-		}
-	}
-	return rails
-}
-
-func (m *Map) liveRails(network topology.Network) (rails railSet) {
-	for _, h := range m.hosts {
-		for _, port := range h.ports {
-			if port.signs.Network == network && port.Alive() && port.Unfit == "" {
-				rails |= 1 << port.rail
-			}
+			rails &^= 1 << other.rail
 		}
 	}
 	return rails

@@ -5,47 +5,40 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
-	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Miscabled is a port that is on another subnet than the port in the same slot of like hosts.
-// Where as many hosts are cabled the one way as the other, both sides are listed.
-type Miscabled struct {
-	Port
-	Hosts []string
-	// On is the port's subnet, and Usual that of the like hosts' port.
-	On, Usual topology.Fabric
-}
+// Miscabling is a port on another subnet than the port in the same slot of like hosts.
+// Where as many hosts are cabled the one way as the other, both sides have one.
+type Miscabling struct{ On, Usual topology.Fabric }
 
-// Detail says what is wrong, without naming the hosts.
-func (m Miscabled) Detail() string {
-	return fmt.Sprintf("%s is on %s, where like hosts have %s", m.Node.Ports()[m.Index].Name(), m.On, m.Usual)
+// String names neither the port nor its hosts.
+func (m Miscabling) String() string {
+	return fmt.Sprintf("on %s, where like hosts have %s", m.On, m.Usual)
 }
-
-func (m Miscabled) String() string { return "on " + hostlist.Compress(m.Hosts) + ", " + m.Detail() }
 
 // cabling is like hosts whose ports are on the same subnets.
 type cabling struct {
 	// subnets is nil for a port that is dead, or too slow to be a rail.
 	subnets []*subnet
-	members []*surveyedHosts
+	// members holds the ports of each of their topologies.
+	members [][]*Port
 	hosts   int
 }
 
 // findMiscabled compares the hosts that have ports in the same slots. It takes the site
 // file's name from each port that it lists, so that the port goes by what it is cabled to.
 func (m *Map) findMiscabled() {
-	if len(m.hosts) < 2 {
+	if len(m.Nodes) < 2 {
 		return
 	}
-	var builds lists.Groups[string, *surveyedHosts]
-	for _, h := range m.hosts {
+	var builds lists.Groups[string, []*Port]
+	for _, ports := range m.Nodes {
 		var slots []byte
-		for _, port := range h.ports {
+		for _, port := range ports {
 			slots = append(append(slots, port.PCI...), byte(port.Number))
 		}
-		builds.Add(string(slots), h)
+		builds.Add(string(slots), ports)
 	}
 	for _, like := range builds.All() {
 		m.compareCablings(cablingsOf(like))
@@ -53,16 +46,16 @@ func (m *Map) findMiscabled() {
 }
 
 // cablingsOf returns the ways in which like hosts are cabled, the commonest first.
-func cablingsOf(like []*surveyedHosts) []*cabling {
+func cablingsOf(like [][]*Port) []*cabling {
 	var cablings []*cabling
 	byKey := map[string]*cabling{}
-	for _, h := range like {
-		subnets, key := make([]*subnet, len(h.ports)), []byte(nil)
+	for _, ports := range like {
+		subnets, key := make([]*subnet, len(ports)), []byte(nil)
 		fastest := topology.UnknownSpeed
-		for _, port := range h.ports {
+		for _, port := range ports {
 			fastest = max(fastest, port.Rate)
 		}
-		for p, port := range h.ports {
+		for p, port := range ports {
 			if !port.Rate.FarSlowerThan(fastest) {
 				subnets[p] = port.subnet
 			}
@@ -73,7 +66,7 @@ func cablingsOf(like []*surveyedHosts) []*cabling {
 			c = &cabling{subnets: subnets}
 			byKey[string(key)], cablings = c, append(cablings, c)
 		}
-		c.members, c.hosts = append(c.members, h), c.hosts+h.count()
+		c.members, c.hosts = append(c.members, ports), c.hosts+ports[0].hostCount()
 	}
 	slices.SortStableFunc(cablings, func(a, b *cabling) int { return b.hosts - a.hosts })
 	return cablings
@@ -101,11 +94,10 @@ func (m *Map) compareCablings(cablings []*cabling) {
 			}
 		}
 	}
-	listed := map[Port]bool{}
 	for _, pair := range mismatches {
-		m.listMiscabled(pair.odd, pair.usual, listed)
+		m.listMiscabled(pair.odd, pair.usual)
 		if pair.odd.hosts >= pair.usual.hosts {
-			m.listMiscabled(pair.usual, pair.odd, listed)
+			m.listMiscabled(pair.usual, pair.odd)
 		}
 	}
 }
@@ -148,14 +140,13 @@ func (c *cabling) absorb(other *cabling) {
 	}
 }
 
-func (m *Map) listMiscabled(odd, usual *cabling, listed map[Port]bool) {
-	for _, h := range odd.members {
+func (m *Map) listMiscabled(odd, usual *cabling) {
+	for _, ports := range odd.members {
 		for _, p := range odd.differsFrom(usual) {
-			port, at := &h.ports[p], Port{h.Node, p}
+			port := ports[p]
 			port.name = ""
-			if port.subnet != nil && port.InService() && !listed[at] {
-				listed[at] = true
-				m.Miscabled = append(m.Miscabled, Miscabled{Port: at, Hosts: h.Names, On: port.subnet.signs, Usual: usual.subnets[p].signs})
+			if port.HasFabric() && port.InService() && port.Miscabling == nil {
+				port.Miscabling, m.Miscabled = &Miscabling{port.subnet.signs, usual.subnets[p].signs}, append(m.Miscabled, port)
 			}
 		}
 	}

@@ -36,8 +36,8 @@ func TestTheFabricsOwnAnswers(t *testing.T) {
 		var proven []string
 		for _, h := range hosts {
 			marks := ""
-			for p := range h.Topology.Ports() {
-				marks += map[bool]string{true: "+", false: "-"}[m.Proven(fabric.Port{Node: h.Topology, Index: p})]
+			for _, port := range m.Of(h.Topology) {
+				marks += map[bool]string{true: "+", false: "-"}[port.Proven()]
 			}
 			proven = append(proven, marks)
 		}
@@ -56,7 +56,7 @@ func TestAnswersAreQuoted(t *testing.T) {
 		"g1,k8001 g1,k8002": "has the partition keys 8001 and",
 	} {
 		m, hosts := survey(ports)
-		relation, evidence := m.Between(fabric.Port{Node: hosts[0].Topology}, fabric.Port{Node: hosts[0].Topology, Index: 1})
+		relation, evidence := fabric.Between(m.Of(hosts[0].Topology)[0], m.Of(hosts[0].Topology)[1])
 		if got := string(relation) + ": " + evidence; !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q in it", ports, got, want)
 		}

@@ -14,19 +14,16 @@ type subnet struct {
 	// ports counts its ports on all hosts, and portsOnRail those of each rail.
 	ports       int
 	portsOnRail map[int]int
-	// shownTo holds the signs that it shows to each group of hosts.
-	shownTo map[*surveyedHosts]topology.Fabric
+	// shownTo holds the signs that it shows to the hosts of each topology.
+	shownTo map[*topology.Node]topology.Fabric
 }
 
 // sighting is ports that show the same signs, and so go to one subnet.
 type sighting struct {
-	signs       topology.Fabric
-	members     []*surveyedPort
+	// subnet is what the ports would be alone, except that shownTo has all the hosts that see these signs on any rail.
+	subnet
+	members     []*Port
 	repeatsLIDs bool
-	ports       int
-	portsOnRail map[int]int
-	// shownTo holds the hosts that see these signs, on any rail.
-	shownTo map[*surveyedHosts]bool
 }
 
 // identifies reports whether the signs tell a subnet from all others. hwloc's never do. Two planes may have their
@@ -37,9 +34,9 @@ func identifies(signs topology.Fabric, othersAnswered bool) bool {
 
 // findSubnets sorts the live ports into subnets. Hosts may see one subnet differently: an export names
 // no subnet manager, and a manager may have moved. So signs that nothing sets apart are one subnet.
-func (m *Map) findSubnets() {
+func findSubnets(ports []*Port) {
 	var subnets []*subnet
-	for _, seen := range m.sightings() {
+	for _, seen := range sightings(ports) {
 		var best *subnet
 		// An IP subnet can join no other, and there may be thousands of them.
 		if !seen.signs.IPSubnet.IsValid() {
@@ -50,7 +47,7 @@ func (m *Map) findSubnets() {
 			}
 		}
 		if best == nil {
-			best = &subnet{signs: seen.signs, portsOnRail: map[int]int{}, shownTo: map[*surveyedHosts]topology.Fabric{}}
+			best = &subnet{signs: seen.signs, portsOnRail: map[int]int{}, shownTo: map[*topology.Node]topology.Fabric{}}
 			subnets = append(subnets, best)
 		}
 		best.add(seen)
@@ -62,39 +59,34 @@ func (m *Map) findSubnets() {
 
 // sightings groups the live ports by their signs, and by rail too where those identify no subnet.
 // The identified come first, and among them the commonest.
-func (m *Map) sightings() []*sighting {
+func sightings(ports []*Port) []*sighting {
 	type key struct {
 		signs topology.Fabric
 		rail  int
 	}
 	var identified, others []*sighting
-	byKey, shownTo := map[key]*sighting{}, map[topology.Fabric]map[*surveyedHosts]bool{}
-	answered := slices.ContainsFunc(m.hosts, func(h *surveyedHosts) bool {
-		return slices.ContainsFunc(h.ports, func(port surveyedPort) bool { return isAnswered(port.signs) })
-	})
-	for _, h := range m.hosts {
-		for p := range h.ports {
-			port := &h.ports[p]
-			if !port.Alive() || h.Node.WhyUnfit(port.PortRef) != "" || port.repeatsLIDs && !isAnswered(port.signs) {
-				continue
-			}
-			k, list := key{port.signs, port.rail}, &others
-			if identifies(port.signs, answered) {
-				k.rail, list = 0, &identified
-			}
-			seen := byKey[k]
-			if seen == nil {
-				if shownTo[port.signs] == nil {
-					shownTo[port.signs] = map[*surveyedHosts]bool{}
-				}
-				seen = &sighting{signs: port.signs, portsOnRail: map[int]int{}, shownTo: shownTo[port.signs]}
-				byKey[k], *list = seen, append(*list, seen)
-			}
-			seen.members, seen.shownTo[h] = append(seen.members, port), true
-			seen.repeatsLIDs = seen.repeatsLIDs || port.repeatsLIDs
-			seen.ports += h.count()
-			seen.portsOnRail[port.rail] += h.count()
+	byKey, shownTo := map[key]*sighting{}, map[topology.Fabric]map[*topology.Node]topology.Fabric{}
+	answered := slices.ContainsFunc(ports, func(port *Port) bool { return isAnswered(port.signs) })
+	for _, port := range ports {
+		if !port.Alive() || port.Node.WhyUnfit(port.PortRef) != "" || port.repeatsLIDs && !isAnswered(port.signs) {
+			continue
 		}
+		k, list := key{port.signs, port.rail}, &others
+		if identifies(port.signs, answered) {
+			k.rail, list = 0, &identified
+		}
+		seen := byKey[k]
+		if seen == nil {
+			if shownTo[port.signs] == nil {
+				shownTo[port.signs] = map[*topology.Node]topology.Fabric{}
+			}
+			seen = &sighting{subnet: subnet{signs: port.signs, portsOnRail: map[int]int{}, shownTo: shownTo[port.signs]}}
+			byKey[k], *list = seen, append(*list, seen)
+		}
+		seen.members, seen.shownTo[port.Node] = append(seen.members, port), port.signs
+		seen.repeatsLIDs = seen.repeatsLIDs || port.repeatsLIDs
+		seen.ports += port.hostCount()
+		seen.portsOnRail[port.rail] += port.hostCount()
 	}
 	slices.SortStableFunc(identified, func(a, b *sighting) int { return b.ports - a.ports })
 	return append(identified, others...)
@@ -111,8 +103,8 @@ func (s *subnet) admits(seen *sighting) bool {
 		return false
 	}
 	// One host reads all its ports at one time and in one way, so any difference there is real.
-	for h := range seen.shownTo {
-		if shown, has := s.shownTo[h]; has && (knownToDiffer(shown.ManagerGUID, b.ManagerGUID) || knownToDiffer(shown.ManagerLID, b.ManagerLID) || shown.IPSubnet != b.IPSubnet) {
+	for node := range seen.shownTo {
+		if shown, has := s.shownTo[node]; has && (knownToDiffer(shown.ManagerGUID, b.ManagerGUID) || knownToDiffer(shown.ManagerLID, b.ManagerLID) || shown.IPSubnet != b.IPSubnet) {
 			return false
 		}
 	}
@@ -142,9 +134,9 @@ func (s *subnet) add(seen *sighting) {
 	for rail, count := range seen.portsOnRail {
 		s.portsOnRail[rail] += count
 	}
-	for h := range seen.shownTo {
-		if _, has := s.shownTo[h]; !has {
-			s.shownTo[h] = seen.signs
+	for node := range seen.shownTo {
+		if _, has := s.shownTo[node]; !has {
+			s.shownTo[node] = seen.signs
 		}
 	}
 }

@@ -11,13 +11,12 @@ import (
 
 // Answered returns the cables that the hosts themselves know of: those to their leaves, and none between switches.
 func Answered(hosts []topology.Host) (fabrics []ibdiag.Fabric) {
-	survey := fabric.Survey(fabric.GroupHosts(hosts))
+	survey := fabric.Survey(hosts)
 	var cablesOn lists.Groups[topology.Fabric, ibdiag.Cable]
 	for _, host := range hosts {
-		for p, port := range host.Topology.Ports() {
-			address := host.AddressOf(port)
-			if on, live := survey.Of(fabric.Port{Node: host.Topology, Index: p}); live && address.Leaf.GUID != "" && !port.Virtual {
-				cablesOn.Add(on, ibdiag.Cable{Link: port.Rate.String(), Rate: port.Rate, Ends: [2]ibdiag.End{
+		for _, port := range survey.Of(host.Topology) {
+			if address := host.AddressOf(port.PortRef); port.HasFabric() && address.Leaf.GUID != "" && !port.Virtual {
+				cablesOn.Add(port.On, ibdiag.Cable{Link: port.Rate.String(), Rate: port.Rate, Ends: [2]ibdiag.End{
 					{GUID: ibdiag.ParseGUID(address.GUID), Port: port.Number},
 					{GUID: ibdiag.ParseGUID(address.Leaf.GUID), Port: address.Leaf.Port, IsSwitch: true, Description: address.Leaf.Name},
 				}})

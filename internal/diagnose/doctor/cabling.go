@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/diagnose/cabling"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -12,30 +13,19 @@ import (
 // fabricSurvey is the map that a plan for all the hosts would go by.
 type fabricSurvey struct {
 	*fabric.Map
-	// inUse holds the ports that jobs may get, once for hosts that share a topology.
-	inUse []surveyedPort
+	// inUse holds the ports that jobs may get, for each topology.
+	inUse [][]*fabric.Port
 	// repeatedLID names two ports with the same LID, if there are such.
 	repeatedLID string
 }
 
-type surveyedPort struct {
-	topology.PortRef
-	at    fabric.Port
-	hosts []string
-}
-
-func surveyFabrics(hosts []topology.Host) fabricSurvey {
+func surveyFabrics(hosts []topology.Host) (survey fabricSurvey) {
 	hosts = slices.Clone(hosts)
-	survey := fabricSurvey{repeatedLID: topology.MarkRepeatedLIDs(hosts)}
-	groups := fabric.GroupHosts(hosts)
-	survey.Map = fabric.Survey(groups)
-	for _, like := range groups {
-		usable := inUse(like.Node)
-		for p, port := range like.Node.Ports() {
-			if slices.Contains(usable, port) {
-				survey.inUse = append(survey.inUse, surveyedPort{port, fabric.Port{Node: like.Node, Index: p}, like.Names})
-			}
-		}
+	survey.repeatedLID = topology.MarkRepeatedLIDs(hosts)
+	survey.Map = fabric.Survey(hosts)
+	for _, ports := range survey.Nodes {
+		usable := inUse(ports[0].Node)
+		survey.inUse = append(survey.inUse, lists.Where(ports, func(port *fabric.Port) bool { return slices.Contains(usable, port.PortRef) }))
 	}
 	return survey
 }
@@ -53,7 +43,7 @@ func railCabling(s *Subject) Finding {
 	}
 	for _, odd := range s.survey.Miscabled {
 		if hosts := slices.DeleteFunc(slices.Clone(odd.Hosts), func(host string) bool { return named[host] }); len(hosts) > 0 {
-			findings = append(findings, Warn.because("%s: %s.", report.Hosts(hosts), odd.Detail()).
+			findings = append(findings, Warn.because("%s: %s is %s.", report.Hosts(hosts), odd.Name(), odd.Miscabling).
 				fixedBy("Check where the port's cable goes and, on RoCE, which address its interface has."))
 		}
 	}

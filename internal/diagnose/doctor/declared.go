@@ -9,19 +9,20 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // fabricDeclared proposes site rules for the ports of which nothing proves that they reach
 // each other. Plans assume it, which is no fault. But the Slurm hooks act unasked, and so need proof.
 func fabricDeclared(s *Subject) Finding {
-	rules, ports := s.proposeFabrics(), s.survey.inUse
+	rules, ports := s.proposeFabrics(), slices.Concat(s.survey.inUse...)
 	switch {
 	case len(s.survey.Miscabled) > 0:
 		return Skipped.because("No rules are proposed while like hosts are cabled differently; see rail-cabling.")
-	case lists.GroupBy(ports, surveyedPort.node).Len() == len(ports):
+	case !slices.ContainsFunc(s.survey.inUse, func(own []*fabric.Port) bool { return len(own) > 1 }):
 		return OK.because("No host has two ports to choose between, so no fabric needs declaring.")
-	case rules == nil && slices.ContainsFunc(ports, func(port surveyedPort) bool { return port.Fabric.Name == "" }):
+	case rules == nil && slices.ContainsFunc(ports, func(port *fabric.Port) bool { return port.Fabric.Name == "" }):
 		return OK.because("The fabric itself has said which ports reach each other.")
 	case rules == nil:
 		return OK.because("The site file names the fabric of every port in use.")
@@ -40,8 +41,6 @@ func fabricDeclared(s *Subject) Finding {
 	return finding.fixedBy("If the ports of each name below do reach each other, across hosts too, add this to the site file:%s", verbatim(rules...))
 }
 
-func (p surveyedPort) node() *topology.Node { return p.at.Node }
-
 // proposeFabrics returns rules for the ports whose fabric is not proven.
 func (s *Subject) proposeFabrics() (lines []string) {
 	taken, invented := map[string]bool{}, map[topology.Fabric]string{}
@@ -52,12 +51,12 @@ func (s *Subject) proposeFabrics() (lines []string) {
 	}
 	type rule struct{ fabric, ports string }
 	var hostsOf lists.Groups[rule, string]
-	for _, ports := range lists.GroupBy(s.survey.inUse, surveyedPort.node).All() {
+	for _, ports := range s.survey.inUse {
 		var selectorsOf lists.Groups[topology.Fabric, string]
 		for _, port := range ports {
-			if on, known := s.survey.Of(port.at); known && !s.survey.Proven(port.at) {
+			if port.HasFabric() && !port.Proven() {
 				// Names differ between like hosts, and addresses do not.
-				selectorsOf.Add(on, strconv.Quote(fmt.Sprint(cmp.Or(port.PCI, port.Device), ":", port.Number)))
+				selectorsOf.Add(port.On, strconv.Quote(fmt.Sprint(cmp.Or(port.PCI, port.Device), ":", port.Number)))
 			}
 		}
 		for on, selectors := range selectorsOf.All() {
@@ -66,7 +65,7 @@ func (s *Subject) proposeFabrics() (lines []string) {
 					taken[name], invented[on] = true, name
 				}
 			}
-			hostsOf.Add(rule{cmp.Or(on.Name, invented[on]), strings.Join(selectors, ", ")}, ports[0].hosts...)
+			hostsOf.Add(rule{cmp.Or(on.Name, invented[on]), strings.Join(selectors, ", ")}, ports[0].Hosts...)
 		}
 	}
 	for r, hosts := range hostsOf.All() {

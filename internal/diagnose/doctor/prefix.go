@@ -9,28 +9,27 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-func (s *Subject) name(p surveyedPort) string {
+func (s *Subject) name(p *fabric.Port) string {
 	if len(s.Hosts) > 1 {
-		return p.Name() + " of " + report.Hosts(p.hosts)
+		return p.Name() + " of " + report.Hosts(p.Hosts)
 	}
 	return p.Name()
 }
 
 // subnetPrefix finds separate fabrics with one prefix, which UCX and Open MPI take for one fabric.
 func subnetPrefix(s *Subject) Finding {
-	ports := lists.Where(s.survey.inUse, func(port surveyedPort) bool {
+	ports := lists.Where(slices.Concat(s.survey.inUse...), func(port *fabric.Port) bool {
 		// A wrong cable is for rail-cabling to name, and no prefix would mend it.
-		miscabled := slices.ContainsFunc(s.survey.Miscabled, func(odd fabric.Miscabled) bool { return odd.Port == port.at })
-		return port.Fabric.Network == topology.InfiniBand && !port.Virtual && !miscabled
+		return port.Fabric.Network == topology.InfiniBand && !port.Virtual && port.Miscabling == nil
 	})
 	if len(ports) == 0 {
 		return Skipped.because("No InfiniBand port is in use.")
 	}
-	return gravest(lists.Map(lists.LargestFirst(ports, func(port surveyedPort) string { return port.Fabric.SubnetPrefix }), s.onePrefix)...)
+	return gravest(lists.Map(lists.LargestFirst(ports, func(port *fabric.Port) string { return port.Fabric.SubnetPrefix }), s.onePrefix)...)
 }
 
-func (s *Subject) onePrefix(ports []surveyedPort) Finding {
-	fabrics, prefix := s.survey, ports[0].Fabric.SubnetPrefix
+func (s *Subject) onePrefix(ports []*fabric.Port) Finding {
+	prefix := ports[0].Fabric.SubnetPrefix
 	if prefix == "" {
 		return Skipped.because("The source gives no subnet prefix for %s.", s.name(ports[0]))
 	}
@@ -39,12 +38,12 @@ func (s *Subject) onePrefix(ports []surveyedPort) Finding {
 		named = "default " + named
 	}
 	for _, port := range ports {
-		count += len(port.hosts)
+		count += len(port.Hosts)
 		// UCX tells partitions apart by itself.
-		if relation, evidence := fabrics.Between(ports[0].at, port.at); relation == fabric.Apart && fabric.SharePartition(ports[0].Fabric, port.Fabric) {
+		if relation, evidence := fabric.Between(ports[0], port); relation == fabric.Apart && fabric.SharePartition(ports[0].Fabric, port.Fabric) {
 			switch {
-			case port.Fabric.SameLIDAs|ports[0].Fabric.SameLIDAs != 0 && fabrics.repeatedLID != "" && !fabrics.Proven(port.at):
-				evidence = fabrics.repeatedLID
+			case port.Fabric.SameLIDAs|ports[0].Fabric.SameLIDAs != 0 && s.survey.repeatedLID != "" && !port.Proven():
+				evidence = s.survey.repeatedLID
 			case len(s.Hosts) > 1:
 				evidence += " (" + s.name(port) + ")"
 			}
@@ -57,7 +56,7 @@ func (s *Subject) onePrefix(ports []surveyedPort) Finding {
 	switch {
 	case count == 1:
 		return OK.because("Only %s has the %s.", s.name(ports[0]), named)
-	case slices.ContainsFunc(ports, func(p surveyedPort) bool { return p.Fabric.ManagerLID == 0 && !fabrics.Proven(p.at) }):
+	case slices.ContainsFunc(ports, func(p *fabric.Port) bool { return p.Fabric.ManagerLID == 0 && !p.Proven() }):
 		return Skipped.because("%d ports have the %s, and the source does not name their subnet managers, which would tell fabrics apart.", count, named)
 	}
 	return OK.because("Nothing sets the %d ports with the %s apart: not their subnet managers, their LIDs or the site file.", count, named)

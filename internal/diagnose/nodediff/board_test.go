@@ -25,7 +25,7 @@ func TestBoardsAreCompared(t *testing.T) {
 	add(1, "2.3", 128*gib, 112*gib)
 	add(2, "2.3", 512*gib, 512*gib)
 	var got []string
-	for _, odd := range Oddities(Group(hosts)) {
+	for _, odd := range Oddities(Group(hosts, nil)) {
 		got = append(got, fmt.Sprint(odd.Odd.Names(), odd.Usual.Names(), odd.Differences))
 	}
 	want := []string{
@@ -42,7 +42,7 @@ func TestHostsThatLostEveryCardAreNoModel(t *testing.T) {
 	for i := range 4 {
 		machines.AddCard(whole, i%2, 1, machines.Gen3x8)
 	}
-	odd := Oddities(Group([]topology.Host{{Topology: whole}, {Topology: whole}, {Topology: whole}, {Topology: bare}, {Topology: bare}}))
+	odd := Oddities(Group([]topology.Host{{Topology: whole}, {Topology: whole}, {Topology: whole}, {Topology: bare}, {Topology: bare}}, nil))
 	if len(odd) != 1 || len(odd[0].Differences) != 4 {
 		t.Errorf("got %v, want four missing cards", odd)
 	}

@@ -25,25 +25,16 @@ func (g *LikeHosts) Names() []string {
 // Board returns what is known of the board that the hosts have.
 func (g *LikeHosts) Board() topology.Board { return g.profile.board }
 
-// WrongCable is a fault of one host that its topology does not show.
-type WrongCable struct{ Host, Detail string }
-
 // Group gathers like hosts. The most common group comes first and, of equally common ones, the healthiest.
-func Group(hosts []topology.Host, wrong ...WrongCable) []*LikeHosts {
-	cables := map[string][]string{}
-	for _, cable := range wrong {
-		cables[cable.Host] = append(cables[cable.Host], cable.Detail)
-	}
-	miscabled := map[*topology.Node][]fabric.Miscabled{}
-	for _, odd := range fabric.Survey(fabric.GroupHosts(hosts)).Miscabled {
-		miscabled[odd.Node] = append(miscabled[odd.Node], odd)
-	}
+// cables holds, by host, the wrong cables that its topology does not show.
+func Group(hosts []topology.Host, cables map[string][]string) []*LikeHosts {
+	fabrics := fabric.Survey(hosts)
 	var alike, groups []*LikeHosts
 	byTopology, byProfile := map[*topology.Node]*LikeHosts{}, map[string]*LikeHosts{}
 	for _, host := range hosts {
 		group := byTopology[host.Topology]
 		if group == nil || cables[host.Name] != nil {
-			profile := profileOf(host.Topology, miscabled[host.Topology])
+			profile := profileOf(host.Topology, fabrics.Of(host.Topology))
 			profile.wrongCables = cables[host.Name]
 			key := fmt.Sprintf("%#v", profile)
 			if group = byProfile[key]; group == nil {

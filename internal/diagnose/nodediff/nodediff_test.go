@@ -75,7 +75,7 @@ var faults = []struct {
 
 func summary(all []topology.Host) []string {
 	var lines []string
-	for _, oddity := range nodediff.Oddities(nodediff.Group(all)) {
+	for _, oddity := range nodediff.Oddities(nodediff.Group(all, nil)) {
 		for _, difference := range oddity.Differences {
 			lines = append(lines, fmt.Sprint(oddity.Odd.Names(), oddity.Usual.Names(), " ", difference.Detail))
 		}
@@ -132,7 +132,7 @@ func TestHarmlessDifferencesMakeNoGroup(t *testing.T) {
 			port.Netdev, port.Drain, port.Fabric.ManagerLID = "ib7", &topology.Drain{}, 7
 		}
 	})
-	if kinds := nodediff.Group(hosts(node(), other)); len(kinds) != 1 {
+	if kinds := nodediff.Group(hosts(node(), other), nil); len(kinds) != 1 {
 		t.Errorf("got %d kinds", len(kinds))
 	}
 }
@@ -148,7 +148,7 @@ func TestEveryOddGroupHasADifference(t *testing.T) {
 				}
 			}
 		}
-		for _, oddity := range nodediff.Oddities(nodediff.Group(hosts(nodes...))) {
+		for _, oddity := range nodediff.Oddities(nodediff.Group(hosts(nodes...), nil)) {
 			if len(oddity.Differences) == 0 {
 				t.Fatalf("%v is odd beside %v for no reason", oddity.Odd.Names(), oddity.Usual.Names())
 			}
@@ -163,7 +163,7 @@ func TestAPortThatLostItsAddressIsOdd(t *testing.T) {
 		}
 	}
 	lost := func(n *topology.Node) { n.Ports()[1].Fabric.Routed = false }
-	got := fmt.Sprint(nodediff.Oddities(nodediff.Group(hosts(node(routed), node(routed), node(routed, lost)))))
+	got := fmt.Sprint(nodediff.Oddities(nodediff.Group(hosts(node(routed), node(routed), node(routed, lost)), nil)))
 	if want := "mlx5_0:2 is on RoCE without an IP address, not RoCE"; !strings.Contains(got, want) {
 		t.Errorf("the odd hosts are %s; want %q", got, want)
 	}

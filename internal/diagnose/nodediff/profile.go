@@ -42,7 +42,7 @@ type port struct {
 	usualFabric string
 }
 
-func profileOf(node *topology.Node, miscabled []fabric.Miscabled) profile {
+func profileOf(node *topology.Node, ports []*fabric.Port) profile {
 	p := profile{
 		size:      size{sockets: len(node.Sockets), cores: len(node.Cores), cpus: node.CPUs().Len(), numaNodes: len(node.NUMA), gpus: len(node.GPUs)},
 		latency:   node.Latency,
@@ -50,19 +50,17 @@ func profileOf(node *topology.Node, miscabled []fabric.Miscabled) profile {
 	}
 	for _, source := range node.Cards {
 		c := card{pci: source.PCI, numa: phrase.Ranges(source.NUMA), link: source.Link}
-		for _, from := range source.Ports {
+		for _, from := range ports[:len(source.Ports)] {
 			to := port{device: from.Device, number: from.Number, state: from.State, alive: from.Alive()}
 			if to.alive {
 				to.rate, to.fabric = from.Rate, describeFabric(from.Fabric)
 			}
-			for _, odd := range miscabled {
-				if node.Ports()[odd.Index].Name() == from.Name() {
-					to.fabric, to.usualFabric = odd.On.String(), odd.Usual.String()
-				}
+			if odd := from.Miscabling; odd != nil {
+				to.fabric, to.usualFabric = odd.On.String(), odd.Usual.String()
 			}
 			c.ports = append(c.ports, to)
 		}
-		p.cards = append(p.cards, c)
+		p.cards, ports = append(p.cards, c), ports[len(source.Ports):]
 	}
 	return p
 }

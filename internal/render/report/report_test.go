@@ -116,7 +116,7 @@ func TestAHugeNodeFitsAndItsDrainStaysText(t *testing.T) {
 	var out strings.Builder
 	if err := errors.Join(
 		Node(NewPage(&out), &host, time.Now()),
-		NodeList(NewPage(&out), []topology.Host{host}, nodediff.Group([]topology.Host{host}), time.Now()),
+		NodeList(NewPage(&out), []topology.Host{host}, nodediff.Group([]topology.Host{host}, nil), time.Now()),
 		Plan(NewPage(&out), planOn(t, node, 3, mapping.Spec{MapBy: mapping.MapBy{Object: mapping.Node}})),
 	); err != nil {
 		t.Fatal(err)
