@@ -38,7 +38,6 @@ func DecodePlan(m *pb.Plan) (*placement.Plan, error) {
 		if d.err == nil {
 			d.check(checkPlan(plan))
 		}
-		plan.KeepFabricMap()
 		return plan
 	})
 }
@@ -49,7 +48,7 @@ func DecodeKeptPlan(m *pb.Plan) (*placement.Plan, error) {
 }
 
 func (d *decoder) plan(m *pb.Plan, topologies []*topology.Node) *placement.Plan {
-	return &placement.Plan{
+	plan := &placement.Plan{
 		ID:           m.GetId(),
 		Owner:        m.GetOwner(),
 		Mapping:      d.mapping(m.GetMapping()),
@@ -63,6 +62,8 @@ func (d *decoder) plan(m *pb.Plan, topologies []*topology.Node) *placement.Plan 
 		Stale:        m.GetStaleHosts(),
 		Labels:       each(m.GetLabels(), d.labels),
 	}
+	plan.KeepFabricMap()
+	return plan
 }
 
 func encodeLabels(host placement.HostLabels) *pb.HostLabels {

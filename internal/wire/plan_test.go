@@ -36,6 +36,18 @@ func TestLikeSeatsStillShareTheirVerdicts(t *testing.T) {
 	}
 }
 
+// The notes ask for the map for every layout, so a survey each time would cost the square of the unlike hosts.
+func TestADecodedPlanSurveysItsHostsOnce(t *testing.T) {
+	sent := EncodePlan(registrytest.Plan(t, registrytest.DualRail, placement.Job{Hosts: []mapping.Host{{Name: "n1"}, {Name: "n2"}}}))
+	for name, decode := range map[string]func(*pb.Plan) (*placement.Plan, error){"sent": DecodePlan, "stored": DecodeKeptPlan} {
+		plan, err := decode(sent)
+		testenv.Must(t, err)
+		if first := plan.FabricMap(); plan.FabricMap() != first {
+			t.Errorf("a %s plan surveyed its hosts again", name)
+		}
+	}
+}
+
 func TestDamagedPlansAreRefused(t *testing.T) {
 	whole := EncodePlan(registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1,n2")))
 	for name, damage := range map[string]func(*pb.Plan){
