@@ -88,6 +88,11 @@ func TestLinkSpeed(t *testing.T) {
 	runScenarios(t, "link-speed", []scenario{
 		{"half the lanes", func(s *Subject) { s.port(2).Card.Link = machines.Gen3x4 }, Warn, "31.51 Gb/s, but the card is capable of 63.02 Gb/s: mlx5_1"},
 		{"half the lanes on an idle card", func(s *Subject) { s.port(2).Card.Link = machines.Gen3x4; s.setStates(topology.Down, 2, 3) }, OK, ""},
+		{"only virtual functions", func(s *Subject) {
+			for i := range 4 {
+				s.port(i).Virtual = true
+			}
+		}, Skipped, "No physical port is in use."},
 		{"one slow port", func(s *Subject) { s.port(1).Rate = 40 }, Warn, "mlx5_0:2 runs at 40 Gb/s"},
 		{"a rate that the site set", func(s *Subject) { s.port(1).Rate, s.port(1).RateSetBy = 40, "site.toml:1" }, OK, ""},
 		{"a slower second fabric", func(s *Subject) { s.port(1).Rate, s.port(1).Fabric.ManagerLID = 40, 2 }, OK, ""},

@@ -11,6 +11,9 @@ func linkSpeed(s *Subject) Finding {
 	onLikeHosts := linkhealth.UsualSpeedsOf(s.Hosts)
 	return perNode(func(s *Subject, node *topology.Node) Finding {
 		ports := linkhealth.Physical(node)
+		if len(ports) == 0 {
+			return Skipped.because("No physical port is in use.")
+		}
 		var findings []Finding
 		for _, card := range byCard(ports) {
 			findings = append(findings, pcieLink(card[0], onLikeHosts.SlowPCIe(node, card[0])))
