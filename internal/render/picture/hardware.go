@@ -106,11 +106,15 @@ func (f *floor) drawDevices(c *canvas, r *row, now time.Time) {
 func (f *floor) drawGPU(c *canvas, g, top int) {
 	gpu, y := f.node.GPUs[g], top+lineBox/2
 	f.gpuY[g] = y
-	name := fmt.Sprintf("GPU %d", gpu.Index)
-	c.hover([]string{fmt.Sprintf("%s: %s at %s, NUMA node %s", name, gpu.Vendor, gpu.PCI, report.Locality(gpu.Attachment))}, func() {
+	name, users := fmt.Sprintf("GPU %d", gpu.Index), ""
+	if f.job != nil {
+		users, _ = f.job.users(func(seat *placement.Seat) bool { return slices.Contains(seat.GPUs, g) })
+	}
+	c.hover([]string{fmt.Sprintf("%s: %s at %s, NUMA node %s", name, gpu.Vendor, gpu.PCI, report.Locality(gpu.Attachment)), users}, func() {
 		c.rect("gpu", cardX, top, cardWidth, lineBox, 6)
 		c.text("strong", cardX+10, y, name)
 		c.text("faint", cardX+66, y, clip(gpu.PCI, 16))
+		c.text("faint end", cardRight, y, clip(users, 15))
 	})
 }
 

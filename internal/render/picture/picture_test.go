@@ -115,6 +115,8 @@ func TestRanksAreJoinedToTheirGPUsBehindSwitches(t *testing.T) {
 	// The legend has the third link.
 	if svg := parse(t, &text, err); svg.of("switch") != 1 || svg.of("link togpu") != 3 {
 		t.Errorf("%d switches and %d links to GPUs; want 1 and 3", svg.of("switch"), svg.of("link togpu"))
+	} else if got := svg.saying("text", "rank 1"); got != 2 {
+		t.Errorf("rank 1 is named %d times, want on its box and on its GPU", got)
 	}
 }
 

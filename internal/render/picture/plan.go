@@ -1,6 +1,7 @@
 package picture
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -160,18 +161,24 @@ func (j *hostJob) drawLoad(c *canvas, p, y int) {
 	c.text("end", cardRight, y, phrase.Count(j.loads[p], "rank"))
 }
 
-// explainPort names the port's ranks, and gives the reason of the first or, if it has none, of the host's first rank.
-func (j *hostJob) explainPort(p int, name string) []string {
-	var users []int
-	lines, first := []string{"", "Used by no rank."}, j.boxes[0]
-	for _, box := range slices.Backward(j.boxes) {
-		if slices.Contains(box.Seat.Ports, p) {
-			users, first = append(users, box.Ranks...), box
+// users names the ranks whose seats match, and returns the first one's box. If there are none, it returns "" and the host's first box.
+func (j *hostJob) users(match func(*placement.Seat) bool) (label string, first *rankBox) {
+	var ranks []int
+	for _, box := range j.boxes {
+		if match(box.Seat) {
+			ranks, first = append(ranks, box.Ranks...), cmp.Or(first, box)
 		}
 	}
-	if users != nil {
-		lines[1] = "Used by " + ranksLabel(users) + "."
+	if first == nil {
+		return "", j.boxes[0]
 	}
+	return ranksLabel(ranks), first
+}
+
+// explainPort names the port's ranks, and gives the reason of the first or, if it has none, of the host's first rank.
+func (j *hostJob) explainPort(p int, name string) []string {
+	users, first := j.users(func(seat *placement.Seat) bool { return slices.Contains(seat.Ports, p) })
+	lines := []string{"", "Used by " + cmp.Or(users, "no rank") + "."}
 	for _, port := range first.why.Ports {
 		if port.Name == name {
 			lines = append(lines, strings.TrimSpace(fmt.Sprintf("For rank %d (%s): %s %s", first.Ranks[0], port.Reason, port.Detail, port.Fix)))
