@@ -2,7 +2,6 @@ package hwloc
 
 import (
 	"cmp"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -50,7 +49,13 @@ func (p *parser) function(object element, above topology.Function) topology.Func
 	f := above
 	f.PCI = strings.ToLower(p.attribute(object, "pci_busid"))
 	// The type reads "0207 [15b3:1017] [15b3:0007] 00". What it lacks stays 0.
-	_, _ = fmt.Sscanf(p.attribute(object, "pci_type"), "%x [%x:%x] [%x:%x]", &f.Class, &f.Vendor, &f.Product, new(uint16), &f.Subsystem)
+	var ids [5]uint16
+	fields := strings.FieldsFunc(p.attribute(object, "pci_type"), func(r rune) bool { return r <= ' ' || r == '[' || r == ':' || r == ']' })
+	for i, digits := range fields[:min(len(fields), len(ids))] {
+		id, _ := number(digits, 16)
+		ids[i] = uint16(id)
+	}
+	f.Class, f.Vendor, f.Product, f.Subsystem = ids[0], ids[1], ids[2], ids[4]
 	// Where the card's own link is unknown, that of a bridge above it is only an upper bound.
 	if f.Link = p.link(object); f.Link.Known() {
 		f.Link = f.Link.Narrower(above.Link)

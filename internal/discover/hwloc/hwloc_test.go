@@ -91,6 +91,7 @@ func TestBadInput(t *testing.T) {
 		{"blank", "\ufeff \r\n", fault.BadInput, "is empty"},
 		{"text output", "Machine (24GB total)\n  Package L#0\n", fault.BadInput, "lstopo's text output"},
 		{"JSON", `{"numa": []}`, fault.BadInput, "not XML"},
+		{"quoted text before the root", "<![CDATA[x]]><topology/>", fault.BadInput, "not XML"},
 		{"gzip", "\x1f\x8b\x08", fault.BadInput, "unpack it"},
 		{"other XML", `<svg><g/></svg>`, fault.BadInput, `root is "svg"`},
 		{"another program's topology", `<topology><switch/></topology>`, fault.BadInput, "holds no machine"},

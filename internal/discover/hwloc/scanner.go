@@ -55,7 +55,7 @@ func (s *scanner) next() (gosax.Event, bool) {
 	case token == gosax.EventComment && len(event.Bytes) < len("<!---->"):
 		// gosax takes <!---> for a whole comment, and would read on inside it.
 		s.malformed("a comment starts with ->")
-	case s.depth == 0 && (token == gosax.EventText || token == gosax.EventStart && s.started):
+	case s.depth == 0 && (token == gosax.EventText || token == gosax.EventCData || token == gosax.EventStart && s.started):
 		s.fail(outsideRoot(event.Bytes, s.started))
 	case token == gosax.EventStart && s.depth == maxDepth:
 		s.fail(fault.TooLarge.Errorf("the XML is nested deeper than the limit of %d elements; %s", maxDepth, exportAgain))
@@ -115,6 +115,9 @@ func (s *scanner) attribute(e element, key string) string {
 }
 
 func (s *scanner) unescape(raw []byte) []byte {
+	if bytes.IndexByte(raw, '&') < 0 && bytes.IndexByte(raw, '\r') < 0 {
+		return raw
+	}
 	// Unescape works in place, and a tag may be read again.
 	decoded, err := gosax.Unescape(bytes.Clone(raw))
 	if err != nil {
