@@ -28,12 +28,16 @@ var bindingPattern = sync.OnceValue(func() *regexp.Regexp {
 		`((?:socket \d+\[core \d+\[hwt [\d,-]+\]\](?:, )?)*)(?:(?:[^:]*: )?(\[[][./B ]*\]))?)`)
 })
 
-// parseBinding reads what follows "MCW rank N ".
-func parseBinding(text string) (b binding, told bool) {
+// parseBinding reads what follows "MCW rank N ". It returns nil if that tells no binding.
+func parseBinding(text string) *binding {
+	var b binding
 	if m := bindingPattern().FindStringSubmatch(text); m != nil {
 		b = binding{threads: m[1], list: m[2], picture: m[3]}
 	}
-	return b, !b.unbound() || strings.HasPrefix(strings.TrimPrefix(text, "is "), "not bound")
+	if b.unbound() && !strings.HasPrefix(strings.TrimPrefix(text, "is "), "not bound") {
+		return nil
+	}
+	return &b
 }
 
 func (b binding) unbound() bool { return b == binding{} }

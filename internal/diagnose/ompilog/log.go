@@ -19,6 +19,8 @@ type Log struct {
 	ranks map[int]*rank
 	// processes goes by host and process ID, or by host and rank where the lines have no ID.
 	processes map[origin]*process
+	// bindings goes by their text, which like hosts repeat.
+	bindings map[string]*binding
 }
 
 // rank is what a log says of one rank. Either pointer may be nil.

@@ -64,15 +64,16 @@ func numberOr(digits string, otherwise int) int {
 	return int(n)
 }
 
-const (
-	decimalDigits = "0123456789"
-	nameLetters   = decimalDigits + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_-."
-)
-
 // isName reports whether the text can be the name of a host.
-func isName(text string) bool { return text != "" && leading(text, nameLetters) == text }
+func isName(text string) bool { return text != "" && leading(text, inName) == text }
 
-// leading returns the start of the text that consists of the given letters.
-func leading(text, letters string) string {
-	return text[:len(text)-len(strings.TrimLeft(text, letters))]
+func inName(r rune) bool {
+	return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '_' || r == '-' || r == '.'
+}
+
+func inNumber(r rune) bool { return r >= '0' && r <= '9' || r == '.' || r == ',' }
+
+// leading returns the start of the text that consists of such letters.
+func leading(text string, fits func(rune) bool) string {
+	return text[:len(text)-len(strings.TrimLeftFunc(text, fits))]
 }

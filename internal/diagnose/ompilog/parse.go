@@ -53,7 +53,7 @@ func Parse(data []byte) (*Log, error) {
 			return nil, fault.BadInput.Errorf("the log is compressed; pipe it in, as in '%s FILE | railyard explain --log -'", program)
 		}
 	}
-	log, lines := &Log{ranks: map[int]*rank{}, processes: map[origin]*process{}}, bufio.NewScanner(charset.NewReader(data))
+	log, lines := &Log{ranks: map[int]*rank{}, processes: map[origin]*process{}, bindings: map[string]*binding{}}, bufio.NewScanner(charset.NewReader(data))
 	// A progress bar can make one line of the whole log, and UTF-16 grows as it is decoded.
 	lines.Buffer(nil, 2*textfile.MaxBytes)
 	for number := 1; lines.Scan(); number++ {
@@ -104,11 +104,11 @@ func (l *Log) readLine(line string) error {
 }
 
 func (l *Log) readMessage(from origin, about topic, rest string) error {
-	switch device := leading(rest, nameLetters); {
+	switch device := leading(rest, inName); {
 	case about == rankBinding:
 		return l.readBinding(from, rest)
 	case about == boundDistance || about == unboundDistance:
-		return l.readDevice(from, about, leading(rest, decimalDigits+".,"))
+		return l.readDevice(from, about, leading(rest, inNumber))
 	case device == "" || about == skipping && !strings.Contains(rest, "too far"):
 		return nil
 	default:
@@ -154,16 +154,18 @@ func (l *Log) readDevice(from origin, about topic, value string) error {
 // readBinding reads a line of --report-bindings. Its process ID is the launcher's, not the rank's.
 func (l *Log) readBinding(from origin, rest string) error {
 	digits, text, _ := strings.Cut(rest, " ")
-	number := numberOr(digits, noRank)
-	found, told := parseBinding(text)
-	if number == noRank || !told {
+	if l.bindings[text] == nil {
+		l.bindings[text] = parseBinding(text)
+	}
+	number, found := numberOr(digits, noRank), l.bindings[text]
+	if number == noRank || found == nil {
 		return nil
 	}
 	r := l.rank(number, from.host)
-	if r.binding != nil && *r.binding != found {
+	if r.binding != nil && *r.binding != *found {
 		return secondRun(number)
 	}
-	r.binding = &found
+	r.binding = found
 	return nil
 }
 
