@@ -143,6 +143,16 @@ func TestARailIsASlot(t *testing.T) {
 	}
 }
 
+func TestADumpsShortNamesAreThoseOfKnownHosts(t *testing.T) {
+	cables, err := ibdiag.Parse([]byte(netOf("ab ab ba ab").Dump()))
+	testenv.Must(t, err)
+	hosts := []topology.Host{{Name: "N3.example.org", Topology: machines.New(1, 1, 2)}}
+	found := cabling.FaultsOf(hosts, ibdiag.Fabrics(ibdiag.Dump{Name: "ib", Cables: cables}))
+	if len(found) != 1 || found[0].ID != cabling.Miscabled || found[0].Host != hosts[0].Name {
+		t.Errorf("got %+v, want the swap on %s", found, hosts[0].Name)
+	}
+}
+
 // randomNet cables hosts to the leaves that leafOf names, under one spine. Hosts name their devices in either way.
 func randomNet(r *rand.Rand, hosts, rails int, leafOf func(host, rail int) int) string {
 	var net ibdiagtest.Net

@@ -20,10 +20,17 @@ const maxModels = 32
 // gatherHosts gives each port its host and its rail: by GUID from the known hosts, or else by its description.
 func gatherHosts(ports []*Port, known []topology.Host) (hosts []*Host) {
 	slots := slotsByGUID(known)
+	var names topology.HostIndex[string]
+	for _, host := range known {
+		names.Add(host.Name, host.Name)
+	}
 	var portsOf lists.Groups[string, *Port]
 	for _, port := range ports {
 		adapter := port.Ends[0]
 		host, device := adapter.Adapter()
+		if found := names.Find(host); len(found) == 1 {
+			host = found[0]
+		}
 		port.Name, port.rail = portName(cmp.Or(device, "adapter"), adapter.Port), portName(cmp.Or(ibdiag.KernelName(device), "adapter"), adapter.Port)
 		claims := slots[adapter.GUID.String()]
 		if len(claims) > 1 {

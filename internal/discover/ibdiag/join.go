@@ -10,6 +10,7 @@ import (
 // Index finds hosts' ports in dumps. It is not safe for concurrent use.
 type Index struct {
 	byGUID map[string]plug
+	// byName has no cable for a name that several adapters give.
 	byName map[namedPort]plug
 	// joined lets like hosts that are on the same fabrics go on sharing a topology.
 	joined map[joinedNode]*topology.Node
@@ -26,6 +27,12 @@ type namedPort struct {
 	number       int
 }
 
+// portNamed drops the host's domain, as Adapter does, and its case.
+func portNamed(host, device string, number int) namedPort {
+	_, short := topology.FoldHostName(host)
+	return namedPort{short, device, number}
+}
+
 type joinedNode struct {
 	node    *topology.Node
 	fabrics string
@@ -38,8 +45,12 @@ func NewIndex(fabrics []Fabric) *Index {
 		for c := range fabric.Cables {
 			if adapter := fabric.Cables[c].Ends[0]; !adapter.IsSwitch {
 				host, device := adapter.Adapter()
-				found := plug{&fabric.Cables[c], topology.Label(fabric.Name), host}
-				x.byGUID[adapter.GUID.String()], x.byName[namedPort{host, KernelName(device), adapter.Port}] = found, found
+				found, name := plug{&fabric.Cables[c], topology.Label(fabric.Name), host}, portNamed(host, KernelName(device), adapter.Port)
+				x.byGUID[adapter.GUID.String()] = found
+				if _, repeated := x.byName[name]; repeated {
+					found = plug{}
+				}
+				x.byName[name] = found
 			}
 		}
 	}
@@ -53,8 +64,8 @@ func (x *Index) Join(host *topology.Host) {
 	var fabrics []byte
 	for _, port := range node.Ports() {
 		address := host.AddressOf(port)
-		found := x.byGUID[address.GUID]
-		if named, ok := x.byName[namedPort{host.Name, port.Device, port.Number}]; ok && (found.Cable == nil || found.host != "" && found.host != host.Name) {
+		found, named := x.byGUID[address.GUID], x.byName[portNamed(host.Name, port.Device, port.Number)]
+		if named.Cable != nil && (found.Cable == nil || found.host != "" && !topology.SameHost(found.host, host.Name)) {
 			found, address = named, topology.Address{Port: port.Name(), GUID: named.Ends[0].GUID.String()}
 		}
 		if found.Cable != nil && port.Fabric.Network == topology.InfiniBand {
