@@ -39,7 +39,7 @@ func TestEachHostIsPlannedAtItsOwnRemoteFactor(t *testing.T) {
 }
 
 // The right values are what UCX got on the testbed, scaled: twice the slow port with both, and their sum with a port for each rank.
-func TestLibrariesSplitByTheReportedRateAndNotByARules(t *testing.T) {
+func TestLibrariesSplitByTheReportedRateAndNotByTheSitesRate(t *testing.T) {
 	for _, c := range []struct {
 		name     string
 		reported topology.Speed

@@ -173,6 +173,8 @@ func (p Port) check() error {
 		return fmt.Errorf("port %s has the state %.40q", p.Name(), p.State)
 	case !p.Rate.possible():
 		return fmt.Errorf("port %s has an impossible rate", p.Name())
+	case !p.ReportedRate.possible():
+		return fmt.Errorf("port %s reports an impossible rate", p.Name())
 	case !slices.Contains(Networks(), p.Fabric.Network):
 		return fmt.Errorf("port %s is on the unknown network %.40q", p.Name(), p.Fabric.Network)
 	case p.Fabric.SubnetPrefix != "" && !isHexQuad(p.Fabric.SubnetPrefix):

@@ -48,6 +48,7 @@ func TestValidateNamesEachFault(t *testing.T) {
 		"malformed name":         func(n *Node) { n.Cards[0].Bridges = []string{"a\n"} },
 		"has no ports":           func(n *Node) { n.Cards[0].Ports = nil },
 		"impossible link":        func(n *Node) { n.Cards[0].Link = Speed(math.Inf(1)) },
+		"reports an impossible":  func(n *Node) { port(n).ReportedRate = math.MaxFloat64 },
 		"impossible rate":        func(n *Node) { port(n).Rate = Speed(math.NaN()) },
 		"named a:2":              func(n *Node) { port(n).Number = 2 },
 		"numbered 0":             func(n *Node) { port(n).Number = 0 },

@@ -203,11 +203,17 @@ func TestRefreshPorts(t *testing.T) {
 		wantEqual(t, read(t, tree.Root).Node, fresh)
 		node = fresh
 	}
-	node.Cards[0].Ports[1].Rate, node.Cards[0].Ports[1].RateSetBy = 50, "a rule"
+	ruled := &node.Cards[0].Ports[1]
+	reported := ruled.Rate
+	ruled.SetRate(60, "an earlier rule")
+	ruled.SetRate(50, "a rule")
+	wantEqual(t, reported, ruled.ReportedRate)
+	ruled.ReportedRate /= 2
 	tree.Remove("sys/class/infiniband/a")
 	ports := refresh().Ports()
 	wantEqual(t, topology.Down, ports[0].State)
 	wantEqual(t, 50, ports[1].Rate)
+	wantEqual(t, reported, ports[1].ReportedRate)
 }
 
 func TestCounters(t *testing.T) {

@@ -25,7 +25,7 @@ type Port struct {
 	Card int
 	// Speed is at most that of its card and of its cable.
 	Speed float64
-	// Weight is the speed that libraries take it to have.
+	// Weight is the speed that libraries take it to have, and so sets its part of a rank's bytes.
 	Weight float64
 	// Cable is the position of the first port on the same cable, which is usually the port itself.
 	Cable      int
