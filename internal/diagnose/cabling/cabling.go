@@ -5,6 +5,7 @@ package cabling
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/discover/ibdiag"
@@ -111,11 +112,14 @@ func socket(e ibdiag.End) string { return fmt.Sprintf("%s port %d", e.SwitchName
 func Check(fabrics []ibdiag.Fabric, known []topology.Host) *Report {
 	r := &Report{Fabrics: []*Fabric{}, Findings: []Finding{}}
 	ports := slices.Concat(lists.Map(fabrics, r.addFabric)...)
-	r.sortIntoBuilds(gatherHosts(ports, known), ports)
+	onLeaf := maps.Collect(lists.GroupBy(ports, leafOf).All())
+	for _, family := range familiesOf(gatherHosts(ports, known)) {
+		r.Builds = append(r.Builds, r.buildsOf(family, onLeaf)...)
+	}
 	for _, build := range r.Builds {
 		r.findWrongCables(build)
 	}
-	r.findSlowPorts(ports)
+	r.findSlowPorts(ports, onLeaf)
 	for _, fabric := range r.Fabrics {
 		r.findSlowTrunks(fabric.trunks)
 		fabric.sumUp()

@@ -134,23 +134,13 @@ func familiesOf(hosts []*Host) [][]*Host {
 			inCompany += len(together)
 		}
 	}
-	if 5*inCompany < 3*len(hosts) {
+	if 5*inCompany < 3*len(hosts) { // under 60%
 		return [][]*Host{hosts}
 	}
 	return lists.LargestFirst(hosts, (*Host).family)
 }
 
-// sortIntoBuilds groups the hosts by their families and rails, and reports those that lack a rail of a far commoner build.
-func (r *Report) sortIntoBuilds(hosts []*Host, ports []*Port) {
-	onLeaf := map[ibdiag.GUID][]*Port{}
-	for _, port := range ports {
-		onLeaf[leafOf(port)] = append(onLeaf[leafOf(port)], port)
-	}
-	for _, family := range familiesOf(hosts) {
-		r.Builds = append(r.Builds, r.buildsOf(family, onLeaf)...)
-	}
-}
-
+// buildsOf groups a family's hosts by their rails, and reports those that lack a rail of a far commoner build.
 func (r *Report) buildsOf(family []*Host, onLeaf map[ibdiag.GUID][]*Port) (builds []*Build) {
 	for _, like := range lists.LargestFirst(family, func(h *Host) string { return strings.Join(h.rails(), " ") }) {
 		own := &Build{Rails: like[0].rails()}

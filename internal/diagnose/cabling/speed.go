@@ -33,13 +33,13 @@ func fellBack(c *ibdiag.Cable) bool {
 
 // findSlowPorts allows for a fabric that mixes generations. A port is held against the same rail of its
 // own family on its leaf, and on other leaves too if its host has a faster port. One that fell back is held against any.
-func (r *Report) findSlowPorts(ports []*Port) {
+func (r *Report) findSlowPorts(ports []*Port, byLeaf map[ibdiag.GUID][]*Port) {
 	type likeness struct {
 		fabric              *Fabric
 		family, rail, model string
 	}
 	likenessOf := func(p *Port) likeness { return likeness{p.fabric, p.host.family(), p.rail, p.Ends[0].Model} }
-	for _, onLeaf := range lists.GroupBy(ports, leafOf).All() {
+	for _, onLeaf := range byLeaf {
 		r.compareRates(onLeaf, func(p *Port) bool { return fellBack(p.Cable) })
 		for _, like := range lists.GroupBy(onLeaf, likenessOf).All() {
 			r.compareRates(like, func(*Port) bool { return true })
@@ -52,10 +52,11 @@ func (r *Report) findSlowPorts(ports []*Port) {
 	}
 }
 
-func (r *Report) compareRates(ports []*Port, counts func(*Port) bool) {
+// compareRates reports those of the suspect ports that are slower than two thirds of the ports are.
+func (r *Report) compareRates(ports []*Port, suspect func(*Port) bool) {
 	usual, count := usualOf(lists.Map(ports, func(p *Port) *ibdiag.Cable { return p.Cable }))
 	for _, port := range ports {
-		if 3*count >= 2*len(ports) && port.Rate.Known() && port.Rate < usual.Rate && port.Fault == "" && counts(port) {
+		if 3*count >= 2*len(ports) && port.Rate.Known() && port.Rate < usual.Rate && port.Fault == "" && suspect(port) {
 			port.Fault = SlowLink
 			r.reportSlow(cmp.Or(port.host, &Host{}).Name, port.Name, socket(port.Leaf()), port.Cable, usual)
 		}

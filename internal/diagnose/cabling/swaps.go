@@ -2,6 +2,7 @@ package cabling
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
@@ -24,7 +25,7 @@ func patternOf[Place comparable](build *Build, placeOf func(*Port) Place) patter
 	homes, agree, differ := map[Place]map[string]bool{}, 0, 0
 	for place, there := range lists.GroupBy(ports, placeOf).All() {
 		hosts := lists.GroupBy(there, hostOf).Len()
-		cablesEach := (2*len(there) + hosts) / (2 * hosts)
+		cablesEach := int(math.Round(float64(len(there)) / float64(hosts)))
 		rails := lists.LargestFirst(there, railOf)
 		homes[place] = map[string]bool{}
 		for _, rail := range rails {
@@ -89,6 +90,7 @@ func (t pattern[Place]) pairsAcrossHosts(build *Build) (pairs [][]*Port) {
 	type move struct{ from, to Place }
 	waiting := map[move]*Port{}
 	for _, host := range build.Hosts {
+		// A port that is in its place leads to a sound neighbour, who shows where the strays belong.
 		anchor := slices.IndexFunc(host.Ports, func(p *Port) bool { return t.fits(p, p) && soundIn[t.placeOf(p)] != nil })
 		if anchor < 0 {
 			continue

@@ -74,8 +74,9 @@ func gibibytes(sizes []uint64) string {
 
 // isOtherBoard reports whether two boards differ by more than a lost memory module would explain.
 func isOtherBoard(a, b topology.Board) bool {
-	if len(a.Memory) > 0 && len(b.Memory) > 0 {
-		if x, y := slices.Max(a.Memory), slices.Max(b.Memory); len(a.Memory) == len(b.Memory) && max(x, y)/4 > min(x, y)/3 {
+	if len(a.Memory) > 0 && len(a.Memory) == len(b.Memory) {
+		// The largest NUMA node of one has under three quarters of the other's memory.
+		if x, y := slices.Max(a.Memory), slices.Max(b.Memory); max(x, y)/4 > min(x, y)/3 {
 			return true
 		}
 	}

@@ -89,6 +89,7 @@ func (a *Asker) Learn(ctx context.Context, machine *topology.Machine, limit time
 		byPort[port.Name()], changed = fresh[p], changed || fresh[p] != a.kept.ByPort[port.Name()] || fresh[p].Trouble != "" && retry
 	}
 	if a.kept.ByPort = byPort; changed {
+		// The wait doubles with each failure, from a minute to an hour.
 		a.kept.Limit, a.kept.RetryAt = limit, now.Add(min(max(now.Sub(a.kept.AskedAt), time.Minute), time.Hour))
 		if data, err := json.Marshal(a.kept); err == nil && a.File != "" {
 			// Without the file, the next process only has to ask again.

@@ -35,6 +35,7 @@ func run(ctx context.Context, port topology.PortRef, name string, args ...string
 	}
 	args = append([]string{"-C", port.Device, "-P", strconv.Itoa(port.Number)}, args...)
 	var output program.Output
+	// A program that hangs in the driver cannot be killed, so Run may never return.
 	done := make(chan error, 1)
 	go func() {
 		var err error
