@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/mapping"
@@ -118,12 +119,8 @@ func mapBesideDevices(ctx context.Context, job Job, nodes []*topology.Node, grou
 }
 
 // railTargets returns the CPUs beside each usable card: the first card of each socket, then the second, and so on.
-func (hg *hostGroup) railTargets() (targets []cpuset.Set) {
-	var cards []*topology.Card
-	for _, p := range hg.usable() {
-		cards = append(cards, hg.ports[p].Card)
-	}
-	cards = slices.Compact(cards)
+func (hg *hostGroup) railTargets() []cpuset.Set {
+	cards := slices.Compact(lists.Map(hg.usable(), func(p int) *topology.Card { return hg.ports[p].Card }))
 	sockets := func(card *topology.Card) []int { return hg.node.SocketsOf(card.Attachment) }
 	turn, onSockets := map[*topology.Card]int{}, map[string]int{}
 	for _, card := range cards {
@@ -131,20 +128,14 @@ func (hg *hostGroup) railTargets() (targets []cpuset.Set) {
 		turn[card] = onSockets[fmt.Sprint(sockets(card))]
 	}
 	slices.SortStableFunc(cards, func(a, b *topology.Card) int { return cmp.Or(turn[a]-turn[b], slices.Compare(sockets(a), sockets(b))) })
-	for _, card := range cards {
-		targets = append(targets, hg.node.CPUsBeside(card.Attachment))
-	}
-	return targets
+	return lists.Map(cards, func(card *topology.Card) cpuset.Set { return hg.node.CPUsBeside(card.Attachment) })
 }
 
 // gpuTargets returns the CPUs beside each group of GPUs that so many ranks will use.
 // A job that leaves GPUs idle takes those that share the fewest cards.
-func (hg *hostGroup) gpuTargets(ctx context.Context, ranks, perRank int) (targets []cpuset.Set, err error) {
+func (hg *hostGroup) gpuTargets(ctx context.Context, ranks, perRank int) ([]cpuset.Set, error) {
 	groups := gpuGroups(hg.node, perRank)
 	anywhere := slices.Repeat([][]float64{make([]float64, len(groups))}, min(ranks, len(groups)))
 	chosen, err := hg.matchGPUs(ctx, groups, anywhere)
-	for _, group := range chosen {
-		targets = append(targets, cpusBeside(hg.node, group))
-	}
-	return targets, err
+	return lists.Map(chosen, func(group []int) cpuset.Set { return cpusBeside(hg.node, group) }), err
 }

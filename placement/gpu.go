@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
@@ -85,11 +86,7 @@ func assignGPUs(ctx context.Context, hg *hostGroup, bindings []mapping.Binding, 
 	if len(groups) == 0 || len(groups) < len(bindings) && !share {
 		return nil, fault.Unsatisfiable.Errorf("%s has %d GPUs, too few to give %d ranks %d each; %s", hg.names(), len(hg.node.GPUs), len(bindings), perRank, fewerRanksOrShare)
 	}
-	attachments := make([]topology.Attachment, len(hg.node.GPUs))
-	for g, gpu := range hg.node.GPUs {
-		attachments[g] = gpu.Attachment
-	}
-	viewsFrom := viewsOf(hg.node, attachments)
+	viewsFrom := viewsOf(hg.node, lists.Map(hg.node.GPUs, func(gpu topology.GPU) topology.Attachment { return gpu.Attachment }))
 	distances := make([][]float64, len(bindings))
 	for seat, binding := range bindings {
 		views := viewsFrom(binding.CPUs)

@@ -1,15 +1,15 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
+)
 
 // ConnectedPorts returns the ports of each layout that reach the other hosts: the usable
 // ones, and those of planes that the ranks are kept off but that NCCL can use by itself.
 func (p *Plan) ConnectedPorts() [][]int {
-	ports := make([][]int, len(p.Layouts))
-	for i, layout := range p.Layouts {
-		ports[i] = withCause(layout.Unusable, "", CauseOtherPlane)
-	}
-	return ports
+	return lists.Map(p.Layouts, func(layout Layout) []int { return withCause(layout.Unusable, "", CauseOtherPlane) })
 }
 
 // EvenPorts cuts each layout's ConnectedPorts down to as many as the host with the

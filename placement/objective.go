@@ -42,8 +42,6 @@ func (s *shares) lower(other shares) (fell bool) {
 	return fell
 }
 
-func unlimitedShares() shares { return shares{math.Inf(1), math.Inf(1), math.Inf(1)} }
-
 // candidate is one way to plan a job.
 type candidate struct {
 	// ports is how many each rank gets.
@@ -168,7 +166,7 @@ func (a *attempt) nextHost(first, all []*hostProblem) *hostProblem {
 
 // slowestFirst returns the job's shares without a plan, and the hosts in order of theirs.
 func slowestFirst(hosts []*hostProblem) (library shares, sorted []*hostProblem) {
-	library = unlimitedShares()
+	library = shares{math.Inf(1), math.Inf(1), math.Inf(1)}
 	own := make(map[*hostProblem]float64, len(hosts))
 	for _, h := range hosts {
 		shares := h.shares(h.unplanned())

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -94,11 +95,7 @@ func (s *Seat) Distance() topology.Distance {
 // PortNames returns the names of the seat's ports, nearest first, and never nil.
 func (l *Layout) PortNames(seat *Seat) []string {
 	ports := l.Node.Ports()
-	names := make([]string, len(seat.Ports))
-	for i, p := range seat.Ports {
-		names[i] = ports[p].Name()
-	}
-	return names
+	return lists.Map(seat.Ports, func(p int) string { return ports[p].Name() })
 }
 
 // HomeName returns the name of the seat's home port, or "" if it has no port.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fabric"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -49,14 +50,10 @@ func (j *jobPlanner) chooseFabrics() error {
 				hg.unusable[p] = CauseOtherPlane
 			}
 		}
-		for _, plane := range planes {
-			hg.planes = append(hg.planes, hg.portsOn(plane))
-		}
+		hg.planes = lists.Map(planes, func(plane sharedFabric) []int { return hg.portsOn(plane) })
 		hg.measure(hg.usable())
 	}
-	for _, plane := range planes {
-		j.Fabrics = append(j.Fabrics, plane.Fabric)
-	}
+	j.Fabrics = lists.Map(planes, func(plane sharedFabric) topology.Fabric { return plane.Fabric })
 	return nil
 }
 

@@ -3,6 +3,7 @@ package placement
 import (
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/internal/assign"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -58,10 +59,7 @@ func (h *hostProblem) prediction(groups []assign.Group) Prediction {
 func (p *Plan) Predict(layout *Layout, ports [][]int) Prediction {
 	hg := &hostGroup{node: layout.Node, ports: layout.Node.Ports(), unusable: layout.Unusable}
 	hg.measure(hg.usable())
-	shape := mapping.Shape{Node: layout.Node}
-	for _, seat := range layout.Seats {
-		shape.Bindings = append(shape.Bindings, seat.Binding)
-	}
+	shape := mapping.Shape{Node: layout.Node, Bindings: lists.Map(layout.Seats, func(seat Seat) mapping.Binding { return seat.Binding })}
 	h := newHostProblem(hg, shape, nil, p.Options)
 	var groups []assign.Group
 	for c, class := range h.classes {

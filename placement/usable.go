@@ -105,10 +105,8 @@ func withCause(unusable []Cause, causes ...Cause) (ports []int) {
 func (hg *hostGroup) names() string { return hostlist.Compress(hg.hosts) }
 
 func (hg *hostGroup) addLoad(load map[string]float64) {
-	if len(load) > 0 {
-		for p, port := range hg.ports {
-			hg.speeds.ports[p].Busy = max(load[port.Name()], 0)
-		}
+	for p, port := range hg.ports {
+		hg.speeds.ports[p].Busy = max(load[port.Name()], 0)
 	}
 }
 

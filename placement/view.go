@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/mapping"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -57,11 +58,7 @@ func viewsOf(node *topology.Node, devices []topology.Attachment) func(cpuset.Set
 }
 
 func viewsOfCards(node *topology.Node) func(cpuset.Set) []view {
-	cards := make([]topology.Attachment, len(node.Cards))
-	for c, card := range node.Cards {
-		cards[c] = card.Attachment
-	}
-	return viewsOf(node, cards)
+	return viewsOf(node, lists.Map(node.Cards, func(card topology.Card) topology.Attachment { return card.Attachment }))
 }
 
 // class is the ranks of a host that see every card alike, and so can trade places.
@@ -81,10 +78,7 @@ func classify(hg *hostGroup, bindings []mapping.Binding, gpus [][]int) []class {
 	for local, binding := range bindings {
 		c := class{views: viewsFrom(binding.CPUs), reach: hg.planes}
 		if gpus != nil {
-			c.reach = nil
-			for _, plane := range hg.planes {
-				c.reach = append(c.reach, hg.nearestToGPUs(gpus[local], plane))
-			}
+			c.reach = lists.Map(hg.planes, func(plane []int) []int { return hg.nearestToGPUs(gpus[local], plane) })
 		}
 		position := slices.IndexFunc(classes, func(other class) bool {
 			return slices.Equal(c.views, other.views) && slices.EqualFunc(c.reach, other.reach, slices.Equal)

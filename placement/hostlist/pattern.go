@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -47,10 +48,7 @@ func ParsePattern(text string) (Pattern, error) {
 
 // sample returns a name with a digit for each bracket and wildcard.
 func (it item) sample() string {
-	texts := make([]string, len(it))
-	for i, seg := range it {
-		texts[i] = seg.text
-	}
+	texts := lists.Map(it, func(seg segment) string { return seg.text })
 	return strings.NewReplacer("*", "0", "?", "0").Replace(strings.Join(texts, "0"))
 }
 

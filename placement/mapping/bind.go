@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -91,13 +92,9 @@ type occupancy struct {
 }
 
 func (v *view) newOccupancy(spec Spec) *occupancy {
-	objects := v.all(spec.BindTo.Object)
-	o := &occupancy{objects: objects, room: make([]int, len(objects)), used: make([]int, len(objects))}
-	units := ownersOf(v.all(spec.unit()))
-	for i, cpus := range objects {
-		o.room[i] = len(units.touching(cpus))
-	}
-	return o
+	objects, units := v.all(spec.BindTo.Object), ownersOf(v.all(spec.unit()))
+	room := lists.Map(objects, func(cpus cpuset.Set) int { return len(units.touching(cpus)) })
+	return &occupancy{objects: objects, room: room, used: make([]int, len(objects))}
 }
 
 // leastUsed returns the first of the candidates that has the fewest ranks.

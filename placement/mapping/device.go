@@ -116,11 +116,7 @@ func reserve(units []cpuset.Set, wishes [][]choice, widths []int) []cpuset.Set {
 			}
 		}
 	}
-	reserved := make([]cpuset.Set, len(got))
-	for rank := range got {
-		reserved[rank] = cpuset.Union(got[rank]...)
-	}
-	return reserved
+	return lists.Map(got, func(own []cpuset.Set) cpuset.Set { return cpuset.Union(own...) })
 }
 
 // widen returns the binding of a rank with those reserved CPUs.

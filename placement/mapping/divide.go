@@ -29,11 +29,7 @@ func (s Shape) Divide(beside []cpuset.Set) []Binding {
 	if least := smallest(shares); least == 0 || !s.CPUs.Covers(s.Node.CPUs()) && 2*least*len(shares) < s.CPUs.Len() {
 		shares = v.divide(s.CPUs, func(cpuset.Set) bool { return true })
 	}
-	bindings := make([]Binding, len(shares))
-	for rank, cpus := range shares {
-		bindings[rank] = Binding{CPUs: cpus, Bound: true}
-	}
-	return bindings
+	return lists.Map(shares, func(cpus cpuset.Set) Binding { return Binding{CPUs: cpus, Bound: true} })
 }
 
 // divide returns each rank's share of the pool, which is empty unless its target takes part.

@@ -3,6 +3,7 @@ package mapping
 import (
 	"fmt"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -39,9 +40,6 @@ func (p *Placed) Result() *Result { return &p.result }
 
 // ShapeOf returns the shape of ranks that run on the given CPUs. One that has all of allowed is not bound.
 func ShapeOf(node *topology.Node, allowed cpuset.Set, ranks []cpuset.Set) Shape {
-	shape := Shape{Node: node, CPUs: allowed, Bindings: make([]Binding, len(ranks))}
-	for i, cpus := range ranks {
-		shape.Bindings[i] = Binding{CPUs: cpus, Bound: !cpus.Covers(allowed)}
-	}
-	return shape
+	bindings := lists.Map(ranks, func(cpus cpuset.Set) Binding { return Binding{CPUs: cpus, Bound: !cpus.Covers(allowed)} })
+	return Shape{Node: node, CPUs: allowed, Bindings: bindings}
 }

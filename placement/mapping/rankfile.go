@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/bits-and-blooms/bitset"
+
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -16,17 +18,16 @@ import (
 // "rank 0=n1 slot=1:0-2". The pins come back in order of rank.
 func ParseRankfile(data []byte) ([]Pin, error) {
 	var pins []Pin
-	var seen []bool
+	var seen bitset.BitSet
 	err := eachLine(data, func(line string) error {
 		pin, err := parsePin(line)
 		if err != nil {
 			return err
 		}
-		seen = append(seen, make([]bool, max(0, pin.Rank+1-len(seen)))...)
-		if seen[pin.Rank] {
+		if seen.Test(uint(pin.Rank)) {
 			return errPinnedTwice(pin.Rank)
 		}
-		seen[pin.Rank] = true
+		seen.Set(uint(pin.Rank))
 		pins = append(pins, pin)
 		return nil
 	})

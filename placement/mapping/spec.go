@@ -1,6 +1,8 @@
 package mapping
 
 import (
+	"cmp"
+
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
@@ -88,10 +90,7 @@ func (s Spec) Validate() error {
 	case s.Ranks > MaxRanks || len(s.Rankfile) > MaxRanks:
 		return tooManyRanks(max(s.Ranks, len(s.Rankfile)))
 	}
-	if err := s.MapBy.validate(); err != nil {
-		return err
-	}
-	if err := s.BindTo.validate(); err != nil {
+	if err := cmp.Or(s.MapBy.validate(), s.BindTo.validate()); err != nil {
 		return err
 	}
 	by, to := s.MapBy, s.BindTo.Object

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -108,11 +109,7 @@ func (v *view) wholeParts(object Object) []cpuset.Set {
 		slices.SortStableFunc(homes, func(a, b cpuset.Set) int { return cmp.Compare(coreOf.first(a), coreOf.first(b)) })
 		return homes
 	case HWThread:
-		var threads []cpuset.Set
-		for _, cpu := range v.node.Threads() {
-			threads = append(threads, cpuset.Of(cpu))
-		}
-		return threads
+		return lists.Map(v.node.Threads(), func(cpu int) cpuset.Set { return cpuset.Of(cpu) })
 	default:
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
@@ -121,10 +122,7 @@ func (r *rule) selects(port topology.PortRef) bool {
 }
 
 func (r *rule) apply(host string, node *topology.Node) error {
-	var ids []int
-	for _, numa := range node.NUMA {
-		ids = append(ids, numa.ID)
-	}
+	ids := lists.Map(node.NUMA, func(numa topology.NUMANode) int { return numa.ID })
 	for _, id := range r.numa {
 		if !slices.Contains(ids, id) {
 			return fault.BadInput.Errorf("the site rule at %s names NUMA node %d, but host %s has only %s; correct its numa or its hosts",

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -102,16 +103,13 @@ func parseFabric(value any) (string, error) {
 	return name, nil
 }
 
-func parseNUMA(value any) (numa []int, err error) {
+func parseNUMA(value any) ([]int, error) {
 	ids, ok := oneOrMore[int64](value)
 	if !ok || slices.Min(ids) < 0 || slices.Max(ids) > math.MaxInt32 {
 		return nil, errors.New("numa must be a NUMA node's number or a list of them, such as 1 or [0, 1]")
 	}
 	slices.Sort(ids)
-	for _, id := range slices.Compact(ids) {
-		numa = append(numa, int(id))
-	}
-	return numa, nil
+	return lists.Map(slices.Compact(ids), func(id int64) int { return int(id) }), nil
 }
 
 // number reads a value with or without a fraction. Anything else is 0.

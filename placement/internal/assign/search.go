@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"slices"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
 // The search may look at this many moves, so that its cost grows no faster than the job.
@@ -139,10 +141,7 @@ func (s *search) cool() bool {
 		_, time := s.heated(moves...)
 		score := [2]float64{time, s.work}
 		if Exceeds(s.settled[hot], max(time, s.time[hot])) && (best == nil || before(score[:], bestScore[:])) {
-			best, bestScore = best[:0], score
-			for _, m := range moves {
-				best = append(best, m.kept())
-			}
+			best, bestScore = lists.Map(moves, move.kept), score
 		}
 	}
 	for first := range s.try(hot) {
