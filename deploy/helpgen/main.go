@@ -16,6 +16,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli"
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/cli/daemon"
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
 func main() {
@@ -69,11 +70,6 @@ func withDescendants(cmd *cobra.Command) []*cobra.Command {
 	return all
 }
 
-func subcommands(cmd *cobra.Command) (shown []*cobra.Command) {
-	for _, sub := range cmd.Commands() {
-		if sub.IsAvailableCommand() {
-			shown = append(shown, sub)
-		}
-	}
-	return shown
+func subcommands(cmd *cobra.Command) []*cobra.Command {
+	return lists.Where(cmd.Commands(), (*cobra.Command).IsAvailableCommand)
 }

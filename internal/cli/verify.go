@@ -66,7 +66,9 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) error {
 	if c.asIs {
 		prepare = c.unchanged
 	}
-	w, err := prepare(cmd, args, verify.Reader(c.countersRoot()))
+	// The path is absolute, as the ranks may start in another folder. If that fails, so does reading the machine.
+	root, _ := filepath.Abs(c.source.rootDir())
+	w, err := prepare(cmd, args, verify.Reader(root))
 	if err != nil {
 		return err
 	}
@@ -103,12 +105,6 @@ func (c *verifyCommand) run(cmd *cobra.Command, args []string) error {
 		return cmdline.Failed
 	}
 	return nil
-}
-
-// countersRoot is absolute, as the ranks may start in another folder.
-func (c *verifyCommand) countersRoot() string {
-	root, _ := filepath.Abs(c.source.rootDir()) // if it fails, so does reading the machine
-	return root
 }
 
 // openReport comes before the job, so that a bad path does not cost a run.

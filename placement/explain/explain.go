@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -88,10 +89,7 @@ func (s *subject) summary() string {
 		runs = "is not bound and may run on"
 	}
 	where := fmt.Sprintf("Rank %d on %s %s %s (%s).", s.Number, s.Host, runs, cpuWords(s.CPUs), numaWords(s.node.NUMAOf(s.CPUs)))
-	var gpus []string
-	for _, g := range s.GPUs {
-		gpus = append(gpus, fmt.Sprintf("GPU %d at %s", s.node.GPUs[g].Index, s.node.GPUs[g].PCI))
-	}
+	gpus := lists.Map(s.GPUs, func(g int) string { return fmt.Sprintf("GPU %d at %s", s.node.GPUs[g].Index, s.node.GPUs[g].PCI) })
 	if len(s.Ports) == 0 {
 		return phrase.Sentences(where, "It gets no port, as the host has no usable one; a job on one host runs without.")
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fabric"
@@ -58,9 +59,5 @@ func (s *subject) whyTogether(p int) string {
 }
 
 func fabricWords(plan *placement.Plan) string {
-	var names []string
-	for _, on := range plan.Fabrics {
-		names = append(names, on.String())
-	}
-	return phrase.List(names)
+	return phrase.List(lists.Map(plan.Fabrics, topology.Fabric.String))
 }

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
 // Card is the PCI functions of one slot, which share one PCIe link.
@@ -121,13 +123,7 @@ func (n *Node) Ports() []PortRef {
 }
 
 // PortNames returns the name of each port.
-func PortNames(ports []PortRef) []string {
-	names := make([]string, len(ports))
-	for i, port := range ports {
-		names[i] = port.Name()
-	}
-	return names
-}
+func PortNames(ports []PortRef) []string { return lists.Map(ports, PortRef.Name) }
 
 // PortList names the node's ports for a message, or says that it has none.
 func (n *Node) PortList() string {

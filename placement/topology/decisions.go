@@ -1,6 +1,10 @@
 package topology
 
-import "github.com/railyard-hpc/railyard/internal/lists"
+import (
+	"cmp"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
+)
 
 // WithDecisionsOf returns a fresh reading with what admins decided for an
 // earlier one, which may be nil: its drains, and what site rules set in it.
@@ -11,14 +15,12 @@ func (n *Node) WithDecisionsOf(earlier *Node) *Node {
 	node := n.WithOwnCards()
 	node.RemoteFactor, node.RemoteFactorSetBy = earlier.RemoteFactor, earlier.RemoteFactorSetBy
 	for _, port := range node.Ports() {
-		old, found := samePort(port, earlier)
-		if !found {
+		found := samePort(port, earlier)
+		if len(found) != 1 {
 			continue
 		}
-		port.Drain = old.Drain
-		if old.ExcludedBy != "" {
-			port.ExcludedBy = old.ExcludedBy
-		}
+		old := found[0]
+		port.Drain, port.ExcludedBy = old.Drain, cmp.Or(old.ExcludedBy, port.ExcludedBy)
 		if old.FabricSetBy != "" {
 			port.Fabric.Name, port.FabricSetBy = old.Fabric.Name, old.FabricSetBy
 		}
@@ -32,13 +34,9 @@ func (n *Node) WithDecisionsOf(earlier *Node) *Node {
 	return node
 }
 
-// samePort finds a port in an earlier reading. A management device is not taken for its parent.
-func samePort(port PortRef, earlier *Node) (PortRef, bool) {
-	inSlot := lists.Where(earlier.PortsAt(port.ID()), func(old PortRef) bool {
+// samePort finds a port in an earlier reading, where there may be none or several. A management device is not taken for its parent.
+func samePort(port PortRef, earlier *Node) []PortRef {
+	return lists.Where(earlier.PortsAt(port.ID()), func(old PortRef) bool {
 		return old.Device == port.Device || (old.Unfit == ManagementOnly) == (port.Unfit == ManagementOnly)
 	})
-	if len(inSlot) != 1 {
-		return PortRef{}, false
-	}
-	return inSlot[0], true
 }

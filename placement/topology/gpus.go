@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
 // Display is a PCI function that may be a compute GPU.
@@ -68,12 +70,8 @@ func (d Display) partitions() []Display {
 		if len(byNumber) == 1 {
 			break
 		}
-		var parts []Display
-		for _, number := range slices.Sorted(maps.Keys(byNumber)) {
-			parts = append(parts, byNumber[number])
-		}
-		if parts != nil {
-			return parts
+		if len(byNumber) > 1 {
+			return lists.Map(slices.Sorted(maps.Keys(byNumber)), func(number int) Display { return byNumber[number] })
 		}
 	}
 	return []Display{d}
@@ -104,9 +102,9 @@ func assembleGPUs(displays []Display, locate func(Function) Attachment) []GPU {
 // runtimeIndexes numbers one vendor's GPUs, which are in PCI order. Names count
 // only if every GPU has one: a job that is given some GPUs numbers them from 0.
 func runtimeIndexes(vendor GPUVendor, gpus []Display) []int {
-	// The numbers in use tell which GPUs the source left out. The order is a
-	// second question: CUDA's names may be fastest first, whereas ROCm follows
-	// the driver's probing, as OpenCL and the render nodes do.
+	// inUse holds the runtime's numbers, which have gaps where the source left GPUs out. order says which GPU gets
+	// which. NVIDIA's stay in PCI order, as CUDA's own names may be fastest first. ROCm follows the driver's probing,
+	// as OpenCL and the render nodes do.
 	var inUse, order []int
 	switch vendor {
 	case NVIDIA:

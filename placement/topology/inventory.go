@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 )
 
@@ -38,9 +39,7 @@ func (inv Inventory) Assemble() (*Machine, error) {
 	}
 	node := &Node{IOUnknown: inv.IOUnknown, Slingshot: inv.Slingshot}
 	if inv.Matrix.IDs == nil {
-		for _, numa := range inv.NUMA {
-			inv.Matrix.IDs = append(inv.Matrix.IDs, numa.ID)
-		}
+		inv.Matrix.IDs = lists.Map(inv.NUMA, func(numa NUMANode) int { return numa.ID })
 	}
 	inv.placeCPUs(node)
 	node.Latency = inv.Matrix.over(node.NUMA)
@@ -139,10 +138,7 @@ func (m Matrix) over(nodes []NUMANode) [][]int {
 	}
 	rows := make([][]int, len(nodes))
 	for i, from := range positions {
-		rows[i] = make([]int, len(nodes))
-		for j, to := range positions {
-			rows[i][j] = m.Values[from*len(m.IDs)+to]
-		}
+		rows[i] = lists.Map(positions, func(to int) int { return m.Values[from*len(m.IDs)+to] })
 		if slices.ContainsFunc(rows[i], impossibleDistance) {
 			return nil
 		}

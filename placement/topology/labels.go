@@ -1,5 +1,7 @@
 package topology
 
+import "github.com/railyard-hpc/railyard/internal/lists"
+
 // PortLabels says who changed a port, and why. No choice of ports depends on their text.
 type PortLabels struct {
 	Drain                                             *Drain
@@ -8,11 +10,9 @@ type PortLabels struct {
 
 // Labels returns the labels of each of the node's ports.
 func (n *Node) Labels() []PortLabels {
-	var labels []PortLabels
-	for _, port := range n.Ports() {
-		labels = append(labels, PortLabels{port.Drain, port.ExcludedBy, port.RateSetBy, port.FabricSetBy, port.Card.LocalitySetBy})
-	}
-	return labels
+	return lists.Map(n.Ports(), func(port PortRef) PortLabels {
+		return PortLabels{port.Drain, port.ExcludedBy, port.RateSetBy, port.FabricSetBy, port.Card.LocalitySetBy}
+	})
 }
 
 // WithLabels returns a copy of the node that has another's labels.

@@ -1,6 +1,11 @@
 package doctor
 
-import "github.com/railyard-hpc/railyard/placement/topology"
+import (
+	"slices"
+
+	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
 
 // distanceMatrix finds firmware that does not say how far the NUMA nodes are from each other.
 func distanceMatrix(_ *Subject, node *topology.Node) Finding {
@@ -20,11 +25,6 @@ func distanceMatrix(_ *Subject, node *topology.Node) Finding {
 }
 
 // homeCount counts the NUMA nodes that have CPUs of their own.
-func homeCount(node *topology.Node) (count int) {
-	for _, cpus := range node.Homes() {
-		if !cpus.IsEmpty() {
-			count++
-		}
-	}
-	return count
+func homeCount(node *topology.Node) int {
+	return len(slices.DeleteFunc(node.Homes(), cpuset.Set.IsEmpty))
 }

@@ -21,11 +21,8 @@ type host struct {
 }
 
 func newHost(layout *placement.Layout) *host {
-	h := &host{Layout: layout, ports: layout.Node.Ports()}
-	for p, port := range h.ports {
-		if layout.Unusable[p] == "" {
-			h.usable = append(h.usable, p)
-		}
+	h := &host{Layout: layout, ports: layout.Node.Ports(), usable: layout.Usable()}
+	for _, port := range h.ports {
 		h.beside = append(h.beside, layout.Node.CPUsBeside(port.Card.Attachment))
 	}
 	seen := map[int]int{}

@@ -167,14 +167,9 @@ func (r *Rank) diagnose(verdict Verdict) (Cause, string) {
 // contradicts reports whether Open MPI's measured distances put two devices in another order than the true ones do.
 func contradicts(devices []Device) bool {
 	measured := lists.Where(devices, func(d Device) bool { return d.Logged != nil && !d.loggedZero() && d.Distance.Known() })
-	for _, a := range measured {
-		for _, b := range measured {
-			if cmp.Compare(*a.Logged, *b.Logged) != cmp.Compare(a.Distance, b.Distance) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(measured, func(a Device) bool {
+		return slices.ContainsFunc(measured, func(b Device) bool { return cmp.Compare(*a.Logged, *b.Logged) != cmp.Compare(a.Distance, b.Distance) })
+	})
 }
 
 func names(devices []Device) string {

@@ -11,7 +11,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// slowBelow is the part of its like's speed under which a port is slow.
+// slowBelow is the part of the usual speed of like ports under which a port is slow.
 const slowBelow = 0.8
 
 // measureBandwidth has each port send and receive once. A slow flow may be
@@ -131,7 +131,7 @@ func (p *prober) time(purpose string, flows []flow) error {
 			}
 		}
 	}
-	// Not the median, as each slow port holds a sound one back too.
+	// The median would be too low, as each slow port also slows the sound one at the other end of its flow.
 	p.usual = map[like]topology.Speed{}
 	for like, all := range speeds {
 		p.usual[like] = quantile(all, 0.75)
@@ -142,7 +142,7 @@ func (p *prober) time(purpose string, flows []flow) error {
 // keepsUpWith reports whether a flow between the two can show all that the other port carries.
 func (p *port) keepsUpWith(other *port) bool { return p.like.rated >= 0.95*other.like.rated }
 
-// sound reports whether a port is known to be as fast as its like, as that end of a flow.
+// sound reports whether a port is known to have the usual speed as that end of a flow.
 func (r *Result) sound(p *port, end int) bool {
 	return p.best[end].Known() && p.best[end] >= slowBelow*r.usual[p.like]
 }
@@ -189,7 +189,7 @@ func (r *Result) slow(p *port) bool {
 	return p.speed().Known() && p.speed() < slowBelow*r.usual[p.like]
 }
 
-// mayBePeers reports whether a slow port met only slow ones, as on a plane of two hosts.
+// mayBePeers reports whether a port's slowness may be its peer's: it met only slow ports, as on a plane of two hosts.
 func (r *Result) mayBePeers(p *port) bool {
 	proven := func(end int) bool { return p.best[end].Known() && !r.sound(p, end) && !r.inDoubt(p, end) }
 	return r.slow(p) && !proven(sender) && !proven(receiver)

@@ -12,6 +12,7 @@ import (
 // crossing is what is left of the speed from another socket, on hosts of one kind. Zero is unknown.
 type crossing struct {
 	kind              string
+	hosts             []string
 	oneFlow, allCards float64
 }
 
@@ -21,7 +22,7 @@ func (p *prober) measureCrossing() error {
 	var bySender lists.Groups[*host, flow]
 	for _, own := range p.ports {
 		at := slices.IndexFunc(p.timed[own], func(f flow) bool { return f[sender] == own && p.sound(own, sender) && p.sound(f[receiver], receiver) })
-		if at >= 0 && own.offSocket(own.host.farSocket()) {
+		if at >= 0 && own.host.offSocket(own.Card, own.host.farSocket()) {
 			bySender.Add(own.host, p.timed[own][at])
 		}
 	}
@@ -52,7 +53,7 @@ func (p *prober) measureCrossing() error {
 		}
 		for _, h := range p.hosts {
 			if together[h.kind] != 0 {
-				p.crossings = append(p.crossings, crossing{h.kind, alone[h.kind], together[h.kind]})
+				p.crossings = append(p.crossings, crossing{h.kind, p.hostsWhere(func(other *host) bool { return other.kind == h.kind }), alone[h.kind], together[h.kind]})
 				delete(together, h.kind)
 			}
 		}
@@ -94,7 +95,7 @@ func farCPUs(f flow, end int) cpuset.Set {
 func (h *host) farSocket() (socket int) {
 	most := 0
 	for s, cpus := range h.Topology.Sockets {
-		far := lists.Where(h.Topology.Ports(), func(ref topology.PortRef) bool { return (&port{PortRef: ref, host: h}).offSocket(s) })
+		far := lists.Where(h.Topology.Ports(), func(ref topology.PortRef) bool { return h.offSocket(ref.Card, s) })
 		if len(far) > most && !cpus.IsEmpty() {
 			socket, most = s, len(far)
 		}
@@ -102,8 +103,7 @@ func (h *host) farSocket() (socket int) {
 	return socket
 }
 
-func (p *port) offSocket(socket int) bool {
-	node := p.host.Topology
-	sockets := node.SocketsOf(p.Card.Attachment)
-	return len(sockets) > 0 && !slices.Contains(sockets, socket) && !node.Sockets[socket].IsEmpty()
+func (h *host) offSocket(card *topology.Card, socket int) bool {
+	sockets := h.Topology.SocketsOf(card.Attachment)
+	return len(sockets) > 0 && !slices.Contains(sockets, socket) && !h.Topology.Sockets[socket].IsEmpty()
 }

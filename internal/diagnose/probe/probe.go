@@ -60,7 +60,7 @@ func (p *port) ratedSpeed() topology.Speed { return placement.PCIeBandwidth(p.Ca
 // like is equal for the ports that should be equally fast.
 type like struct {
 	network topology.Network
-	// rated is the best of that port on all hosts of its kind, so a link that came up slow is held to its fellows.
+	// rated is the highest rating that this port has on any like host, so that a link which came up slow counts as slow.
 	rated topology.Speed
 }
 
@@ -80,7 +80,7 @@ type Result struct {
 	fabrics [][]*port
 	// timed holds the flows that were timed from near their cards, by each of their ports.
 	timed map[*port][]flow
-	// usual is what a sound port of each like carries.
+	// usual is what a sound port carries, for each set of like ports.
 	usual     map[like]topology.Speed
 	crossings []crossing
 	// problems holds what went wrong, with the ports or flows that it happened to.
@@ -123,7 +123,6 @@ func (p *prober) measure() error {
 
 func newProber(request Request) (*prober, error) {
 	p := &prober{Request: request, Result: &Result{timed: map[*port][]flow{}}}
-	var ofKind lists.Groups[string, *host]
 	for rank, given := range request.Hosts {
 		node := given.Topology
 		h := &host{given, rank, fmt.Sprint(len(node.Sockets), len(node.NUMA), len(node.Cores))}
@@ -131,9 +130,8 @@ func newProber(request Request) (*prober, error) {
 			h.kind += fmt.Sprint(" ", ref.Fabric.Network, ref.Card.NUMA, ref.Card.CapableLink)
 		}
 		p.hosts = append(p.hosts, h)
-		ofKind.Add(h.kind, h)
 	}
-	for _, hosts := range ofKind.All() {
+	for _, hosts := range lists.GroupBy(p.hosts, func(h *host) string { return h.kind }).All() {
 		p.addPorts(hosts)
 	}
 	for _, name := range slices.Concat(request.Include, request.Exclude) {
@@ -203,11 +201,7 @@ func (f flow) String() string { return f[sender].String() + " to " + f[receiver]
 
 // rings has each port send to the next of those with its key. Neighbours in a list of hosts are mostly on one switch.
 func rings[K comparable](ports []*port, key func(*port) K) (flows []flow) {
-	var groups lists.Groups[K, *port]
-	for _, p := range ports {
-		groups.Add(key(p), p)
-	}
-	for _, ring := range groups.All() {
+	for _, ring := range lists.GroupBy(ports, key).All() {
 		for i := 0; i < len(ring) && len(ring) > 1; i++ {
 			flows = append(flows, flow{ring[i], ring[(i+1)%len(ring)]})
 		}

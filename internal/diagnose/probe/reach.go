@@ -66,16 +66,7 @@ func (p *port) root() *port {
 // groups returns the working ports that are joined so far, the largest group first,
 // and a test of whether two of the groups are known to be apart.
 func (r *Result) groups() (groups [][]*port, areApart func(a, b []*port) bool) {
-	var byRoot lists.Groups[*port, *port]
-	for _, p := range r.ports {
-		if p.broken == "" {
-			byRoot.Add(p.root(), p)
-		}
-	}
-	for _, group := range byRoot.All() {
-		groups = append(groups, group)
-	}
-	slices.SortStableFunc(groups, func(a, b []*port) int { return cmp.Compare(len(b), len(a)) })
+	groups = lists.LargestFirst(lists.Where(r.ports, func(p *port) bool { return p.broken == "" }), (*port).root)
 	failed := map[flow]bool{}
 	for _, f := range r.apart {
 		a, b := f[sender].root(), f[receiver].root()

@@ -30,10 +30,6 @@ func (r *Result) fabricNames() map[*port]string {
 	return names
 }
 
-func (r *Result) hostsOf(c crossing) []string {
-	return r.hostsWhere(func(h *host) bool { return h.kind == c.kind })
-}
-
 // Print writes a row for each slow port, and one for all the like ports that are sound.
 func (r *Result) Print(w io.Writer) error {
 	type row struct {
@@ -59,10 +55,7 @@ func (r *Result) Print(w io.Writer) error {
 	}
 	table := report.Table{Header: []string{"HOST", "PORT", "FABRIC", "BANDWIDTH", ""}}
 	for key, ports := range rows.All() {
-		var hosts []string
-		for _, p := range ports {
-			hosts = append(hosts, p.host.Name)
-		}
+		hosts := lists.Map(ports, func(p *port) string { return p.host.Name })
 		table.Rows = append(table.Rows, []report.Cell{
 			{Text: report.Hosts(hosts)}, {Text: key.port}, {Text: key.fabric}, {Text: medianSpeed(ports).String()}, {Text: key.remark, Tone: report.Bad},
 		})
@@ -75,7 +68,7 @@ func (r *Result) Print(w io.Writer) error {
 		if c.oneFlow != 0 {
 			oneFlow = fmt.Sprint(c.oneFlow)
 		}
-		page.Textf("Crossing sockets on %s leaves %v of the speed with all far cards busy, and %s for one flow.", report.Hosts(r.hostsOf(c)), c.allCards, oneFlow)
+		page.Textf("Crossing sockets on %s leaves %v of the speed with all far cards busy, and %s for one flow.", report.Hosts(c.hosts), c.allCards, oneFlow)
 	}
 	if r.crossings == nil && len(r.timed) > 0 {
 		page.Textf("The cost of crossing sockets is unknown: measuring it takes two sockets, and a sound card of known locality.")
@@ -87,13 +80,7 @@ func (r *Result) Print(w io.Writer) error {
 	return page.Flush()
 }
 
-func medianSpeed(ports []*port) topology.Speed {
-	var speeds []topology.Speed
-	for _, p := range ports {
-		speeds = append(speeds, p.speed())
-	}
-	return quantile(speeds, 0.5)
-}
+func medianSpeed(ports []*port) topology.Speed { return quantile(lists.Map(ports, (*port).speed), 0.5) }
 
 func (r *Result) problemList() []string {
 	list := []string{}
@@ -139,12 +126,10 @@ func (r *Result) JSON(w io.Writer) error {
 		out.Ports = append(out.Ports, entry)
 	}
 	for i, fabric := range r.fabrics {
-		for _, p := range fabric {
-			out.Fabrics[i] = append(out.Fabrics[i], p.String())
-		}
+		out.Fabrics[i] = lists.Map(fabric, (*port).String)
 	}
 	for _, c := range r.crossings {
-		entry := crossingJSON{Hosts: r.hostsOf(c), AllCards: c.allCards}
+		entry := crossingJSON{Hosts: c.hosts, AllCards: c.allCards}
 		if c.oneFlow != 0 {
 			entry.OneFlow = &c.oneFlow
 		}
@@ -173,7 +158,7 @@ func (r *Result) Rules(w io.Writer) error {
 		hostsOf.Add(fmt.Sprintf("ports = %q\n%s", strings.Join(ports, ","), key.setting), key.host)
 	}
 	for _, c := range r.crossings {
-		hostsOf.Add(fmt.Sprint("remote_factor = ", c.allCards), r.hostsOf(c)...)
+		hostsOf.Add(fmt.Sprint("remote_factor = ", c.allCards), c.hosts...)
 	}
 	text := []byte("# Rules of separate probes share the names of fabrics, and so declare those connected.\n")
 	for _, problem := range r.problemList() {
@@ -186,8 +171,8 @@ func (r *Result) Rules(w io.Writer) error {
 	return err
 }
 
-// rates returns the speeds that the planner should be told. Sound ports get their like's median, so that noise does not
-// set hosts apart. A rule would hide a link that later comes up slow, so a port that is within a tenth of its rating gets none.
+// rates returns the speeds that the planner should be told. Sound ports get the median of those like them, so that noise
+// does not set hosts apart. A port within a tenth of its rating gets no rule, which would hide it if it later came up slow.
 func (r *Result) rates() map[*port]topology.Speed {
 	var sound lists.Groups[like, *port]
 	rates := map[*port]topology.Speed{}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/dialect"
 	"github.com/railyard-hpc/railyard/internal/text/textfile"
 )
@@ -97,13 +98,7 @@ func (c *Command) LeavesHostsToSlurm() bool {
 
 // Running returns the command with the reader in place of each program, so that it lands where the ranks do.
 func (c *Command) Running(reader []string) []string {
-	words := []string{"env"}
-	for _, word := range c.prefix {
-		if isAssignment(word) {
-			words = append(words, word)
-		}
-	}
-	words = append(words, c.launcher)
+	words := slices.Concat([]string{"env"}, lists.Where(c.prefix, isAssignment), []string{c.launcher})
 	for _, own := range c.parts {
 		words = append(append(append(words, forScript(c.dialect, own.options)...), reader...), ":")
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -22,10 +23,7 @@ func (t *tree) readCPUs(inventory *topology.Inventory) error {
 	if err := t.readNUMA(inventory, cpus); err != nil {
 		return err
 	}
-	var nodes []cpuset.Set
-	for _, numa := range inventory.NUMA {
-		nodes = append(nodes, numa.CPUs)
-	}
+	nodes := lists.Map(inventory.NUMA, func(numa topology.NUMANode) cpuset.Set { return numa.CPUs })
 	if cpus.IsEmpty() {
 		cpus = t.withoutOffline(cpuset.Union(nodes...).Slice())
 	}

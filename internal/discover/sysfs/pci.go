@@ -2,6 +2,7 @@ package sysfs
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/placement/cpuset"
@@ -30,12 +31,8 @@ func (t *tree) functionOf(dir string) string {
 		return function
 	}
 	// A copy that followed the link has the function's files here.
-	for _, file := range []string{"vendor", "numa_node", "local_cpulist", "local_cpus", "current_link_speed"} {
-		if t.text(device+"/"+file) != "" {
-			return device
-		}
-	}
-	if t.addressOf(device) != "" {
+	hasText := func(file string) bool { return t.text(device+"/"+file) != "" }
+	if slices.ContainsFunc([]string{"vendor", "numa_node", "local_cpulist", "local_cpus", "current_link_speed"}, hasText) || t.addressOf(device) != "" {
 		return device
 	}
 	return ""

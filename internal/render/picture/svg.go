@@ -10,6 +10,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
@@ -77,11 +78,7 @@ func (c *canvas) link(class string, x1, y1, x2, y2 int, weight float64) {
 
 // hover groups what draw adds, and shows the lines while the pointer is over it.
 func (c *canvas) hover(lines []string, draw func()) {
-	escaped := make([]string, len(lines))
-	for i, line := range lines {
-		escaped[i] = escape(line)
-	}
-	c.printf(`<g class="hover"><title>%s</title>`, strings.Join(escaped, "\n"))
+	c.printf(`<g class="hover"><title>%s</title>`, strings.Join(lists.Map(lines, escape), "\n"))
 	draw()
 	c.printf(`</g>`)
 }

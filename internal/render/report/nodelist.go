@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -49,16 +48,9 @@ func NodeList(page *Page, hosts []topology.Host, groups []*nodediff.LikeHosts, n
 
 // misfits names the hosts that a site rule does not fit, with the first one's reason.
 func misfits(page *Page, all []topology.Host) {
-	var hosts []string
-	var why string
-	for _, host := range all {
-		if host.Misfit != "" {
-			hosts, why = append(hosts, host.Name), cmp.Or(why, host.Misfit)
-		}
-	}
-	if hosts != nil {
+	if odd := lists.Where(all, func(host topology.Host) bool { return host.Misfit != "" }); len(odd) > 0 {
 		page.Gap()
-		page.Paragraph(Bad, "", "No job can be planned on "+Hosts(hosts)+": "+why+".")
+		page.Paragraph(Bad, "", "No job can be planned on "+Hosts(lists.Map(odd, func(host topology.Host) string { return host.Name }))+": "+odd[0].Misfit+".")
 	}
 }
 

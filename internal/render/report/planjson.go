@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/railyard-hpc/railyard/internal/diagnose/libraryrules"
+	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/explain"
@@ -129,10 +130,8 @@ func encodeSeats(layout *placement.Layout, position int) (encoded [][]byte, err 
 		seat := &layout.Seats[i]
 		entry := seatJSON{
 			CPUs: seat.CPUs, Bound: seat.Bound, Ports: layout.PortNames(seat), Home: layout.HomeName(seat), Distance: seat.Distance(),
-			GPUs: gpuIndexes(layout, seat), Layout: position, Reasons: make([]placement.Reason, len(seat.Verdicts)),
-		}
-		for p, verdict := range seat.Verdicts {
-			entry.Reasons[p] = verdict.Cause.Reason()
+			GPUs: gpuIndexes(layout, seat), Layout: position,
+			Reasons: lists.Map(seat.Verdicts, func(v placement.Verdict) placement.Reason { return v.Cause.Reason() }),
 		}
 		if encoded[i], err = json.Marshal(entry); err != nil {
 			return nil, err

@@ -3,6 +3,8 @@ package report
 import (
 	"slices"
 	"strings"
+
+	"github.com/railyard-hpc/railyard/internal/lists"
 )
 
 // Cell is one entry of a table.
@@ -28,10 +30,7 @@ const (
 // Table writes a table within Width. Cells that hold lists or sentences wrap;
 // columns that still do not fit follow in a further block, beside the first again.
 func (p *Page) Table(t Table) {
-	header := make([]Cell, len(t.Header))
-	for i, title := range t.Header {
-		header[i] = Cell{title, Strong}
-	}
+	header := lists.Map(t.Header, func(title string) Cell { return Cell{title, Strong} })
 	rows := append([][]Cell{header}, t.Rows...)
 	widths := fit(rows)
 	for i, block := range blocks(widths) {
