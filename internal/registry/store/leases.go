@@ -47,11 +47,11 @@ func (s *Store) PutLeases(ctx context.Context, leases []cluster.Lease) error {
 
 // DropLeases implements registry.Store, and also drops those that are past a quota. One that is taken up again meanwhile stays.
 func (s *Store) DropLeases(ctx context.Context, before time.Time) error {
-	return s.write(ctx, func(x *Index) (writes []Write, _ error) {
+	return s.dropAlone(ctx, &s.droppingLeases, func(x *Index) (writes []Write) {
 		for _, key := range x.endedLeases.surplus(s.retention, before) {
 			writes = append(writes, Write{Entries: []Entry{deletion(Leases, key), deletion(EndedLeases, key)}, If: x.unchanged(EndedLeases, key)})
 		}
-		return writes, nil
+		return writes
 	})
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -40,6 +42,13 @@ func (s *Store) Revision(ctx context.Context) (registry.Revision, error) {
 
 // Update implements registry.Store.
 func (s *Store) Update(ctx context.Context, name string, change registry.Change) (*registry.Record, error) {
+	// Changes to one host wait in line. If they raced, each would make all the others start over, and a drain might never win.
+	found, _ := s.hostTurns.LoadOrStore(name, semaphore.NewWeighted(1))
+	turn := found.(*semaphore.Weighted)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer turn.Release(1)
 	var old, next *registry.Record
 	err := s.write(ctx, func(x *Index) (_ []Write, err error) {
 		old = x.hosts.Get(name)
@@ -77,12 +86,12 @@ func hostEntries(record *registry.Record, withTopology bool) (entries []Entry, e
 // dropUnusedTopologies cannot take one from a host that is just being given it. Update writes a host's
 // new topology even if the store has it, which either fails the guard here or undoes the deletion.
 func (s *Store) dropUnusedTopologies(ctx context.Context) error {
-	return s.write(ctx, func(x *Index) (writes []Write, _ error) {
+	return s.dropAlone(ctx, &s.droppingTopologies, func(x *Index) (writes []Write) {
 		for key := range x.topologies {
 			if x.uses[key] == 0 {
 				writes = append(writes, Write{Entries: []Entry{deletion(Topologies, key)}, If: x.unchanged(Topologies, key)})
 			}
 		}
-		return writes, nil
+		return writes
 	})
 }

@@ -31,11 +31,11 @@ func (s *Store) PutPlan(ctx context.Context, plan *placement.Plan) error {
 }
 
 func (s *Store) dropSurplusPlans(ctx context.Context) error {
-	return s.write(ctx, func(x *Index) (writes []Write, _ error) {
+	return s.dropAlone(ctx, &s.droppingPlans, func(x *Index) (writes []Write) {
 		for _, id := range x.plans.surplus(s.retention, s.retention.keptSince()) {
 			writes = append(writes, Write{Entries: []Entry{deletion(Plans, id), deletion(PlanHeaders, id)}})
 		}
-		return writes, nil
+		return writes
 	})
 }
 

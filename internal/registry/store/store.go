@@ -11,6 +11,7 @@ package store
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,10 @@ type Store struct {
 	heartbeats unsavedHeartbeats
 	// caughtUpAt is when the index was last known to be current, in nanoseconds since 1970.
 	caughtUpAt atomic.Int64
+	// hostTurns has a *semaphore.Weighted for each host's name.
+	hostTurns sync.Map
+	// Each of these is held by the one call that deletes what is surplus.
+	droppingPlans, droppingLeases, droppingTopologies sync.Mutex
 }
 
 var _ registry.Store = (*Store)(nil)
@@ -51,7 +56,7 @@ func (s *Store) Ping(ctx context.Context) error {
 
 // Sweep deletes what has expired or is no longer needed. A server calls it about once a minute.
 func (s *Store) Sweep(ctx context.Context) error {
-	return errors.Join(s.dropSurplusPlans(ctx), s.dropUnusedTopologies(ctx), s.foldHeartbeats(ctx))
+	return errors.Join(s.dropSurplusPlans(ctx), s.DropLeases(ctx, s.retention.keptSince()), s.dropUnusedTopologies(ctx), s.foldHeartbeats(ctx))
 }
 
 // view calls read with an index that has every write that any server has acknowledged, and stands still meanwhile.
@@ -81,6 +86,16 @@ func (s *Store) write(ctx context.Context, build func(*Index) ([]Write, error)) 
 			return err
 		}
 	}
+}
+
+// dropAlone is write for deletions that can wait. While one call is at them, the others leave them to a later call
+// or to Sweep. Otherwise the thousands of epilogs of a large job would each delete the same leases.
+func (s *Store) dropAlone(ctx context.Context, dropping *sync.Mutex, list func(*Index) []Write) error {
+	if !dropping.TryLock() {
+		return nil
+	}
+	defer dropping.Unlock()
+	return s.write(ctx, func(x *Index) ([]Write, error) { return list(x), nil })
 }
 
 // scan visits the entries with from <= key < to, a page at a time, so that a slow visit holds up no write.

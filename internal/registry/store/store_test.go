@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -189,10 +190,11 @@ func concurrentChanges(s *subject) {
 	const writers = 100
 	s.set("n1", registrytest.Record("n1", s.node))
 	var all sync.WaitGroup
+	var tries atomic.Int32
 	for i := range writers {
 		all.Go(func() {
 			_, err := s.store.Update(s.Context(), "n1", func(current *registry.Record) (*registry.Record, error) {
-				if i%2 == 1 {
+				if tries.Add(1); i%2 == 1 {
 					return nil, errors.New("refused")
 				}
 				next := *current
@@ -206,6 +208,9 @@ func concurrentChanges(s *subject) {
 		})
 	}
 	all.Wait()
+	if tries.Load() != writers {
+		s.Errorf("%d changes on one server took %d tries", writers, tries.Load())
+	}
 	s.reopen()
 	if got := len(s.get("n1")[0].Drains); got != writers/2 {
 		s.Errorf("%d of %d changes were kept", got, writers/2)

@@ -1,10 +1,12 @@
 package boltstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,6 +17,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -129,6 +132,46 @@ func TestATopologyThatIsTakenUpAgainStays(t *testing.T) {
 	all.Wait()
 	testenv.Must(t, s.Close())
 	open(t, dir)
+}
+
+// heldUp is a backend whose deletions of leases wait.
+type heldUp struct {
+	store.Backend
+	deleting atomic.Int32
+	release  chan struct{}
+}
+
+func (h *heldUp) Commit(ctx context.Context, writes ...store.Write) (bool, error) {
+	if writes[0].Entries[0].Deleted {
+		h.deleting.Add(1)
+		<-h.release
+	}
+	return h.Backend.Commit(ctx, writes...)
+}
+
+func TestOneReportDeletesTheSurplusAndASweepTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := &heldUp{Backend: open(t, t.TempDir()).backend, release: make(chan struct{})}
+		s := store.New(backend, store.Retention{OwnerBytes: 1})
+		for i := range 10 {
+			go func() {
+				host := fmt.Sprint("n", i)
+				if err := (&registry.Registry{Store: s}).ReportLeases(t.Context(), host, []cluster.Lease{{Job: 1, Host: host, State: cluster.Ended}}); err != nil {
+					t.Error(err)
+				}
+			}()
+			synctest.Wait()
+		}
+		if got := backend.deleting.Load(); got != 1 {
+			t.Errorf("%d reports delete at once", got)
+		}
+		close(backend.release)
+		synctest.Wait()
+		testenv.Must(t, s.Sweep(t.Context()))
+		if left, err := s.JobLeases(t.Context(), 1, ""); len(left) != 0 || err != nil {
+			t.Errorf("%d leases are left past the quota: %v", len(left), err)
+		}
+	})
 }
 
 func TestHeartbeatsAreSavedTogetherNowAndThen(t *testing.T) {
