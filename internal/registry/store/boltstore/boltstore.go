@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -42,7 +43,7 @@ type directory struct {
 func newDirectory(dir string) *directory {
 	index := store.NewIndex()
 	in := func(name, ifMoved string, sections ...store.Section) *file {
-		return &file{path: filepath.Join(dir, name), sections: sections, ifMoved: ifMoved, index: index}
+		return &file{path: filepath.Join(dir, name), sections: sections, ifMoved: ifMoved, index: index, writing: semaphore.NewWeighted(1)}
 	}
 	return &directory{index: index, files: []*file{
 		in("nodes.db", "register the nodes and their drains again", store.Topologies, store.Hosts, store.Heard),
@@ -100,7 +101,7 @@ func (d *directory) Commit(ctx context.Context, writes ...store.Write) (bool, er
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
-		if done, err := f.commit(writes); !done {
+		if done, err := f.commit(ctx, writes); !done {
 			return false, err
 		}
 	}

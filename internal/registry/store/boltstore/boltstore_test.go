@@ -81,7 +81,7 @@ func TestWritesShareACommit(t *testing.T) {
 	before, _ := inspect(t, s)
 
 	// This stands for a commit that takes long.
-	s.nodes().writing.Lock()
+	testenv.Must(t, s.nodes().writing.Acquire(t.Context(), 1))
 	var all sync.WaitGroup
 	for i := range writers {
 		all.Go(func() {
@@ -105,13 +105,27 @@ func TestWritesShareACommit(t *testing.T) {
 	if records, _ := s.AllRecords(t.Context()); len(records) != 0 {
 		t.Errorf("%d records can be read before their commit", len(records))
 	}
-	s.nodes().writing.Unlock()
+	s.nodes().writing.Release(1)
 	all.Wait()
 
 	records, _ := s.AllRecords(t.Context())
 	if after, _ := inspect(t, s); after-before != 1 || len(records) != writers-1 {
 		t.Errorf("%d records took %d commits, want %d and 1", len(records), after-before, writers-1)
 	}
+}
+
+func TestAWriteGivesUpOnADiskThatHangs(t *testing.T) {
+	plan := registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))
+	synctest.Test(t, func(t *testing.T) {
+		s := open(t, t.TempDir())
+		plans := s.backend.fileOf(store.Plans)
+		testenv.Must(t, plans.writing.Acquire(t.Context(), 1))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := s.PutPlan(ctx, plan); !errors.Is(err, context.DeadlineExceeded) || len(plans.queue) != 0 {
+			t.Errorf("got %v, with %d writes still queued", err, len(plans.queue))
+		}
+	})
 }
 
 // Two hosts that swap topologies, over and over, leave each unused just as the other takes it up.

@@ -2,6 +2,7 @@ package boltstore
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 
@@ -20,14 +21,20 @@ type request struct {
 
 // commit reports whether the writes were made. Concurrent callers share a sync without a timer:
 // whoever gets the lock commits for all who have queued meanwhile. bbolt's own Batch would delay a lone write.
-func (f *file) commit(writes []store.Write) (bool, error) {
+func (f *file) commit(ctx context.Context, writes []store.Write) (bool, error) {
 	mine := &request{writes: writes}
 	f.queueing.Lock()
 	f.queue = append(f.queue, mine)
 	f.queueing.Unlock()
 
-	f.writing.Lock()
-	defer f.writing.Unlock()
+	if err := f.writing.Acquire(ctx, 1); err != nil {
+		// A disk that hangs must not hold every caller. One whose writes are under way still learns how they end.
+		if f.withdraw(mine) {
+			return false, err
+		}
+		_ = f.writing.Acquire(context.WithoutCancel(ctx), 1) // Only its context could fail it.
+	}
+	defer f.writing.Release(1)
 	if !mine.tried {
 		f.queueing.Lock()
 		batch := f.queue
@@ -39,6 +46,17 @@ func (f *file) commit(writes []store.Write) (bool, error) {
 		}
 	}
 	return mine.met && mine.err == nil, mine.err
+}
+
+// withdraw takes a request out of the queue, and reports whether it was still there.
+func (f *file) withdraw(r *request) bool {
+	f.queueing.Lock()
+	defer f.queueing.Unlock()
+	at := slices.Index(f.queue, r)
+	if at >= 0 {
+		f.queue = slices.Delete(f.queue, at, at+1)
+	}
+	return at >= 0
 }
 
 // admit returns the entries of the requests whose guards are met, both by the index and by the requests before them.

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	bolt "go.etcd.io/bbolt"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -33,7 +34,7 @@ type file struct {
 	queueing sync.Mutex
 	queue    []*request
 	// writing is held from a commit's check of its guards until the index has its entries.
-	writing sync.Mutex
+	writing *semaphore.Weighted
 	// inDoubt is why a commit that failed may yet be in the file.
 	inDoubt error
 }
