@@ -77,8 +77,8 @@ func deletion(section Section, key string) Entry {
 // Write is a few related entries that are written together or not at all.
 type Write struct {
 	Entries []Entry
-	// If, unless nil, must hold for the write to be made.
-	If *Guard
+	// If must all hold for the write to be made.
+	If []Guard
 }
 
 // Guard holds while a key has that Version, which is 0 for a key that is absent.

@@ -16,9 +16,9 @@ type Index struct {
 	mu       sync.RWMutex
 	versions map[Section]map[string]int64
 	hosts    registry.Table
-	// topologies and uses, which counts their hosts, are by digest.
+	// topologies and users, which names their hosts, are by digest.
 	topologies map[string]*topology.Node
-	uses       map[string]int
+	users      map[string]map[string]bool
 	// held is by host, and then by key.
 	held               map[string]map[string]cluster.Lease
 	plans, endedLeases ledger
@@ -29,7 +29,7 @@ func NewIndex() *Index {
 	x := &Index{
 		versions:   map[Section]map[string]int64{},
 		topologies: map[string]*topology.Node{},
-		uses:       map[string]int{},
+		users:      map[string]map[string]bool{},
 		held:       map[string]map[string]cluster.Lease{},
 	}
 	for _, section := range Indexed {
@@ -53,8 +53,8 @@ func (x *Index) Holds(guard Guard) bool {
 }
 
 // unchanged returns a guard that holds until the key is next written.
-func (x *Index) unchanged(section Section, key string) *Guard {
-	return &Guard{section, key, x.versions[section][key]}
+func (x *Index) unchanged(section Section, key string) Guard {
+	return Guard{section, key, x.versions[section][key]}
 }
 
 // Apply takes entries that are durable, all in one step. It fails for those that make no sense, which means damage.
@@ -98,9 +98,10 @@ func (x *Index) apply(e Entry) error {
 func (x *Index) applyTopology(e Entry) (err error) {
 	if e.Deleted {
 		delete(x.topologies, e.Key)
-		delete(x.uses, e.Key)
+		delete(x.users, e.Key)
 	} else if x.topologies[e.Key] == nil {
 		x.topologies[e.Key], err = decodeTopology(e.Value)
+		x.users[e.Key] = map[string]bool{}
 	}
 	return err
 }
@@ -114,10 +115,12 @@ func (x *Index) applyHost(e Entry) (err error) {
 		if record.Topology = x.topologies[topologyKey(record)]; record.Topology == nil {
 			return errors.New("its topology is missing")
 		}
-		x.uses[topologyKey(record)]++
 	}
 	if old := x.hosts.Get(e.Key); old != nil {
-		x.uses[topologyKey(old)]--
+		delete(x.users[topologyKey(old)], e.Key)
+	}
+	if record != nil {
+		x.users[topologyKey(record)][e.Key] = true
 	}
 	x.hosts.Set(e.Key, record)
 	return nil

@@ -49,7 +49,7 @@ func (s *Store) PutLeases(ctx context.Context, leases []cluster.Lease) error {
 func (s *Store) DropLeases(ctx context.Context, before time.Time) error {
 	return s.dropAlone(ctx, &s.droppingLeases, func(x *Index) (writes []Write) {
 		for _, key := range x.endedLeases.surplus(s.retention, before) {
-			writes = append(writes, Write{Entries: []Entry{deletion(Leases, key), deletion(EndedLeases, key)}, If: x.unchanged(EndedLeases, key)})
+			writes = append(writes, Write{Entries: []Entry{deletion(Leases, key), deletion(EndedLeases, key)}, If: []Guard{x.unchanged(EndedLeases, key)}})
 		}
 		return writes
 	})

@@ -50,16 +50,22 @@ func (s *Store) Update(ctx context.Context, name string, change registry.Change)
 	}
 	defer turn.Release(1)
 	var old, next *registry.Record
+	var tries int
 	err := s.write(ctx, func(x *Index) (_ []Write, err error) {
-		old = x.hosts.Get(name)
+		old, tries = x.hosts.Get(name), tries+1
 		if next, err = change(old); err != nil {
 			return nil, err
 		}
-		entries := []Entry{deletion(Hosts, name)}
+		write := Write{Entries: []Entry{deletion(Hosts, name)}, If: []Guard{x.unchanged(Hosts, name)}}
 		if next != nil {
-			entries, err = hostEntries(next, old == nil || old.Digest != next.Digest)
+			stored := old != nil && old.Digest == next.Digest
+			// The topology is also there as long as another host has it. Only the first try counts on that, as the other may keep changing.
+			if user := x.anyUser(topologyKey(next)); !stored && user != "" && tries == 1 {
+				stored, write.If = true, append(write.If, x.unchanged(Hosts, user))
+			}
+			write.Entries, err = hostEntries(next, !stored)
 		}
-		return []Write{{Entries: entries, If: x.unchanged(Hosts, name)}}, err
+		return []Write{write}, err
 	})
 	if err != nil {
 		return nil, err
@@ -68,6 +74,14 @@ func (s *Store) Update(ctx context.Context, name string, change registry.Change)
 		_ = s.dropUnusedTopologies(ctx) // The change is made. Sweep tries again.
 	}
 	return next, nil
+}
+
+// anyUser returns a host that has a topology, or "".
+func (x *Index) anyUser(key string) string {
+	for host := range x.users[key] {
+		return host
+	}
+	return ""
 }
 
 func hostEntries(record *registry.Record, withTopology bool) (entries []Entry, err error) {
@@ -83,13 +97,13 @@ func hostEntries(record *registry.Record, withTopology bool) (entries []Entry, e
 	return append(entries, put(Hosts, record.Name, data)), nil
 }
 
-// dropUnusedTopologies cannot take one from a host that is just being given it. Update writes a host's
-// new topology even if the store has it, which either fails the guard here or undoes the deletion.
+// dropUnusedTopologies cannot take one from a host that is just being given it. Update writes an
+// unused topology even if the store has it, which either fails the guard here or undoes the deletion.
 func (s *Store) dropUnusedTopologies(ctx context.Context) error {
 	return s.dropAlone(ctx, &s.droppingTopologies, func(x *Index) (writes []Write) {
 		for key := range x.topologies {
-			if x.uses[key] == 0 {
-				writes = append(writes, Write{Entries: []Entry{deletion(Topologies, key)}, If: x.unchanged(Topologies, key)})
+			if len(x.users[key]) == 0 {
+				writes = append(writes, Write{Entries: []Entry{deletion(Topologies, key)}, If: []Guard{x.unchanged(Topologies, key)}})
 			}
 		}
 		return writes

@@ -67,7 +67,7 @@ func (f *file) admit(batch []*request) (entries []store.Entry) {
 	}
 	written := map[sectionKey]bool{}
 	fails := func(w store.Write) bool {
-		return w.If != nil && (written[sectionKey{w.If.Section, w.If.Key}] || !f.index.Holds(*w.If))
+		return slices.ContainsFunc(w.If, func(g store.Guard) bool { return written[sectionKey{g.Section, g.Key}] || !f.index.Holds(g) })
 	}
 	for _, r := range batch {
 		if r.met = !slices.ContainsFunc(r.writes, fails); !r.met {

@@ -105,6 +105,7 @@ func TestTwoServers(t *testing.T) {
 		"share a large cluster's heartbeats":     sharedHeartbeats,
 		"leave nothing behind after a sweep":     sweeping,
 		"keep a topology that is taken up again": topologyTakenUp,
+		"write a topology in use only once":      topologyInUse,
 		"catch up past a compaction":             missedHistory,
 		"keep a lease that is taken up again":    leaseTakenUp,
 		"name damage, and outlast it":            damageUnderWay,
@@ -258,6 +259,52 @@ func topologyTakenUp(p *pair) {
 			p.Fatal("a host's topology was dropped")
 		}
 	}
+}
+
+func topologyInUse(p *pair) {
+	version := func() int64 {
+		kept, err := p.a.keys.Range(p.Context(), store.Topologies, "", strings.Repeat("\xff", 33))
+		if err != nil || len(kept) != 1 {
+			p.Fatalf("the store has %d topologies: %v", len(kept), err)
+		}
+		return kept[0].Version
+	}
+	p.set(p.a, "n1", registrytest.Record("n1", p.node))
+	first := version()
+	p.set(p.b, "n2", registrytest.Record("n2", p.node))
+	if version() != first {
+		p.Error("a like host wrote the topology again")
+	}
+
+	// The other server removes the last hosts, and so the topology, after this one has seen it in use.
+	var once sync.Once
+	late := store.New(meddled{p.a.keys, func() { once.Do(func() { p.set(p.b, "n1", nil); p.set(p.b, "n2", nil) }) }}, store.Retention{})
+	p.set(server{Store: late}, "n3", registrytest.Record("n3", p.node))
+	if version() == first || p.get(open(p.T, p.url), "n3") == nil {
+		p.Error("the new host did not bring its topology back")
+	}
+
+	// A like host that keeps changing does not keep a new one out.
+	var tries int
+	busy := store.New(meddled{p.a.keys, func() {
+		if tries++; tries < 10 {
+			p.set(p.b, "n3", registrytest.Record("n3", p.node))
+		}
+	}}, store.Retention{})
+	if p.set(server{Store: busy}, "n4", registrytest.Record("n4", p.node)); tries > 2 {
+		p.Errorf("the new host took %d tries", tries)
+	}
+}
+
+// meddled calls before ahead of each commit.
+type meddled struct {
+	store.Backend
+	before func()
+}
+
+func (m meddled) Commit(ctx context.Context, writes ...store.Write) (bool, error) {
+	m.before()
+	return m.Backend.Commit(ctx, writes...)
 }
 
 func leaseTakenUp(p *pair) {

@@ -83,7 +83,7 @@ func (k *keyspace) Commit(ctx context.Context, writes ...store.Write) (bool, err
 		switch done, err := t.commit(ctx); {
 		case done:
 			writes = writes[taken:]
-		case err != nil || slices.ContainsFunc(writes[:taken], func(w store.Write) bool { return w.If != nil }):
+		case err != nil || slices.ContainsFunc(writes[:taken], func(w store.Write) bool { return len(w.If) > 0 }):
 			return false, err
 		default: // A sweep took the chunks of a large value before the transaction came, so they are sent again.
 		}
@@ -92,7 +92,7 @@ func (k *keyspace) Commit(ctx context.Context, writes ...store.Write) (bool, err
 }
 
 func (t *transaction) add(ctx context.Context, write store.Write) error {
-	if guard := write.If; guard != nil {
+	for _, guard := range write.If {
 		t.ifAt(keyOf(guard.Section, guard.Key), guard.Version)
 	}
 	for _, entry := range write.Entries {
