@@ -34,8 +34,8 @@ func TestACachedReachIsAlwaysTheCurrentOne(t *testing.T) {
 		card := func() string { return rapid.SampledFrom([]string{"mlx4_0", "mlx4_1"}).Draw(t, "card") }
 		// A change to a host that is not registered fails, and changes nothing.
 		t.Repeat(map[string]func(*rapid.T){
-			"up":      func(*rapid.T) { _ = reg.Report(ctx, host(), agent, up); now = now.Add(time.Second) },
-			"down":    func(*rapid.T) { _ = reg.Report(ctx, host(), agent, down); now = now.Add(time.Second) },
+			"up":      func(*rapid.T) { _ = reg.Report(ctx, host(), agent, up) },
+			"down":    func(*rapid.T) { _ = reg.Report(ctx, host(), agent, down) },
 			"by hand": func(*rapid.T) { _, _ = reg.Register(ctx, host(), up, now) },
 			"drain":   func(*rapid.T) { _ = reg.Drain(ctx, host(), card(), "") },
 			"resume":  func(*rapid.T) { _ = reg.Resume(ctx, host(), card()) },

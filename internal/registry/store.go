@@ -66,10 +66,10 @@ type Record struct {
 
 func (r *Record) fullName() string { return cmp.Or(r.FullName, r.Name) }
 
-// plansLike reports whether two records of a host give the same plans, apart from how old they are.
-func (r *Record) plansLike(other *Record) bool {
-	return r.Digest == other.Digest && r.FullName == other.FullName && r.Agent.Heartbeat == other.Agent.Heartbeat &&
-		slices.Equal(r.Addresses, other.Addresses) && maps.Equal(r.Drains, other.Drains)
+// plansLike reports whether a record gives the same plans as the one that it replaces, apart from its age.
+func (r *Record) plansLike(old *Record) bool {
+	return r.Digest == old.Digest && r.FullName == old.FullName && r.Agent.Heartbeat == old.Agent.Heartbeat &&
+		slices.Equal(r.Addresses, old.Addresses) && maps.Equal(r.Drains, old.Drains) && !old.stale(r.ObservedAt)
 }
 
 // Agent is what a host's agent said of itself.
