@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
@@ -73,4 +75,18 @@ func TestWithoutItsStoreAServerPlansOnTheNodesThatItKnows(t *testing.T) {
 	}
 	_, err = api.CreatePlan(t.Context(), &pb.CreatePlanRequest{Job: &pb.Job{Hosts: "n[1-2]"}})
 	wantStatus(t, err, codes.Unavailable, "etcd does not answer")
+}
+
+func TestExpiredPlansLeaveAnIdleServer(t *testing.T) {
+	plan := registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))
+	synctest.Test(t, func(t *testing.T) {
+		kept := newStore(t)
+		testenv.Must(t, store.New(kept, store.Retention{}).PutPlan(t.Context(), plan))
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+		defer cancel()
+		testenv.Must(t, quietServer(kept, server.Options{Retention: time.Minute}).Serve(ctx))
+		if left, err := kept.Range(t.Context(), store.Plans, "", "~"); len(left) != 0 || err != nil {
+			t.Errorf("the store has %d plans: %v", len(left), err)
+		}
+	})
 }
