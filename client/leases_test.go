@@ -10,6 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/servertest"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -32,10 +33,10 @@ func TestLeasesThroughAServer(t *testing.T) {
 		return leases
 	}
 	now := time.Now().UTC()
-	held := client.Lease{Job: 1, Host: "n1", User: "ada", CPUs: 8, State: registry.Held, GrantedAt: now, Note: "note", Claim: []byte("c"), Journal: []byte("j")}
-	old := client.Lease{Job: 2, Host: "n1", State: registry.Ended, EndedAt: now.Add(-2 * time.Hour)}
+	held := client.Lease{Job: 1, Host: "n1", User: "ada", CPUs: 8, State: cluster.Held, GrantedAt: now, Note: "note", Claim: []byte("c"), Journal: []byte("j")}
+	old := client.Lease{Job: 2, Host: "n1", State: cluster.Ended, EndedAt: now.Add(-2 * time.Hour)}
 	testenv.Must(t, c.ReportLeases(t.Context(), "n1", []client.Lease{held, old}))
-	if got := list(client.LeaseQuery{}); len(got) != 1 || got[0].State != registry.Unknown || got[0].Journal != nil || list(client.LeaseQuery{Job: 2}) != nil {
+	if got := list(client.LeaseQuery{}); len(got) != 1 || got[0].State != cluster.Unknown || got[0].Journal != nil || list(client.LeaseQuery{Job: 2}) != nil {
 		t.Errorf("of a host that is not registered, got %+v", got)
 	}
 	_, err := c.Register(t.Context(), "n1", registrytest.Machine(t, registrytest.DualRail))
@@ -52,7 +53,7 @@ func TestLeasesThroughAServer(t *testing.T) {
 		t.Errorf("a long journal gave %v", err)
 	}
 	testenv.Must(t, c.ReportLeases(t.Context(), "n1", nil))
-	if got := list(client.LeaseQuery{Job: 1, Journals: true}); got[0].State != registry.Ended || string(got[0].Journal) != "j" || list(client.LeaseQuery{}) != nil {
+	if got := list(client.LeaseQuery{Job: 1, Journals: true}); got[0].State != cluster.Ended || string(got[0].Journal) != "j" || list(client.LeaseQuery{}) != nil {
 		t.Errorf("after a report without it, got %+v", got)
 	}
 }

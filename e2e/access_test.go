@@ -20,9 +20,9 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/auth/munge/mungetest"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // watched is a railyardd that reports to the test as to systemd, and logs JSON to a file.
@@ -138,7 +138,7 @@ func TestCallersWithCertificates(t *testing.T) {
 	node, err := client.Dial(s.tcp, client.DialOptions{CA: b.path("ca/ca.pem"), Cert: b.path("ca/nodes/n1.pem")})
 	b.must(err)
 	defer node.Close()
-	b.must(node.ReportLeases(t.Context(), "n1", []client.Lease{{Job: 7, Host: "n1", User: "alice", State: registry.Held, Note: "for her eyes"}}))
+	b.must(node.ReportLeases(t.Context(), "n1", []client.Lease{{Job: 7, Host: "n1", User: "alice", State: cluster.Held, Note: "for her eyes"}}))
 	b.expectExit(0, "for her eyes", words("railyard job show 7")...)
 	b.expectExit(0, "No task has been reported", words("railyard job show 7")...)
 	if public := b.run(words("railyard job show 7 --cert ca/users/bob.pem")...); !strings.Contains(public, "alice") || strings.Contains(public, "eyes") || strings.Contains(public, "No task") {

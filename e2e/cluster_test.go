@@ -17,16 +17,16 @@ import (
 	"github.com/railyard-hpc/railyard/internal/testenv"
 )
 
-// cluster is a Slurm of two hosts with railyard's hooks and a server. Each host has the cards of node.xml.
-type cluster struct {
+// slurmCluster is a Slurm of two hosts with railyard's hooks and a server. Each host has the cards of node.xml.
+type slurmCluster struct {
 	*bench
 	server *exec.Cmd
 	trees  map[string]*sysfstest.Tree
 }
 
-func newCluster(t *testing.T, l library) *cluster {
+func newCluster(t *testing.T, l library) *slurmCluster {
 	t.Parallel()
-	c := &cluster{bench: newBench(t, l), trees: map[string]*sysfstest.Tree{}}
+	c := &slurmCluster{bench: newBench(t, l), trees: map[string]*sysfstest.Tree{}}
 	c.startSlurm()
 	machine, err := hwloc.Parse([]byte(c.read(c.path("node.xml"))))
 	c.must(err)
@@ -52,29 +52,29 @@ func newCluster(t *testing.T, l library) *cluster {
 }
 
 // restartServer leaves RAILYARD_SERVER to the settings file.
-func (c *cluster) restartServer() {
+func (c *slurmCluster) restartServer() {
 	env := slices.Clone(c.env)
 	c.server = c.startServer("--site", c.path("site.toml"))
 	c.env = env
 }
 
 // within runs a subtest on the same cluster.
-func (c *cluster) within(name string, test func(*cluster)) {
+func (c *slurmCluster) within(name string, test func(*slurmCluster)) {
 	c.Run(name, func(t *testing.T) {
 		b := *c.bench
 		b.T = t
-		test(&cluster{bench: &b, server: c.server, trees: c.trees})
+		test(&slurmCluster{bench: &b, server: c.server, trees: c.trees})
 	})
 }
 
-func (c *cluster) startAgents() {
+func (c *slurmCluster) startAgents() {
 	for _, host := range []string{"left", "right"} {
 		c.start(words("railyard agent --heartbeat 500ms --interval 50ms --name " + host)...)
 	}
 }
 
 // ports runs srun and returns each rank's UCX_NET_DEVICES.
-func (c *cluster) ports(srun string) []string {
+func (c *slurmCluster) ports(srun string) []string {
 	c.Helper()
 	var ports []string
 	for _, r := range c.reports(words(srun + " ./report")...) {
@@ -84,7 +84,7 @@ func (c *cluster) ports(srun string) []string {
 }
 
 // expectPorts takes the ranks' lists between blanks, with - for none.
-func (c *cluster) expectPorts(srun, want string) {
+func (c *slurmCluster) expectPorts(srun, want string) {
 	c.Helper()
 	if got := c.ports(srun); !slices.Equal(got, strings.Split(strings.ReplaceAll(want, "-", ""), " ")) {
 		log, _ := os.ReadFile(c.path("syslog"))
@@ -93,7 +93,7 @@ func (c *cluster) expectPorts(srun, want string) {
 }
 
 // drain waits until a job has carried the drain to the host's snapshot.
-func (c *cluster) drain(host, port string) {
+func (c *slurmCluster) drain(host, port string) {
 	c.await("the drain", func() bool {
 		c.try("railyard", "node", "drain", host, port, "--server", "unix://"+c.path("socket"))
 		return slices.ContainsFunc(c.reports(words("srun -N2 -n2 ./report")...), func(r report) bool { return r.Host == host && r.UCX != "" })
@@ -104,7 +104,7 @@ func (c *cluster) drain(host, port string) {
 const fromServer = "RAILYARD_STATE_DIR=/nonexistent "
 
 // leases returns the ports of each job on left.
-func (c *cluster) leases(prefix string) map[string]string {
+func (c *slurmCluster) leases(prefix string) map[string]string {
 	var list struct {
 		Jobs []struct {
 			ID    json.Number
@@ -120,7 +120,7 @@ func (c *cluster) leases(prefix string) map[string]string {
 }
 
 // batch runs a script to its end, and returns the job's ID.
-func (c *cluster) batch(options, script string) string {
+func (c *slurmCluster) batch(options, script string) string {
 	c.Helper()
 	c.write("job", "#!/bin/sh -e\n"+script+"\n")
 	id := strings.TrimSpace(c.run(words("sbatch --parsable -o %j.out " + options + " job")...))
@@ -135,7 +135,7 @@ func (c *cluster) batch(options, script string) string {
 	return id
 }
 
-func (c *cluster) expectNoDrainedNode() {
+func (c *slurmCluster) expectNoDrainedNode() {
 	c.Helper()
 	if reasons := c.run("sinfo", "-hR"); reasons != "" {
 		c.Errorf("Slurm has taken nodes out:\n%s", reasons)

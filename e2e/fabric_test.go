@@ -23,7 +23,7 @@ import (
 // simulated is a cluster without a site file, whose hosts' mlx4_0 and mlx4_1 are on a fabric in ibsim.
 // The subnet managers and infiniband-diags' programs are the real ones. It uses only unix sockets.
 type simulated struct {
-	*cluster
+	*slurmCluster
 	net   ibdiagtest.Net
 	guids map[string]string
 	// preload goes before a program that is to use the simulator.
@@ -39,7 +39,7 @@ func newSimulated(t *testing.T, trunks bool, leaves ...string) *simulated {
 	if shims == nil {
 		testenv.Missing(t, "there is no libumad2sim.so; install libumad2sim0")
 	}
-	s := &simulated{cluster: newCluster(t, library{}), guids: map[string]string{}}
+	s := &simulated{slurmCluster: newCluster(t, library{}), guids: map[string]string{}}
 	s.preload = fmt.Sprintf("IBSIM_SOCKNAME=%s LD_PRELOAD=%s", filepath.Base(s.dir), shims[0])
 	s.must(s.server.Process.Kill())
 	_ = s.server.Wait() // it was killed

@@ -29,10 +29,10 @@ const (
 func TestHooksGiveTasksTheirPorts(t *testing.T) {
 	c := newCluster(t, library{})
 	const job = "--topology node.xml --site site.toml --hosts left,right -np 4 --bind-to core --map-by "
-	c.within("block", func(c *cluster) { c.expect(c.planned(job+"core"), words(twoEach+" -m block ./report")...) })
-	c.within("cyclic", func(c *cluster) { c.expect(c.planned(job+"node"), words(twoEach+" -m cyclic ./report")...) })
+	c.within("block", func(c *slurmCluster) { c.expect(c.planned(job+"core"), words(twoEach+" -m block ./report")...) })
+	c.within("cyclic", func(c *slurmCluster) { c.expect(c.planned(job+"node"), words(twoEach+" -m cyclic ./report")...) })
 	for _, options := range []string{"--cpu-bind=none", "--cpus-per-task=2"} {
-		c.within(options, func(c *cluster) {
+		c.within(options, func(c *slurmCluster) {
 			ports := c.ports("RAILYARD_PORTS_PER_RANK=1 salloc -N2 -n4 srun -n8 --overcommit " + options)
 			for host := range slices.Chunk(ports, 4) {
 				if slices.Sort(host); strings.Join(host, " ") != allPorts {
@@ -41,17 +41,17 @@ func TestHooksGiveTasksTheirPorts(t *testing.T) {
 			}
 		})
 	}
-	c.within("the real binding counts", func(c *cluster) {
+	c.within("the real binding counts", func(c *slurmCluster) {
 		cores := twoCores(c.T)
 		c.expectPorts(fmt.Sprintf("%s --cpu-bind=mask_cpu:%s,%s", twoEach, slurmMask(hwlocMask(cores[1])), slurmMask(hwlocMask(cores[0]))),
 			"mlx4_1:1 mlx4_0:1 mlx4_1:1 mlx4_0:1")
 	})
-	c.within("another user", func(c *cluster) {
+	c.within("another user", func(c *slurmCluster) {
 		c.must(os.Chmod(c.path("reports"), 0o777))
 		const nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups "
 		c.expectPorts(nobody+twoEach, spread)
 	})
-	c.within("what is left alone", func(c *cluster) {
+	c.within("what is left alone", func(c *slurmCluster) {
 		c.expectPorts("srun -N1 -n2", "- -")
 		c.expectPorts("RAILYARD_POLICY=off "+twoEach, "- - - -")
 		c.expectPorts("UCX_NET_DEVICES=mine "+twoEach, "mine mine mine mine")
@@ -61,7 +61,7 @@ func TestHooksGiveTasksTheirPorts(t *testing.T) {
 			c.Errorf("a batch script got %s", c.read(c.path("nested")))
 		}
 	})
-	c.within("explain after the end", func(c *cluster) {
+	c.within("explain after the end", func(c *slurmCluster) {
 		c.startAgents()
 		id := c.batch("-N2 -n4", "srun true; UCX_TLS=tcp srun true")
 		c.await("the job's end", func() bool {
@@ -81,7 +81,7 @@ func TestHooksGiveTasksTheirPorts(t *testing.T) {
 			c.Errorf("it does not say why the hook did nothing: %s", why)
 		}
 	})
-	c.within("a lone task's workers keep every usable port", func(c *cluster) {
+	c.within("a lone task's workers keep every usable port", func(c *slurmCluster) {
 		c.drain("right", "mlx4_1:2")
 		c.trees["right"].SetState("mlx4_0:2", topology.Down)
 		got := c.run(words("srun -N2 -n2 sh -c", `for i in 1 2 3 4 5 6 7 8; do sh -c 'echo $SLURMD_NODENAME=$UCX_NET_DEVICES' & done; wait`)...)
@@ -217,23 +217,23 @@ func TestAPlanThatIsOlderThanADrain(t *testing.T) {
 func TestMpirunInsideAnAllocation(t *testing.T) {
 	c := newCluster(t, openMPI4)
 	const job = "--topology node.xml --hosts left,right -np 4 --map-by socket --bind-to core"
-	expectBatch := func(c *cluster, want []report, options, script string) {
+	expectBatch := func(c *slurmCluster, want []report, options, script string) {
 		c.Helper()
 		c.batch(options, script)
 		c.expect(want, "true")
 	}
-	c.within("nothing is inherited", func(c *cluster) {
+	c.within("nothing is inherited", func(c *slurmCluster) {
 		c.batch("-N2 -n4", "mpirun ./report")
 		if got := c.reports("true"); len(got) != 4 || slices.ContainsFunc(got, func(r report) bool { return r.UCX+r.OpenIB != "" }) {
 			c.Errorf("got %+v", got)
 		}
 	})
-	c.within("whole nodes", func(c *cluster) {
+	c.within("whole nodes", func(c *slurmCluster) {
 		expectBatch(c, c.planned(job), "-N2 -n4", "railyard plan --format appfile -- report >app; mpirun --app app")
 		expectBatch(c, c.planned(job), "-N2 -n4", "mpirun --bind-to core railyard exec -- report")
 		expectBatch(c, c.planned("--topology node.xml --hosts left,right -np 2 --map-by node:PE=2"), "-N2 -n2 -c2", "railyard run -- report")
 	})
-	c.within("a partly allocated node", func(c *cluster) {
+	c.within("a partly allocated node", func(c *slurmCluster) {
 		c.start(words("srun -w right -n1 sh -c", "touch first; exec sleep 600")...)
 		c.Cleanup(func() { c.run("scancel", "--partition=test") })
 		c.await("the first job", func() bool { return c.exists("first") })
@@ -250,13 +250,13 @@ func TestMpirunInsideAnAllocation(t *testing.T) {
 	})
 }
 
-func (c *cluster) exists(name string) bool {
+func (c *slurmCluster) exists(name string) bool {
 	_, err := os.Stat(c.path(name))
 	return err == nil
 }
 
 // startSharing starts a job of two tasks on one core of each host, and returns its ID and its ports on left.
-func (c *cluster) startSharing(name string) (id string, ports []string) {
+func (c *slurmCluster) startSharing(name string) (id string, ports []string) {
 	c.start(words("srun -N2 -n4 --overcommit sh -c", `f=$0.$SLURM_PROCID; echo $SLURM_JOB_ID $UCX_NET_DEVICES >$f.new; mv $f.new $f
 		while [ ! -e $0.stop ]; do sleep 0.1; done`, name)...)
 	for rank := range 2 {

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -95,7 +95,7 @@ func (w *writes) step(ctx context.Context, c client.Client, h *history) (err err
 			w.b.Errorf("the plan for %s uses the port that was drained before it", h.name)
 		}
 	case leased:
-		err = c.ReportLeases(ctx, h.name, []client.Lease{{Job: client.JobID(h.number), Host: h.name, State: registry.Held}})
+		err = c.ReportLeases(ctx, h.name, []client.Lease{{Job: client.JobID(h.number), Host: h.name, State: cluster.Held}})
 	case changed:
 		// A topology of its own, for the store to add and later to drop.
 		node := w.machine.Node.WithOwnCards()

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/cluster"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
@@ -30,7 +29,7 @@ func (s service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStr
 	if err != nil {
 		return err
 	}
-	leases, err := s.registry().Leases(stream.Context(), registry.LeaseQuery{Job: registry.JobID(request.GetJob()), Journals: request.GetJournals(), Since: since})
+	leases, err := s.registry().Leases(stream.Context(), cluster.LeaseQuery{Job: cluster.JobID(request.GetJob()), Journals: request.GetJournals(), Since: since})
 	if err != nil {
 		return err
 	}
@@ -48,13 +47,13 @@ func (s service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStr
 
 // readable leaves what the caller may see. Who is on which rail now is public, as in
 // squeue. A job's record (its journals, notes and ended leases) is its user's and the admins'.
-func readable(who caller.Caller, leases []registry.Lease, journals bool) ([]registry.Lease, error) {
-	var shown []registry.Lease
+func readable(who caller.Caller, leases []cluster.Lease, journals bool) ([]cluster.Lease, error) {
+	var shown []cluster.Lease
 	for _, lease := range leases {
 		switch {
 		case who.Role == caller.Admin || isUserOf(lease, who):
 			shown = append(shown, lease)
-		case !journals && lease.State != registry.Ended:
+		case !journals && lease.State != cluster.Ended:
 			lease.Note = ""
 			shown = append(shown, lease)
 		}
@@ -65,7 +64,7 @@ func readable(who caller.Caller, leases []registry.Lease, journals bool) ([]regi
 	return shown, nil
 }
 
-func isUserOf(lease registry.Lease, who caller.Caller) bool {
+func isUserOf(lease cluster.Lease, who caller.Caller) bool {
 	if lease.UID != nil && who.UID != nil {
 		return *lease.UID == *who.UID
 	}

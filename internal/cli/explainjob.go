@@ -8,8 +8,8 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
@@ -27,7 +27,7 @@ func (c *explainCommand) runJob(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	leases, err := c.source.leases(cmd, registry.LeaseQuery{Job: id, Journals: true})
+	leases, err := c.source.leases(cmd, cluster.LeaseQuery{Job: id, Journals: true})
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // jobList is what 'job list' prints. It has a summary with --since.
@@ -112,7 +112,7 @@ type jobRecord struct {
 	Steps []slurm.Tasks `json:"steps"`
 }
 
-func recordOf(leases []registry.Lease) jobRecord {
+func recordOf(leases []cluster.Lease) jobRecord {
 	return jobRecord{slurm.Summarize(leases)[0], slurm.Steps(leases)}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/node/slurm"
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -36,7 +37,7 @@ func newJobListCommand() *cobra.Command {
 		Example: "  railyard job list --format json\n  railyard job list --since 24h",
 		Args:    cmdline.NoArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var query registry.LeaseQuery
+			var query cluster.LeaseQuery
 			if since > 0 {
 				query.Since = time.Now().Add(-since)
 			}
@@ -44,8 +45,8 @@ func newJobListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			list := jobList{Jobs: slurm.Summarize(slices.DeleteFunc(leases, func(l registry.Lease) bool {
-				return (l.State == registry.Idle || l.State == registry.Ended) && (since == 0 || l.EndedAt.Before(query.Since))
+			list := jobList{Jobs: slurm.Summarize(slices.DeleteFunc(leases, func(l cluster.Lease) bool {
+				return (l.State == cluster.Idle || l.State == cluster.Ended) && (since == 0 || l.EndedAt.Before(query.Since))
 			}))}
 			if since > 0 {
 				list.Summary = sumUp(list.Jobs)
@@ -72,10 +73,10 @@ func newJobShowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			leases, err := server.leases(cmd, registry.LeaseQuery{Job: id, Journals: true})
+			leases, err := server.leases(cmd, cluster.LeaseQuery{Job: id, Journals: true})
 			private := errors.Is(err, fault.Denied)
 			if private {
-				leases, err = server.leases(cmd, registry.LeaseQuery{Job: id})
+				leases, err = server.leases(cmd, cluster.LeaseQuery{Job: id})
 			}
 			if err != nil {
 				return err
@@ -98,7 +99,7 @@ func newJobShowCommand() *cobra.Command {
 
 // leases asks the server, and this machine's own spool, which is fresher and
 // needs no server. For one job it returns at least one lease.
-func (s *serverFlags) leases(cmd *cobra.Command, query registry.LeaseQuery) ([]registry.Lease, error) {
+func (s *serverFlags) leases(cmd *cobra.Command, query cluster.LeaseQuery) ([]cluster.Lease, error) {
 	node, err := new(spoolFlags).node(slurmHost())
 	if err != nil {
 		return nil, err
@@ -119,5 +120,5 @@ func (s *serverFlags) leases(cmd *cobra.Command, query registry.LeaseQuery) ([]r
 		return nil, fault.NotFound.Errorf("job %d is not known: its prolog has not run, or it ended longer ago than the retention; see 'railyard job list'", query.Job)
 	}
 	slices.SortStableFunc(leases, registry.CompareLeases)
-	return slurm.LatestRuns(slices.CompactFunc(leases, func(a, b registry.Lease) bool { return registry.CompareLeases(a, b) == 0 })), nil
+	return slurm.LatestRuns(slices.CompactFunc(leases, func(a, b cluster.Lease) bool { return registry.CompareLeases(a, b) == 0 })), nil
 }

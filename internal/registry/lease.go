@@ -23,46 +23,28 @@ const (
 	MaxNoteBytes       = 1024
 )
 
-// The lease types are defined in package cluster, as clients need them too.
-//
-//nolint:revive // Each is described there.
-type (
-	JobID      = cluster.JobID
-	Lease      = cluster.Lease
-	LeaseState = cluster.LeaseState
-	LeaseQuery = cluster.LeaseQuery
-)
-
-// The states of a lease.
-const (
-	Held    = cluster.Held
-	Idle    = cluster.Idle
-	Ended   = cluster.Ended
-	Unknown = cluster.Unknown
-)
-
 // CompareLeases orders leases by job, then host.
-func CompareLeases(a, b Lease) int {
+func CompareLeases(a, b cluster.Lease) int {
 	return cmp.Or(cmp.Compare(a.Job, b.Job), hostlist.Compare(a.Host, b.Host))
 }
 
 // LeaseStore keeps leases under their job and host. Lists are in any order.
 type LeaseStore interface {
 	// PutLeases adds or replaces leases. It need not be atomic.
-	PutLeases(ctx context.Context, leases []Lease) error
+	PutLeases(ctx context.Context, leases []cluster.Lease) error
 	// HeldLeases lists a host's Held leases, or every host's for "", without their journals.
-	HeldLeases(ctx context.Context, host string) ([]Lease, error)
+	HeldLeases(ctx context.Context, host string) ([]cluster.Lease, error)
 	// JobLeases lists a job's lease on a host, or on every host for "", in any state.
-	JobLeases(ctx context.Context, job JobID, host string) ([]Lease, error)
+	JobLeases(ctx context.Context, job cluster.JobID, host string) ([]cluster.Lease, error)
 	// EndedJobs lists, in order, the jobs with a lease that stopped being held at or after a time.
-	EndedJobs(ctx context.Context, since time.Time) ([]JobID, error)
+	EndedJobs(ctx context.Context, since time.Time) ([]cluster.JobID, error)
 	// DropLeases forgets the leases that stopped being held before a time. Every report calls it.
 	DropLeases(ctx context.Context, before time.Time) error
 }
 
 // ReportLeases keeps a host's leases: all that it holds, and those
 // that have stopped being held. A held lease that is left out, as after a reboot, has ended.
-func (reg *Registry) ReportLeases(ctx context.Context, host string, leases []Lease) error {
+func (reg *Registry) ReportLeases(ctx context.Context, host string, leases []cluster.Lease) error {
 	if err := checkLeases(host, leases); err != nil {
 		return err
 	}
@@ -73,7 +55,7 @@ func (reg *Registry) ReportLeases(ctx context.Context, host string, leases []Lea
 	now := reg.now()
 	leases = slices.Clone(leases)
 	for _, old := range held {
-		if slices.ContainsFunc(leases, func(l Lease) bool { return l.Job == old.Job }) {
+		if slices.ContainsFunc(leases, func(l cluster.Lease) bool { return l.Job == old.Job }) {
 			continue
 		}
 		whole, err := reg.Store.JobLeases(ctx, old.Job, host)
@@ -81,13 +63,13 @@ func (reg *Registry) ReportLeases(ctx context.Context, host string, leases []Lea
 			return err
 		}
 		for _, lost := range whole {
-			lost.State, lost.Note = Ended, "the host lost the lease, as in a reboot"
+			lost.State, lost.Note = cluster.Ended, "the host lost the lease, as in a reboot"
 			leases = append(leases, lost)
 		}
 	}
 	for i := range leases {
 		switch lease := &leases[i]; {
-		case lease.State == Held:
+		case lease.State == cluster.Held:
 			lease.EndedAt = time.Time{}
 		case lease.EndedAt.Before(time.Unix(0, 0)) || lease.EndedAt.After(now):
 			lease.EndedAt = now
@@ -103,7 +85,7 @@ func (reg *Registry) keptSince() time.Time {
 	return reg.now().Add(-cmp.Or(reg.Retention, DefaultRetention))
 }
 
-func checkLeases(host string, leases []Lease) error {
+func checkLeases(host string, leases []cluster.Lease) error {
 	if len(leases) > maxLeasesPerReport {
 		return fault.TooLarge.Errorf("%d leases are past the limit of %d in one report; send the ended ones later", len(leases), maxLeasesPerReport)
 	}
@@ -111,7 +93,7 @@ func checkLeases(host string, leases []Lease) error {
 		switch {
 		case l.Host != host:
 			return fault.Invalid.Errorf("the report of %.64q holds a lease of %.64q; let each host report its own", host, l.Host)
-		case l.Job == 0 || l.CPUs < 0 || !slices.Contains([]LeaseState{Held, Idle, Ended}, l.State):
+		case l.Job == 0 || l.CPUs < 0 || !slices.Contains([]cluster.LeaseState{cluster.Held, cluster.Idle, cluster.Ended}, l.State):
 			return fault.Invalid.Errorf("a lease needs a job above 0, no negative CPUs, and the state held, idle or ended")
 		case len(l.Claim) > MaxClaimBytes || len(l.Journal) > MaxJournalBytes || max(len(l.Note), len(l.User)) > MaxNoteBytes:
 			return fault.TooLarge.Errorf("the lease of job %d is past a limit (claim %d, journal %d, note and user %d bytes); shorten it",
@@ -122,7 +104,7 @@ func checkLeases(host string, leases []Lease) error {
 }
 
 // leasesSince lists the held leases and, unless since is zero, those that have ended since. None has its journal.
-func (reg *Registry) leasesSince(ctx context.Context, since time.Time) ([]Lease, error) {
+func (reg *Registry) leasesSince(ctx context.Context, since time.Time) ([]cluster.Lease, error) {
 	leases, err := reg.Store.HeldLeases(ctx, "")
 	if err != nil || since.IsZero() {
 		return leases, err
@@ -137,7 +119,7 @@ func (reg *Registry) leasesSince(ctx context.Context, since time.Time) ([]Lease,
 			return nil, err
 		}
 		for _, lease := range whole {
-			if lease.Journal = nil; lease.State != Held {
+			if lease.Journal = nil; lease.State != cluster.Held {
 				leases = append(leases, lease)
 			}
 		}
@@ -146,7 +128,7 @@ func (reg *Registry) leasesSince(ctx context.Context, since time.Time) ([]Lease,
 }
 
 // Leases lists leases in order of job, then host.
-func (reg *Registry) Leases(ctx context.Context, query LeaseQuery) (leases []Lease, err error) {
+func (reg *Registry) Leases(ctx context.Context, query cluster.LeaseQuery) (leases []cluster.Lease, err error) {
 	if query.Job == 0 {
 		leases, err = reg.leasesSince(ctx, query.Since)
 	} else {
@@ -156,7 +138,7 @@ func (reg *Registry) Leases(ctx context.Context, query LeaseQuery) (leases []Lea
 		return nil, err
 	}
 	since := reg.keptSince()
-	leases = slices.DeleteFunc(leases, func(l Lease) bool { return l.State != Held && l.EndedAt.Before(since) })
+	leases = slices.DeleteFunc(leases, func(l cluster.Lease) bool { return l.State != cluster.Held && l.EndedAt.Before(since) })
 	slices.SortFunc(leases, CompareLeases)
 	hosts := make([]string, len(leases))
 	for i, lease := range leases {
@@ -168,8 +150,8 @@ func (reg *Registry) Leases(ctx context.Context, query LeaseQuery) (leases []Lea
 	}
 	now := reg.now()
 	for i, record := range records {
-		if leases[i].State == Held && (record == nil || record.stale(now)) {
-			leases[i].State = Unknown
+		if leases[i].State == cluster.Held && (record == nil || record.stale(now)) {
+			leases[i].State = cluster.Unknown
 		}
 		if !query.Journals {
 			leases[i].Journal = nil

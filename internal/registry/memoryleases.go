@@ -6,25 +6,27 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // memoryLeases is the LeaseStore of a Memory. Each call passes over all leases, as a process has few.
 type memoryLeases struct {
 	leasesMu sync.Mutex
-	leases   map[leaseKey]Lease
+	leases   map[leaseKey]cluster.Lease
 }
 
 type leaseKey struct {
-	job  JobID
+	job  cluster.JobID
 	host string
 }
 
 // PutLeases implements Store.
-func (m *memoryLeases) PutLeases(_ context.Context, leases []Lease) error {
+func (m *memoryLeases) PutLeases(_ context.Context, leases []cluster.Lease) error {
 	m.leasesMu.Lock()
 	defer m.leasesMu.Unlock()
 	if m.leases == nil {
-		m.leases = map[leaseKey]Lease{}
+		m.leases = map[leaseKey]cluster.Lease{}
 	}
 	for _, lease := range leases {
 		m.leases[leaseKey{lease.Job, lease.Host}] = lease
@@ -33,16 +35,16 @@ func (m *memoryLeases) PutLeases(_ context.Context, leases []Lease) error {
 }
 
 // leasesOn returns a host's leases, or every host's for "".
-func (m *memoryLeases) leasesOn(host string) []Lease {
+func (m *memoryLeases) leasesOn(host string) []cluster.Lease {
 	m.leasesMu.Lock()
 	defer m.leasesMu.Unlock()
-	return slices.DeleteFunc(slices.Collect(maps.Values(m.leases)), func(l Lease) bool { return host != "" && l.Host != host })
+	return slices.DeleteFunc(slices.Collect(maps.Values(m.leases)), func(l cluster.Lease) bool { return host != "" && l.Host != host })
 }
 
 // HeldLeases implements Store.
-func (m *memoryLeases) HeldLeases(_ context.Context, host string) (held []Lease, err error) {
+func (m *memoryLeases) HeldLeases(_ context.Context, host string) (held []cluster.Lease, err error) {
 	for _, lease := range m.leasesOn(host) {
-		if lease.Journal = nil; lease.State == Held {
+		if lease.Journal = nil; lease.State == cluster.Held {
 			held = append(held, lease)
 		}
 	}
@@ -50,14 +52,14 @@ func (m *memoryLeases) HeldLeases(_ context.Context, host string) (held []Lease,
 }
 
 // JobLeases implements Store.
-func (m *memoryLeases) JobLeases(_ context.Context, job JobID, host string) ([]Lease, error) {
-	return slices.DeleteFunc(m.leasesOn(host), func(l Lease) bool { return l.Job != job }), nil
+func (m *memoryLeases) JobLeases(_ context.Context, job cluster.JobID, host string) ([]cluster.Lease, error) {
+	return slices.DeleteFunc(m.leasesOn(host), func(l cluster.Lease) bool { return l.Job != job }), nil
 }
 
 // EndedJobs implements Store.
-func (m *memoryLeases) EndedJobs(_ context.Context, since time.Time) (jobs []JobID, err error) {
+func (m *memoryLeases) EndedJobs(_ context.Context, since time.Time) (jobs []cluster.JobID, err error) {
 	for _, lease := range m.leasesOn("") {
-		if lease.State != Held && !lease.EndedAt.Before(since) {
+		if lease.State != cluster.Held && !lease.EndedAt.Before(since) {
 			jobs = append(jobs, lease.Job)
 		}
 	}
@@ -69,6 +71,6 @@ func (m *memoryLeases) EndedJobs(_ context.Context, since time.Time) (jobs []Job
 func (m *memoryLeases) DropLeases(_ context.Context, before time.Time) error {
 	m.leasesMu.Lock()
 	defer m.leasesMu.Unlock()
-	maps.DeleteFunc(m.leases, func(_ leaseKey, l Lease) bool { return l.State != Held && l.EndedAt.Before(before) })
+	maps.DeleteFunc(m.leases, func(_ leaseKey, l cluster.Lease) bool { return l.State != cluster.Held && l.EndedAt.Before(before) })
 	return nil
 }

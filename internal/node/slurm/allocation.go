@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/railyard-hpc/railyard/internal/node/rank"
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
@@ -15,7 +15,7 @@ import (
 
 // Allocation is what Slurm has given the job that a command runs in.
 type Allocation struct {
-	Job registry.JobID
+	Job cluster.JobID
 	// Hosts has a slot for each task.
 	Hosts []mapping.Host
 	// CPUs counts the job's CPUs on each host. It is empty if Slurm does not say.

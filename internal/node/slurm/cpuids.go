@@ -8,7 +8,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/program"
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
@@ -76,7 +76,7 @@ func scontrol(ctx context.Context, args ...string) (string, error) {
 }
 
 // parseGiven reads the lines like "Nodes=a,b CPU_IDs=0-1 Mem=0 GRES=gpu:2(IDX:2-3)" of one job. For an array or a heterogeneous job, scontrol shows others too.
-func parseGiven(text string, job registry.JobID) map[string]givenOnHost {
+func parseGiven(text string, job cluster.JobID) map[string]givenOnHost {
 	given := map[string]givenOnHost{}
 	ours := true
 	for line := range strings.Lines(text) {

@@ -7,10 +7,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/railyard-hpc/railyard/internal/node/rank"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/explain"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
@@ -28,14 +28,14 @@ type Question struct {
 
 // Answer says what was decided for a task, and why. It has the ports that the record tells of.
 type Answer struct {
-	Job     registry.JobID `json:"job"`
-	Step    string         `json:"step"`
-	Outcome rank.Outcome   `json:"outcome"`
+	Job     cluster.JobID `json:"job"`
+	Step    string        `json:"step"`
+	Outcome rank.Outcome  `json:"outcome"`
 	*explain.Explanation
 }
 
 // Explain answers from the journals of a job's leases, of which there is at least one.
-func Explain(leases []registry.Lease, q Question) (*Answer, error) {
+func Explain(leases []cluster.Lease, q Question) (*Answer, error) {
 	var task *taskRecord
 	for _, lease := range leases {
 		entries := parseJournal(lease.Journal)
@@ -62,7 +62,7 @@ func Explain(leases []registry.Lease, q Question) (*Answer, error) {
 	return &Answer{Job: leases[0].Job, Step: task.Step, Outcome: task.Outcome, Explanation: explanation}, nil
 }
 
-func noSuchTask(leases []registry.Lease, q Question) error {
+func noSuchTask(leases []cluster.Lease, q Question) error {
 	job := leases[0].Job
 	if len(Steps(leases)) == 0 {
 		return fault.NotFound.Errorf("no task of job %d has been reported; if one has run, check that railyard is Slurm's TaskProlog, and see 'railyard job show %[1]d'", job)

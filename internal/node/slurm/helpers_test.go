@@ -12,9 +12,9 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs/sysfstest"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/machines"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/site"
@@ -125,8 +125,8 @@ func (h *host) expect(want string, job, step int, cpus []int, more ...string) {
 	}
 }
 
-func (h *host) leases(job int) []registry.Lease {
-	return h.Leases(registry.LeaseQuery{Job: registry.JobID(job), Journals: true})
+func (h *host) leases(job int) []cluster.Lease {
+	return h.Leases(cluster.LeaseQuery{Job: cluster.JobID(job), Journals: true})
 }
 
 func (h *host) explain(job int, q Question) *Answer {

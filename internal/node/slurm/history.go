@@ -7,14 +7,14 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // Job is a Slurm job, and the ports that it has or had on each host.
 type Job struct {
-	ID   registry.JobID `json:"id"`
-	User string         `json:"user"`
+	ID   cluster.JobID `json:"id"`
+	User string        `json:"user"`
 	// Outcome is "spread" if any step was on some host, and otherwise says why not. It is empty if no task has said.
 	Outcome rank.Outcome `json:"outcome"`
 	// Observed is set if that was only recorded, under RAILYARD_POLICY=observe.
@@ -26,8 +26,8 @@ type Job struct {
 
 // JobHost is a job's lease on one host.
 type JobHost struct {
-	Name  string              `json:"name"`
-	State registry.LeaseState `json:"state"`
+	Name  string             `json:"name"`
+	State cluster.LeaseState `json:"state"`
 	// Ports holds those that the latest step was spread over. It is empty if none was, or the host has yet to say.
 	Ports     []string   `json:"ports"`
 	GrantedAt time.Time  `json:"granted_at"`
@@ -53,22 +53,22 @@ func importance(outcome rank.Outcome) int {
 
 // LatestRuns drops what is left of a job's earlier runs from leases, which are in order. Slurm keeps
 // the ID when it requeues a job, and gives it to another job when its numbers wrap round.
-func LatestRuns(leases []registry.Lease) []registry.Lease {
+func LatestRuns(leases []cluster.Lease) []cluster.Lease {
 	const clockSkew = time.Minute
-	latest := map[registry.JobID]registry.Lease{}
+	latest := map[cluster.JobID]cluster.Lease{}
 	for _, lease := range leases {
 		if other, seen := latest[lease.Job]; !seen || lease.GrantedAt.After(other.GrantedAt) {
 			latest[lease.Job] = lease
 		}
 	}
-	return slices.DeleteFunc(leases, func(lease registry.Lease) bool {
+	return slices.DeleteFunc(leases, func(lease cluster.Lease) bool {
 		last := latest[lease.Job]
-		return lease.User != last.User || lease.Restarts != last.Restarts || lease.State == registry.Ended && last.GrantedAt.Sub(lease.EndedAt) > clockSkew
+		return lease.User != last.User || lease.Restarts != last.Restarts || lease.State == cluster.Ended && last.GrantedAt.Sub(lease.EndedAt) > clockSkew
 	})
 }
 
 // Summarize groups leases, which are in order, by job.
-func Summarize(leases []registry.Lease) []Job {
+func Summarize(leases []cluster.Lease) []Job {
 	jobs := []Job{}
 	for _, lease := range leases {
 		if len(jobs) == 0 || jobs[len(jobs)-1].ID != lease.Job {
@@ -102,7 +102,7 @@ type Tasks struct {
 }
 
 // Steps says what the task prolog did, in order of step.
-func Steps(leases []registry.Lease) []Tasks {
+func Steps(leases []cluster.Lease) []Tasks {
 	type like struct {
 		step    string
 		outcome rank.Outcome

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 const (
@@ -27,14 +27,14 @@ func (n *Node) boot() string {
 }
 
 // stateOf judges a lease by what only root and the kernel can change.
-func (n *Node) stateOf(job jobDir, steps *processes) registry.LeaseState {
+func (n *Node) stateOf(job jobDir, steps *processes) cluster.LeaseState {
 	switch g, err := job.grant(); {
 	case err != nil || g.Boot != n.boot():
-		return registry.Ended
+		return cluster.Ended
 	case time.Since(g.At) < startTime || steps.mayRun(job.id):
-		return registry.Held
+		return cluster.Held
 	}
-	return registry.Idle
+	return cluster.Idle
 }
 
 // sweep ends the leases whose epilog never ran. A job without a process may
@@ -45,9 +45,9 @@ func (n *Node) sweep(steps *processes) error {
 	for _, job := range jobs {
 		var failed error
 		switch n.stateOf(job, steps) {
-		case registry.Ended:
+		case cluster.Ended:
 			failed = n.end(job.id, "the node rebooted")
-		case registry.Idle:
+		case cluster.Idle:
 			idle = append(idle, job)
 			failed = os.WriteFile(job.path(idleFile), []byte("\n"), 0o644)
 		default:
@@ -83,7 +83,7 @@ func (n *Node) expired(jobs []jobDir, few int) []jobDir {
 }
 
 // end needs no room on the disk, but for the note. Slurm also runs the epilog where it ran no prolog.
-func (n *Node) end(id registry.JobID, note string) error {
+func (n *Node) end(id cluster.JobID, note string) error {
 	job, ended := n.job(liveJobs, id), n.job(endedJobs, id)
 	if err := os.Rename(job.dir, ended.dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -99,10 +99,10 @@ func (n *Node) end(id registry.JobID, note string) error {
 
 // Leases returns the leases of every Slurm node on this machine, as they stand
 // now. Any user may call it, and it changes nothing.
-func (n *Node) Leases(query registry.LeaseQuery) []registry.Lease {
+func (n *Node) Leases(query cluster.LeaseQuery) []cluster.Lease {
 	hosts, _ := os.ReadDir(n.StateDir) // a machine that runs no jobs has none
 	steps := n.newProcesses()
-	var leases []registry.Lease
+	var leases []cluster.Lease
 	for _, host := range slices.DeleteFunc(hosts, func(entry fs.DirEntry) bool { return entry.Name() == thisNodeLink }) {
 		spool := Spool{n.StateDir, host.Name()}
 		for _, folder := range []string{liveJobs, endedJobs} {
@@ -113,7 +113,7 @@ func (n *Node) Leases(query registry.LeaseQuery) []registry.Lease {
 				case folder == liveJobs:
 					leases = append(leases, spool.lease(job, n.stateOf(job, steps), query.Journals))
 				case time.Since(job.modified(".")) <= n.Retention:
-					leases = append(leases, spool.lease(job, registry.Ended, query.Journals))
+					leases = append(leases, spool.lease(job, cluster.Ended, query.Journals))
 				}
 			}
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/discover/sysfs"
 	"github.com/railyard-hpc/railyard/internal/node/rank"
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/hostlist"
 	"github.com/railyard-hpc/railyard/placement/site"
@@ -90,11 +90,11 @@ func (n *Node) Prolog(ctx context.Context, getenv func(string) string) error {
 	if trouble := oneLine(errJob, errLease, errNode, server.failure()); trouble != nil {
 		g.Note = clip("prolog: " + trouble.Error())
 	}
-	var unleased []registry.Lease
+	var unleased []cluster.Lease
 	if errLease == nil {
 		errLease = n.job(liveJobs, id).save(g)
 	} else {
-		unleased = append(unleased, registry.Lease{Job: id, Host: n.Host, User: g.User, UID: g.UID, Restarts: g.Restarts, State: registry.Ended, GrantedAt: g.At, Note: g.Note})
+		unleased = append(unleased, cluster.Lease{Job: id, Host: n.Host, User: g.User, UID: g.UID, Restarts: g.Restarts, State: cluster.Ended, GrantedAt: g.At, Note: g.Note})
 	}
 	server.call(func(c client.Client) error { return n.report(ctx, c, unleased...) })
 	return oneLine(n.Warning, errJob, errLease, errSweep, errNode, server.failure())
@@ -120,7 +120,7 @@ func (n *Node) Epilog(ctx context.Context, getenv func(string) string) error {
 	return oneLine(errEnd, errSweep, server.failure())
 }
 
-func jobOf(getenv func(string) string) (registry.JobID, error) {
+func jobOf(getenv func(string) string) (cluster.JobID, error) {
 	id, err := parseJobID(getenv("SLURM_JOB_ID"))
 	if err != nil {
 		return 0, fault.BadInput.Errorf("SLURM_JOB_ID is %.40q, which is no job; this command is for Slurm to run", getenv("SLURM_JOB_ID"))
@@ -157,7 +157,7 @@ func (n *Node) prepare() error {
 }
 
 // grantLease makes a job's folder. A job that is requeued starts afresh.
-func (n *Node) grantLease(id registry.JobID, g grant, user string) error {
+func (n *Node) grantLease(id cluster.JobID, g grant, user string) error {
 	uid, err := strconv.ParseUint(cmp.Or(user, strconv.Itoa(os.Geteuid())), 10, 32)
 	if err != nil {
 		return fault.BadInput.Errorf("SLURM_JOB_UID is %.40q, which is no user", user)

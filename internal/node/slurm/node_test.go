@@ -17,6 +17,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/wire"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -42,7 +43,7 @@ func TestTheLastSnapshotStandsInForTheServer(t *testing.T) {
 	h.prolog(4)
 	h.expect(bothRails, 4, 0, apart)
 	expectStates(t, server, "1 ended, 2 ended, 3 ended, 4 held")
-	late, err := server.Leases(t.Context(), registry.LeaseQuery{Job: 3, Journals: true})
+	late, err := server.Leases(t.Context(), cluster.LeaseQuery{Job: 3, Journals: true})
 	testenv.Must(t, err)
 	answer, err := Explain(late, Question{Device: "mlx5_0"})
 	if testenv.Must(t, err); !strings.Contains(answer.Ports[0].Detail, "flaps") || !strings.Contains(late[0].Note, "no server answers") {
@@ -53,8 +54,8 @@ func TestTheLastSnapshotStandsInForTheServer(t *testing.T) {
 func expectStates(t *testing.T, server client.Client, want string) {
 	t.Helper()
 	var states []string
-	for job := range registry.JobID(9) {
-		leases, err := server.Leases(t.Context(), registry.LeaseQuery{Job: job + 1})
+	for job := range cluster.JobID(9) {
+		leases, err := server.Leases(t.Context(), cluster.LeaseQuery{Job: job + 1})
 		testenv.Must(t, err)
 		for _, lease := range leases {
 			states = append(states, fmt.Sprint(lease.Job, " ", lease.State))
@@ -111,7 +112,7 @@ func (h *host) runs(jobs ...int) {
 }
 
 // backdate makes it an hour since a job's prolog.
-func (h *host) backdate(id registry.JobID) {
+func (h *host) backdate(id cluster.JobID) {
 	job := h.job(liveJobs, id)
 	g, err := job.grant()
 	g.At = g.At.Add(-time.Hour)
@@ -155,7 +156,7 @@ func TestANodeForgetsJobsAfterTheRetention(t *testing.T) {
 	h := newHost(t, "n1", twoRails())
 	h.prolog(1)
 	testenv.Must(t, h.epilog(1))
-	if leases := h.leases(1); len(leases) != 1 || leases[0].State != registry.Ended {
+	if leases := h.leases(1); len(leases) != 1 || leases[0].State != cluster.Ended {
 		t.Fatalf("got %+v", leases)
 	}
 	testenv.Must(t, os.Chtimes(h.job(endedJobs, 1).dir, time.Time{}, time.Now().Add(-2*h.Retention)))
@@ -176,7 +177,7 @@ func TestRootPassesOnABoundedJournal(t *testing.T) {
 		t.Errorf("the journal has not been cut: %v", err)
 	}
 	testenv.Must(t, h.epilog(1))
-	leases, err := server.Leases(t.Context(), registry.LeaseQuery{Job: 1, Journals: true})
+	leases, err := server.Leases(t.Context(), cluster.LeaseQuery{Job: 1, Journals: true})
 	if steps := Steps(leases); err != nil || len(steps) != 1 || steps[0].Ranks != "0-1" {
 		t.Errorf("got %+v, %v", steps, err)
 	}
@@ -187,7 +188,7 @@ func TestFullJournalsDoNotTakeAReportPastItsLimit(t *testing.T) {
 	const jobs = wire.MaxMessageBytes/registry.MaxJournalBytes + 1
 	for job := 1; job <= jobs; job++ {
 		h.prolog(job)
-		writeFile(t, h.job(liveJobs, registry.JobID(job)).path(journalFile), strings.Repeat("garbage\n", registry.MaxJournalBytes/8))
+		writeFile(t, h.job(liveJobs, cluster.JobID(job)).path(journalFile), strings.Repeat("garbage\n", registry.MaxJournalBytes/8))
 	}
 	leases, err := h.unreported()
 	size := 0
@@ -255,7 +256,7 @@ func TestAFirstStepDoesNotVouchForItsJob(t *testing.T) {
 	h.serve(server)
 	for nodes, want := range map[int]string{2: "true 8", 3: "false 0"} {
 		h.prolog(nodes, fmt.Sprint("SLURM_JOB_NUM_NODES=", nodes))
-		if g, err := h.job(liveJobs, registry.JobID(nodes)).grant(); err != nil || fmt.Sprint(g.Reach.Vouched, g.CPUs) != want {
+		if g, err := h.job(liveJobs, cluster.JobID(nodes)).grant(); err != nil || fmt.Sprint(g.Reach.Vouched, g.CPUs) != want {
 			t.Errorf("two hosts of %d: got %+v, %v; want %s", nodes, g, err, want)
 		}
 	}
@@ -272,17 +273,17 @@ func TestAComponentsTasksFindItsLease(t *testing.T) {
 
 func TestOnlyAJobsLatestRunIsShown(t *testing.T) {
 	now := time.Now()
-	latest := []registry.Lease{
-		{Job: 1, Host: "n2", User: "ada", Restarts: 1, State: registry.Ended, GrantedAt: now.Add(-time.Hour), EndedAt: now},
-		{Job: 1, Host: "n3", User: "ada", Restarts: 1, State: registry.Held, GrantedAt: now},
+	latest := []cluster.Lease{
+		{Job: 1, Host: "n2", User: "ada", Restarts: 1, State: cluster.Ended, GrantedAt: now.Add(-time.Hour), EndedAt: now},
+		{Job: 1, Host: "n3", User: "ada", Restarts: 1, State: cluster.Held, GrantedAt: now},
 	}
-	for name, earlier := range map[string]registry.Lease{
-		"requeued from a host that died": {User: "ada", State: registry.Unknown},
-		"another user's":                 {User: "max", Restarts: 1, State: registry.Unknown},
-		"the same user's, days ago":      {User: "ada", Restarts: 1, State: registry.Ended, EndedAt: now.Add(-72 * time.Hour)},
+	for name, earlier := range map[string]cluster.Lease{
+		"requeued from a host that died": {User: "ada", State: cluster.Unknown},
+		"another user's":                 {User: "max", Restarts: 1, State: cluster.Unknown},
+		"the same user's, days ago":      {User: "ada", Restarts: 1, State: cluster.Ended, EndedAt: now.Add(-72 * time.Hour)},
 	} {
 		earlier.Job, earlier.Host, earlier.GrantedAt = 1, "n1", now.Add(-80*time.Hour)
-		if got := LatestRuns(append([]registry.Lease{earlier}, latest...)); len(got) != 2 || got[0].Host != "n2" {
+		if got := LatestRuns(append([]cluster.Lease{earlier}, latest...)); len(got) != 2 || got[0].Host != "n2" {
 			t.Errorf("%s: got %+v", name, got)
 		}
 	}
@@ -292,7 +293,7 @@ func TestOnlyAJobsLatestRunIsShown(t *testing.T) {
 func TestTheFirstReleasesJournalsAreRead(t *testing.T) {
 	journal, err := os.ReadFile("testdata/first-release.journal")
 	testenv.Must(t, err)
-	leases := []registry.Lease{{Job: 1, Host: "n1", Journal: journal, Claim: []byte(`{"step":"0","left":{"mlx4_1:2":0},"ports":["mlx4_1:1"]}` + "\nrest")}}
+	leases := []cluster.Lease{{Job: 1, Host: "n1", Journal: journal, Claim: []byte(`{"step":"0","left":{"mlx4_1:2":0},"ports":["mlx4_1:1"]}` + "\nrest")}}
 	if job, steps := Summarize(leases)[0], Steps(leases); job.Outcome != rank.Spread || len(job.Hosts[0].Ports) != 1 || len(steps) != 2 {
 		t.Errorf("got %+v and %+v", job, steps)
 	}
@@ -315,7 +316,7 @@ func FuzzJournal(f *testing.F) {
 	h.step(ucx, 1, 0, apart)
 	f.Add(h.leases(1)[0].Journal, h.leases(1)[0].Claim)
 	f.Fuzz(func(t *testing.T, journal, claim []byte) {
-		leases := []registry.Lease{{Job: 1, Host: "n1", Journal: journal, Claim: claim}}
+		leases := []cluster.Lease{{Job: 1, Host: "n1", Journal: journal, Claim: claim}}
 		Summarize(leases)
 		if answer, err := Explain(leases, Question{Rank: 1}); err == nil && (answer.Rank != 1 || len(Steps(leases)) == 0) {
 			t.Errorf("got %+v", answer)

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // processes tells which jobs have a step on this machine, by the titles of
@@ -15,7 +15,7 @@ type processes struct {
 	scanned bool
 	// seesSlurm is false where /proc hides slurmd, and so says nothing about jobs.
 	seesSlurm bool
-	pids      map[registry.JobID]string
+	pids      map[cluster.JobID]string
 }
 
 func (n *Node) newProcesses() *processes { return &processes{dir: n.Proc} }
@@ -23,7 +23,7 @@ func (n *Node) newProcesses() *processes { return &processes{dir: n.Proc} }
 // forget allows another scan.
 func (p *processes) forget() { p.scanned = false }
 
-func (p *processes) mayRun(job registry.JobID) bool {
+func (p *processes) mayRun(job cluster.JobID) bool {
 	if pid, known := p.pids[job]; known && p.jobOf(pid) == job {
 		return true
 	}
@@ -34,7 +34,7 @@ func (p *processes) mayRun(job registry.JobID) bool {
 }
 
 func (p *processes) scan() {
-	p.scanned, p.seesSlurm, p.pids = true, false, map[registry.JobID]string{}
+	p.scanned, p.seesSlurm, p.pids = true, false, map[cluster.JobID]string{}
 	entries, _ := os.ReadDir(p.dir)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err != nil || !info.IsDir() || !isOurs(info) {
@@ -51,7 +51,7 @@ func (p *processes) scan() {
 }
 
 // jobOf reads a title such as "slurmstepd: [17.batch]". It is 0 for any other.
-func (p *processes) jobOf(pid string) registry.JobID {
+func (p *processes) jobOf(pid string) cluster.JobID {
 	title, _ := os.ReadFile(filepath.Join(p.dir, pid, "cmdline"))
 	step, isStep := strings.CutPrefix(string(title), "slurmstepd: [")
 	if end := strings.IndexAny(step, ".+]"); isStep && end > 0 {

@@ -13,26 +13,26 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/railyard-hpc/railyard/client"
-	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // journalBytes bounds the journals of past jobs in one report, which has to be quick, and those of running jobs as well.
 const journalBytes = 4 << 20
 
 // unreported returns what the service should hear: every lease that is held, and those past ones that it lacks.
-func (n *Node) unreported() ([]registry.Lease, error) {
+func (n *Node) unreported() ([]cluster.Lease, error) {
 	live, errLive := n.jobs(liveJobs)
 	ended, errEnded := n.jobs(endedJobs)
-	var leases []registry.Lease
+	var leases []cluster.Lease
 	room, roomForHeld := journalBytes, journalBytes
-	addPast := func(job jobDir, state registry.LeaseState) {
+	addPast := func(job jobDir, state cluster.LeaseState) {
 		if room > 0 {
 			leases = append(leases, n.lease(job, state, true))
 			room -= len(leases[len(leases)-1].Journal)
 		}
 	}
 	for _, job := range slices.Backward(ended) {
-		addPast(job, registry.Ended)
+		addPast(job, cluster.Ended)
 	}
 	for _, job := range live {
 		switch {
@@ -40,10 +40,10 @@ func (n *Node) unreported() ([]registry.Lease, error) {
 			// It ended between the two listings.
 		case !job.has(idleFile):
 			// Each must be named, or it would count as lost. A journal that does not fit follows at the job's end.
-			leases = append(leases, n.lease(job, registry.Held, roomForHeld > 0))
+			leases = append(leases, n.lease(job, cluster.Held, roomForHeld > 0))
 			roomForHeld -= len(leases[len(leases)-1].Journal)
 		case !job.has(reportedFile):
-			addPast(job, registry.Idle)
+			addPast(job, cluster.Idle)
 		}
 	}
 	return leases, cmp.Or(errLive, errEnded)
@@ -51,7 +51,7 @@ func (n *Node) unreported() ([]registry.Lease, error) {
 
 // report tells the service of the node's leases. Reports take turns, since an
 // old one that arrived late would end the leases that it does not name.
-func (n *Node) report(ctx context.Context, server client.Client, more ...registry.Lease) error {
+func (n *Node) report(ctx context.Context, server client.Client, more ...cluster.Lease) error {
 	turn := flock.New(n.path("report.lock"))
 	defer turn.Close()
 	if _, err := turn.TryLockContext(ctx, 5*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
@@ -67,9 +67,9 @@ func (n *Node) report(ctx context.Context, server client.Client, more ...registr
 	// If a lease cannot be marked as reported, it is reported again, which does no harm.
 	for _, lease := range leases {
 		switch lease.State {
-		case registry.Ended:
+		case cluster.Ended:
 			_ = os.RemoveAll(n.job(endedJobs, lease.Job).dir)
-		case registry.Idle:
+		case cluster.Idle:
 			_ = os.WriteFile(n.job(liveJobs, lease.Job).path(reportedFile), nil, 0o644)
 		default:
 		}

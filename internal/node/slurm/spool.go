@@ -17,6 +17,7 @@ import (
 
 	"github.com/railyard-hpc/railyard/internal/node/rank"
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // DefaultStateDir holds a Spool for each Slurm node of this machine. It outlives a reboot, as drains must.
@@ -44,7 +45,7 @@ const (
 	endedJobs = "ended"
 )
 
-func (s Spool) job(folder string, id registry.JobID) jobDir {
+func (s Spool) job(folder string, id cluster.JobID) jobDir {
 	return jobDir{id: id, dir: s.path(folder, strconv.FormatUint(uint64(id), 10))}
 }
 
@@ -66,7 +67,7 @@ func (s Spool) jobs(folder string) ([]jobDir, error) {
 
 // leaseOf returns the folder of a task's job. The tasks of a heterogeneous
 // job all carry its leader's ID, whereas each component's prolog is given its own.
-func (s Spool) leaseOf(id registry.JobID) jobDir {
+func (s Spool) leaseOf(id cluster.JobID) jobDir {
 	if !s.job(liveJobs, id).has(leaseFile) {
 		jobs, _ := s.jobs(liveJobs) // a task can do without a lease
 		for _, job := range jobs {
@@ -80,7 +81,7 @@ func (s Spool) leaseOf(id registry.JobID) jobDir {
 
 // jobDir is one job's folder.
 type jobDir struct {
-	id  registry.JobID
+	id  cluster.JobID
 	dir string
 }
 
@@ -116,7 +117,7 @@ type grant struct {
 	// CPUs is 0 if Slurm did not tell. Restarts counts the times that the job was requeued.
 	CPUs, Restarts int
 	// Leader is the job that a component of a heterogeneous job belongs to.
-	Leader registry.JobID
+	Leader cluster.JobID
 	At     time.Time
 	Boot   string
 	// Reach is nil unless the server answered. Miscabled names the ports that it says the job must keep off here.
@@ -162,9 +163,9 @@ func (j jobDir) tail(name string, limit int64) []byte {
 }
 
 // lease returns the job as the service keeps it.
-func (s Spool) lease(j jobDir, state registry.LeaseState, withJournal bool) registry.Lease {
+func (s Spool) lease(j jobDir, state cluster.LeaseState, withJournal bool) cluster.Lease {
 	g, _ := j.grant() // a job whose lease file is lost must still be reported
-	lease := registry.Lease{
+	lease := cluster.Lease{
 		Job: j.id, Host: s.Host, User: g.User, UID: g.UID, CPUs: g.CPUs, Restarts: g.Restarts, State: state, GrantedAt: g.At,
 		Note:  clip(strings.Trim(g.Note+"; "+string(j.tail(endFile, registry.MaxNoteBytes)), "; ")),
 		Claim: j.tail(claimFile, registry.MaxClaimBytes),
@@ -172,7 +173,7 @@ func (s Spool) lease(j jobDir, state registry.LeaseState, withJournal bool) regi
 	if withJournal {
 		lease.Journal = j.tail(journalFile, registry.MaxJournalBytes)
 	}
-	if state != registry.Held {
+	if state != cluster.Held {
 		lease.EndedAt = j.modified(".")
 	}
 	return lease

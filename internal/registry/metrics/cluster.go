@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/railyard-hpc/railyard/internal/registry"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -30,7 +31,7 @@ func (c clusterGauges) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, value)
 	}
 	nodes, errNodes := c.current().Nodes(ctx, false)
-	leases, errLeases := c.current().Leases(ctx, registry.LeaseQuery{})
+	leases, errLeases := c.current().Leases(ctx, cluster.LeaseQuery{})
 	read := errNodes == nil && errLeases == nil
 	gauge("railyard_store_up", oneIf(read), "0 if the store could not be read for this scrape, which then lacks the cluster's gauges.")
 	if !read {

@@ -9,27 +9,28 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
-func held(job registry.JobID, host string) registry.Lease {
-	return registry.Lease{Job: job, Host: host, User: "ada", CPUs: 4, State: registry.Held, GrantedAt: hour(1), Claim: []byte("claim")}
+func held(job cluster.JobID, host string) cluster.Lease {
+	return cluster.Lease{Job: job, Host: host, User: "ada", CPUs: 4, State: cluster.Held, GrantedAt: hour(1), Claim: []byte("claim")}
 }
 
-func over(lease registry.Lease, state registry.LeaseState, at time.Time) registry.Lease {
+func over(lease cluster.Lease, state cluster.LeaseState, at time.Time) cluster.Lease {
 	lease.State, lease.EndedAt = state, at
 	return lease
 }
 
 func hour(n int) time.Time { return time.Date(2026, 3, 1, n, 0, 0, 0, time.UTC) }
 
-func (s *subject) putLeases(leases ...registry.Lease) {
+func (s *subject) putLeases(leases ...cluster.Lease) {
 	s.Helper()
 	testenv.Must(s, s.store.PutLeases(s.Context(), leases))
 }
 
 // expectLeases returns the check of a store's answer.
-func (s *subject) expectLeases(want ...registry.Lease) func([]registry.Lease, error) {
-	return func(got []registry.Lease, err error) {
+func (s *subject) expectLeases(want ...cluster.Lease) func([]cluster.Lease, error) {
+	return func(got []cluster.Lease, err error) {
 		s.Helper()
 		testenv.Must(s, err)
 		slices.SortFunc(got, registry.CompareLeases)
@@ -40,7 +41,7 @@ func (s *subject) expectLeases(want ...registry.Lease) func([]registry.Lease, er
 }
 
 func wholeLease(s *subject) {
-	first, second := over(held(7, "n1"), registry.Ended, hour(2)), held(7, "n2")
+	first, second := over(held(7, "n1"), cluster.Ended, hour(2)), held(7, "n2")
 	first.Note, first.Journal = "a note", []byte("any\x00\xffbytes")
 	s.putLeases(held(7, "n1"), second, held(7<<8, "n1"))
 	s.putLeases(first, held(9, "n1"), held(9, "n10"))
@@ -56,12 +57,12 @@ func heldLeases(s *subject) {
 	withJournal := held(2, "n1")
 	withJournal.Journal = []byte("journal")
 	s.putLeases(held(1, "n1"), withJournal, held(2, "n10"), held(3, "n1"))
-	s.putLeases(over(held(1, "n1"), registry.Ended, hour(2)), over(held(3, "n1"), registry.Idle, hour(2)))
+	s.putLeases(over(held(1, "n1"), cluster.Ended, hour(2)), over(held(3, "n1"), cluster.Idle, hour(2)))
 	s.reopen()
 	s.expectLeases(held(2, "n1"))(s.store.HeldLeases(s.Context(), "n1"))
 	s.expectLeases(held(2, "n1"), held(2, "n10"))(s.store.HeldLeases(s.Context(), ""))
-	s.putLeases(over(held(10, "n1"), registry.Ended, hour(3)), over(held(10, "n2"), registry.Ended, hour(4)))
-	for since, want := range map[time.Time][]registry.JobID{hour(2): {1, 3, 10}, hour(4): {10}, hour(5): nil} {
+	s.putLeases(over(held(10, "n1"), cluster.Ended, hour(3)), over(held(10, "n2"), cluster.Ended, hour(4)))
+	for since, want := range map[time.Time][]cluster.JobID{hour(2): {1, 3, 10}, hour(4): {10}, hour(5): nil} {
 		if got, err := s.store.EndedJobs(s.Context(), since); err != nil || !slices.Equal(got, want) {
 			s.Errorf("ended since %v: got %v, %v; want %v", since, got, err, want)
 		}
@@ -69,9 +70,9 @@ func heldLeases(s *subject) {
 }
 
 func droppedLeases(s *subject) {
-	late := over(held(1, "n3"), registry.Ended, hour(3))
-	s.putLeases(over(held(1, "n1"), registry.Ended, hour(2)), over(held(1, "n2"), registry.Idle, hour(2)), over(late, registry.Idle, hour(2)),
-		over(held(1, "n4"), registry.Idle, hour(2)))
+	late := over(held(1, "n3"), cluster.Ended, hour(3))
+	s.putLeases(over(held(1, "n1"), cluster.Ended, hour(2)), over(held(1, "n2"), cluster.Idle, hour(2)), over(late, cluster.Idle, hour(2)),
+		over(held(1, "n4"), cluster.Idle, hour(2)))
 	// An earlier end does not count against a lease that was taken up again.
 	s.putLeases(held(1, "n2"), late)
 	testenv.Must(s, s.store.DropLeases(s.Context(), hour(3)))

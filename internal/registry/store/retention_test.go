@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/placement"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -92,13 +92,13 @@ func expiry(s *subject) {
 }
 
 func leaseQuota(s *subject) {
-	withJournal := func(host, user string, state registry.LeaseState, endedAt time.Time) registry.Lease {
+	withJournal := func(host, user string, state cluster.LeaseState, endedAt time.Time) cluster.Lease {
 		lease := over(held(1, host), state, endedAt)
 		lease.User, lease.Journal = user, bytes.Repeat([]byte("j"), unit)
 		return lease
 	}
-	kept := []registry.Lease{withJournal("n1", "bob", registry.Ended, hour(2)), withJournal("n2", "ada", registry.Held, time.Time{}), withJournal("n3", "ada", registry.Ended, hour(4))}
-	s.putLeases(append(slices.Clone(kept), withJournal("n4", "ada", registry.Ended, hour(3)))...)
+	kept := []cluster.Lease{withJournal("n1", "bob", cluster.Ended, hour(2)), withJournal("n2", "ada", cluster.Held, time.Time{}), withJournal("n3", "ada", cluster.Ended, hour(4))}
+	s.putLeases(append(slices.Clone(kept), withJournal("n4", "ada", cluster.Ended, hour(3)))...)
 	testenv.Must(s, s.store.DropLeases(s.Context(), hour(1)))
 	s.reopen()
 	s.expectLeases(kept...)(s.store.JobLeases(s.Context(), 1, ""))

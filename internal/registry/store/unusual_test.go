@@ -11,6 +11,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 )
 
 // largeValues goes past the 1.5 MiB and the 128 operations that etcd takes in one request.
@@ -20,7 +21,7 @@ func largeValues(s *subject) {
 	node.Cards[0].LocalitySetBy = strings.Repeat("x", large)
 	record := registrytest.Record("n1", node)
 	record.Agent.Fingerprint = strings.Repeat("y", large)
-	var leases []registry.Lease
+	var leases []cluster.Lease
 	for i := range 300 {
 		leases = append(leases, held(1, fmt.Sprint("n", i)))
 	}
@@ -30,7 +31,7 @@ func largeValues(s *subject) {
 	s.putLeases(leases...)
 	for range 2 {
 		s.expect("n1", record)
-		if got, err := s.store.JobLeases(s.Context(), 1, ""); len(got) != len(leases) || !slices.ContainsFunc(got, func(l registry.Lease) bool { return bytes.Equal(l.Journal, leases[0].Journal) }) {
+		if got, err := s.store.JobLeases(s.Context(), 1, ""); len(got) != len(leases) || !slices.ContainsFunc(got, func(l cluster.Lease) bool { return bytes.Equal(l.Journal, leases[0].Journal) }) {
 			s.Errorf("got %d leases and %v, want %d with the journal", len(got), err, len(leases))
 		}
 		if got, err := s.store.Plan(s.Context(), plan.ID); err != nil || registrytest.Diff(plan, got) != "" {

@@ -22,6 +22,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/store/etcdstore"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
@@ -89,12 +90,12 @@ func populate(t testing.TB, s *store.Store) *store.Store {
 		_, err := f.Plan(ctx, registrytest.Job(t, hosts))
 		testenv.Must(t, err)
 	}
-	held := registry.Lease{Job: 7, Host: "n1", User: "ada", CPUs: 4, State: registry.Held, GrantedAt: at, Claim: []byte("claim"), Journal: []byte("\x00\xff")}
+	held := cluster.Lease{Job: 7, Host: "n1", User: "ada", CPUs: 4, State: cluster.Held, GrantedAt: at, Claim: []byte("claim"), Journal: []byte("\x00\xff")}
 	ended := held
-	ended.Host, ended.State, ended.EndedAt, ended.Note = "n2", registry.Ended, at.Add(time.Minute), "a note"
+	ended.Host, ended.State, ended.EndedAt, ended.Note = "n2", cluster.Ended, at.Add(time.Minute), "a note"
 	// The journal is past what etcd takes in one piece.
 	ended.Journal = bytes.Repeat([]byte("journal\n"), 60_000)
-	testenv.Must(t, s.PutLeases(ctx, []registry.Lease{held, ended}))
+	testenv.Must(t, s.PutLeases(ctx, []cluster.Lease{held, ended}))
 	return s
 }
 

@@ -13,10 +13,10 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/registrytest"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -151,7 +151,7 @@ func TestBadFilesAreRefusedByNameAndLeftAlone(t *testing.T) {
 				s := open(t, dir)
 				testenv.Must(t, register(t, s, "n1", registrytest.Record("n1", registrytest.Machine(t, registrytest.DualRail).Node)))
 				testenv.Must(t, s.PutPlan(t.Context(), registrytest.Plan(t, registrytest.DualRail, registrytest.Job(t, "n1"))))
-				testenv.Must(t, s.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Ended, Claim: []byte("mlx4_1")}}))
+				testenv.Must(t, s.PutLeases(t.Context(), []cluster.Lease{{Job: 1, Host: "n1", State: cluster.Ended, Claim: []byte("mlx4_1")}}))
 				testenv.Must(t, s.Close())
 				c.damage(t, filepath.Join(dir, file))
 				contents := func() []byte {

@@ -20,6 +20,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
@@ -127,7 +128,7 @@ func readYourWrites(p *pair) {
 		if got, err := p.b.Plan(p.Context(), plan.ID); got == nil {
 			p.Fatalf("the other server lacks plan %d: %v", i, err)
 		}
-		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: registry.JobID(i + 1), Host: "n1", State: registry.Held}}))
+		testenv.Must(p, p.a.PutLeases(p.Context(), []cluster.Lease{{Job: cluster.JobID(i + 1), Host: "n1", State: cluster.Held}}))
 		if got, err := p.b.HeldLeases(p.Context(), "n1"); len(got) != i+1 {
 			p.Fatalf("the other server has %d leases of %d: %v", len(got), i+1, err)
 		}
@@ -210,9 +211,9 @@ func sharedHeartbeats(p *pair) {
 
 func sweeping(p *pair) {
 	large := make([]byte, 2*chunkBytes)
-	lease := registry.Lease{Job: 1, Host: "n1", State: registry.Held, Journal: large}
+	lease := cluster.Lease{Job: 1, Host: "n1", State: cluster.Held, Journal: large}
 	for range 3 {
-		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{lease}))
+		testenv.Must(p, p.a.PutLeases(p.Context(), []cluster.Lease{lease}))
 	}
 	// This stands for a server that died before it committed.
 	testenv.Must(p, p.a.keys.begin().put(p.Context(), keyOf(store.Plans, "abandoned"), large))
@@ -310,13 +311,13 @@ func (m meddled) Commit(ctx context.Context, writes ...store.Write) (bool, error
 func leaseTakenUp(p *pair) {
 	var all sync.WaitGroup
 	for range 40 {
-		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Idle, EndedAt: time.Unix(1, 0)}}))
+		testenv.Must(p, p.a.PutLeases(p.Context(), []cluster.Lease{{Job: 1, Host: "n1", State: cluster.Idle, EndedAt: time.Unix(1, 0)}}))
 		all.Go(func() {
 			if err := p.b.DropLeases(p.Context(), time.Now()); err != nil {
 				p.Error(err)
 			}
 		})
-		testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}))
+		testenv.Must(p, p.a.PutLeases(p.Context(), []cluster.Lease{{Job: 1, Host: "n1", State: cluster.Held}}))
 		all.Wait()
 		if kept, err := p.a.JobLeases(p.Context(), 1, ""); len(kept) != 1 {
 			p.Fatalf("a held lease was dropped: %v", err)
@@ -346,7 +347,7 @@ func damageUnderWay(p *pair) {
 	key := p.a.keys.prefix + keyOf(store.Hosts, "n2")
 	_, err := p.cluster.Client.Put(p.Context(), key, "=damaged")
 	testenv.Must(p, err)
-	testenv.Must(p, p.a.PutLeases(p.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}))
+	testenv.Must(p, p.a.PutLeases(p.Context(), []cluster.Lease{{Job: 1, Host: "n1", State: cluster.Held}}))
 	if err := p.b.Ping(p.Context()); err == nil || !strings.Contains(err.Error(), `hosts/n2": wrong checksum`) {
 		p.Errorf("got %v", err)
 	}

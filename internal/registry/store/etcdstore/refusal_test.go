@@ -15,10 +15,10 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/auth/certs"
 	"github.com/railyard-hpc/railyard/internal/auth/certs/certstest"
-	"github.com/railyard-hpc/railyard/internal/registry"
 	"github.com/railyard-hpc/railyard/internal/registry/store"
 	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/etcdtest"
+	"github.com/railyard-hpc/railyard/placement/cluster"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -45,7 +45,7 @@ func TestSettings(t *testing.T) {
 
 func TestBadStoresAreRefusedByNameAndLeftAlone(t *testing.T) {
 	t.Parallel()
-	cluster := etcdtest.Start(t, etcdtest.Options{})
+	members := etcdtest.Start(t, etcdtest.Options{})
 	for name, c := range map[string]struct{ key, value, want string }{
 		"newer":       {formatKey, "99", "has format 99"},
 		"no version":  {formatKey, "", "no format version"},
@@ -53,20 +53,20 @@ func TestBadStoresAreRefusedByNameAndLeftAlone(t *testing.T) {
 		"overwritten": {keyOf(store.Hosts, "n1"), "=something else", `hosts/n1": wrong checksum`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := newPair(t, cluster)
+			p := newPair(t, members)
 			p.bump(p.a, "n1")
 			damage := etcd.OpPut(p.a.keys.prefix+c.key, c.value)
 			if c.value == "" {
 				damage = etcd.OpDelete(p.a.keys.prefix + c.key)
 			}
-			_, err := cluster.Client.Do(t.Context(), damage)
+			_, err := members.Client.Do(t.Context(), damage)
 			testenv.Must(t, err)
 			_, before := p.count("")
 
 			if _, err := Open(t.Context(), Config{URL: p.url}, slog.Default()); err == nil || !strings.Contains(err.Error(), c.want) || !strings.Contains(err.Error(), p.url) {
 				t.Errorf("got %v", err)
 			}
-			if c.key == formatKey && p.a.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held}}) == nil {
+			if c.key == formatKey && p.a.PutLeases(t.Context(), []cluster.Lease{{Job: 1, Host: "n1", State: cluster.Held}}) == nil {
 				t.Error("a server that was running went on writing")
 			}
 			if _, after := p.count(""); after != before {
@@ -82,7 +82,7 @@ func TestAFullEtcdIsNamedAndStillRead(t *testing.T) {
 	p.bump(p.a, "n1")
 	var err error
 	p.await("etcd to fill", func() bool {
-		err = p.a.PutLeases(t.Context(), []registry.Lease{{Job: 1, Host: "n1", State: registry.Held, Journal: make([]byte, 100_000)}})
+		err = p.a.PutLeases(t.Context(), []cluster.Lease{{Job: 1, Host: "n1", State: cluster.Held, Journal: make([]byte, 100_000)}})
 		return err != nil
 	})
 	if !errors.Is(err, fault.Unavailable) || !strings.Contains(err.Error(), p.url+" is full") {
