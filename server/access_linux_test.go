@@ -191,8 +191,8 @@ func TestEveryRPCAgainstEveryCaller(t *testing.T) {
 		"ListLeases": {
 			{&pb.ListLeasesRequest{}, known},
 			{&pb.ListLeasesRequest{Job: 1}, known},
-			{&pb.ListLeasesRequest{Job: 1, Journals: true}, owner | admin},
-			{&pb.ListLeasesRequest{Job: 2}, owner | admin},
+			{&pb.ListLeasesRequest{Job: 1, Journals: true}, owner | thatNode | admin},
+			{&pb.ListLeasesRequest{Job: 2}, owner | thatNode | admin},
 		},
 		"Backup":   {{&pb.BackupRequest{}, admin}},
 		"GetReach": {{&pb.GetReachRequest{Hosts: host}, known}},
@@ -211,11 +211,13 @@ func TestEveryRPCAgainstEveryCaller(t *testing.T) {
 
 	for _, kind := range c.callers(t) {
 		t.Run(kind.name, func(t *testing.T) {
-			var conn *grpc.ClientConn
+			conn := kind.connect(t)
+			// Under MUNGE the server learns a node's name from its reports. The table judges this call too.
+			_ = invoke(t.Context(), conn, pb.RailyardService_ReportLeases_FullMethodName, leases)
 			for _, method := range methods {
 				for _, row := range table[path.Base(method)] {
 					// The server hangs up on an impostor.
-					if conn == nil || kind.standing == impostor {
+					if kind.standing == impostor {
 						conn = kind.connect(t)
 					}
 					want := row.allowed.answerTo(kind.standing)

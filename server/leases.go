@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/cluster"
+	"github.com/railyard-hpc/railyard/placement/topology"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
@@ -34,7 +36,7 @@ func (s service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStr
 		return err
 	}
 	// A list of recent jobs is no refusal for being empty.
-	if leases, err = readable(caller.From(stream.Context()), leases, request.GetJournals()); err != nil && since.IsZero() {
+	if leases, err = s.readable(caller.From(stream.Context()), leases, request.GetJournals()); err != nil && since.IsZero() {
 		return err
 	}
 	for _, lease := range leases {
@@ -46,12 +48,12 @@ func (s service) ListLeases(request *pb.ListLeasesRequest, stream grpc.ServerStr
 }
 
 // readable leaves what the caller may see. Who is on which rail now is public, as in
-// squeue. A job's record (its journals, notes and ended leases) is its user's and the admins'.
-func readable(who caller.Caller, leases []cluster.Lease, journals bool) ([]cluster.Lease, error) {
+// squeue. A job's record (its journals, notes and ended leases) is for its user, its node and the admins.
+func (s service) readable(who caller.Caller, leases []cluster.Lease, journals bool) ([]cluster.Lease, error) {
 	var shown []cluster.Lease
 	for _, lease := range leases {
 		switch {
-		case who.Role == caller.Admin || isUserOf(lease, who):
+		case who.Role == caller.Admin || isUserOf(lease, who) || s.isNodeOf(lease, who):
 			shown = append(shown, lease)
 		case !journals && lease.State != cluster.Ended:
 			lease.Note = ""
@@ -69,6 +71,12 @@ func isUserOf(lease cluster.Lease, who caller.Caller) bool {
 		return *lease.UID == *who.UID
 	}
 	return who.Role == caller.User && who.Name == lease.User
+}
+
+func (s service) isNodeOf(lease cluster.Lease, who caller.Caller) bool {
+	known, _ := s.spokeFor.Load(who.ID())
+	host, _ := known.(string)
+	return who.Role == caller.Node && topology.SameHost(lease.Host, cmp.Or(host, who.Name))
 }
 
 // GetReach is asked by all of a job's hosts, which share one answer. So the work outlives the call that began it.

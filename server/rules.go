@@ -91,7 +91,7 @@ func (a audience) admits(who caller.Caller) error {
 	case a == thatNode:
 		return fault.Denied.Errorf("only a node itself or an admin may speak for it, and %s is a user; call as root on the node, or with the node's certificate", who.Name)
 	}
-	return fault.Denied.Errorf("only admins may do this, and %s is a %s; call as root on the server's socket, or with an admin's certificate", who.Name, who.Role)
+	return fault.Denied.Errorf("only admins may do this, and %s is a %s; call as root on the server's host with --server %s, or with an admin's certificate", who.Name, who.Role, wire.DefaultAddress)
 }
 
 // hostOf returns the host that a request speaks for. One that names none speaks for no node.

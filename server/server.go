@@ -18,6 +18,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -83,6 +84,8 @@ type Server struct {
 
 	quotas                   quotas
 	requestMemory, unmunging *semaphore.Weighted
+	// spokeFor holds, by a node's caller ID, the host that it was last let speak for. Under MUNGE nothing else names it.
+	spokeFor sync.Map
 	// logClosed keeps a flood of connections from flooding the log.
 	logClosed rate.Sometimes
 }

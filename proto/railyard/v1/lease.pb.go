@@ -317,9 +317,9 @@ type ListLeasesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Asks for one job's leases, ended or not. 0 asks for all that are held.
 	Job uint32 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	// Whether to send the journals of that job, which only its user and admins may read.
+	// Whether to send the journals of that job, which only its user, admins and, for their own host, nodes may read.
 	Journals bool `protobuf:"varint,2,opt,name=journals,proto3" json:"journals,omitempty"`
-	// Without a job, adds the leases that have ended since then. A user sees only their own of those.
+	// Without a job, adds the leases that have ended since then. A user or node sees only its own of those.
 	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
