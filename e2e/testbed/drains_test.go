@@ -28,7 +28,12 @@ railyard node drain node0 mlx4_1
 until grep '^export' script.env 2>/dev/null; do
   `+prolog+`
   `+job+`railyard slurm task-prolog | sed -n "s/^export .*/export '&'/; s/'export /'/p" >script.env
-done`))
+done
+echo RAILYARD_SERVER=$RAILYARD_SERVER >/tmp/drain.env
+RAILYARD_SERVER= RAILYARD_SETTINGS=/tmp/drain.env railyard plan -np 2 --map-by socket --format env --timeout 1m >outside.env`))
+	if outside := g.run(t, "cat outside.env"); strings.Count(outside, "UCX_NET_DEVICES=mlx4_0:1") != 2 || strings.Contains(outside, "mlx4_1") {
+		t.Errorf("outside a job, the settings file's server should keep both ranks off the drained rail:\n%s", outside)
+	}
 
 	for _, l := range libraries {
 		// srun would hand all of the script's variables to mpirun's daemon.

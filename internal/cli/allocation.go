@@ -34,41 +34,37 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 	if err != nil {
 		return nil, err
 	}
-	var known topology.HostIndex[*topology.Node]
+	serverIsAway := false
 	if source.remote() && source.site == "" {
 		given := source.timeout
 		source.timeout = cmp.Or(given, allocationTimeout)
 		plan, err := p.planAllocated(cmd, job, allocation)
-		if !errors.Is(err, fault.Unavailable) && (!errors.Is(err, fault.NotFound) || len(job.Hosts) > 0) {
+		which := "each host that the server does not know"
+		if serverIsAway = errors.Is(err, fault.Unavailable) || errors.Is(err, fault.Denied); serverIsAway {
+			which = "every host"
+		} else if !errors.Is(err, fault.NotFound) || len(job.Hosts) > 0 {
 			return plan, err
-		}
-		which := "every host"
-		if errors.Is(err, fault.NotFound) {
-			// The hosts that the server does know keep their drains, unless it has gone away meanwhile.
-			known, _ = source.registered(cmd)
-			which = "each host that the server does not know"
 		}
 		source.timeout = given
 		cmdline.Tell(cmd, "note: taking %s to be like this one: %v", which, err)
-	} else if os.Getenv("SLURMD_NODENAME") == "" && !slices.ContainsFunc(allocation.Hosts, func(h mapping.Host) bool { return topology.SameHost(h.Name, node.Host) }) {
+	} else if !source.remote() && os.Getenv("SLURMD_NODENAME") == "" && !slices.ContainsFunc(allocation.Hosts, func(h mapping.Host) bool { return topology.SameHost(h.Name, node.Host) }) {
 		cmdline.Tell(cmd, "note: taking the job's hosts to be like %s, which is none of them; if they are not, name a server, or plan in the batch script", node.Host)
 	}
 	machine, err := node.Read()
 	if err != nil {
 		return nil, err
 	}
-	here := &topology.Machine{Node: node.Decided(machine.Node)}
-	now := time.Now()
-	err = source.use(func(host string) (*topology.Machine, time.Time, error) {
-		switch {
-		case len(known.Find(host)) == 1:
-			return &topology.Machine{Node: known.Find(host)[0]}, now, nil
-		case topology.SameHost(host, node.Host):
+	here, now := &topology.Machine{Node: node.Decided(machine.Node)}, time.Now()
+	hosts := func(host string) (*topology.Machine, time.Time, error) {
+		if topology.SameHost(host, node.Host) {
 			return here, now, nil
 		}
 		return machine, now, nil
-	})
-	if err != nil {
+	}
+	if !serverIsAway {
+		hosts = source.withSiteServer(cmd, hosts)
+	}
+	if err := source.use(hosts); err != nil {
 		return nil, err
 	}
 	return p.planAllocated(cmd, job, allocation)

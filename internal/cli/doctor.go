@@ -57,7 +57,7 @@ func newDoctorCommand() *cobra.Command {
 func (c *doctorCommand) run(cmd *cobra.Command, _ []string) error {
 	// RAILYARD_SERVER alone does not count, or a health check would fail this node for another's fault.
 	gather := c.oneMachine
-	if c.source.isFolder() || c.source.remote() && (c.source.server != "" || len(c.hosts) > 0) {
+	if c.source.isFolder() || c.source.server != "" || len(c.hosts) > 0 {
 		gather = c.cluster
 	}
 	c.subject.MPI.Named = c.subject.MPI.Family != ""
@@ -89,9 +89,6 @@ func (c *doctorCommand) cluster(cmd *cobra.Command) (err error) {
 }
 
 func (c *doctorCommand) oneMachine(cmd *cobra.Command) error {
-	if len(c.hosts) > 0 {
-		return fault.Invalid.Errorf("--hosts picks from a cluster; name one with --server ADDR or --topology DIR")
-	}
 	machine, err := c.source.readWithBoard(cmd)
 	if err != nil {
 		return err
@@ -151,10 +148,10 @@ func (c *doctorCommand) askMPI(cmd *cobra.Command) {
 	}
 }
 
-// askServer adds the drains, site rules and link problems that the server of RAILYARD_SERVER knows of, if it answers.
+// askServer adds the drains, site rules and link problems that the site's server knows of, if it answers.
 func (c *doctorCommand) askServer(cmd *cobra.Command, host *client.Node) {
 	server := c.source.serverFlags
-	if server.address() == "" {
+	if server.defaultToSite() == nil && server.address() == "" {
 		return
 	}
 	server.timeout = cmp.Or(server.timeout, doctorTimeout)

@@ -57,7 +57,7 @@ func (l jobList) print(page *report.Page) error {
 	case len(l.Jobs) == 0 && l.Summary == nil:
 		page.Textf("No job holds a lease.")
 	case len(l.Jobs) == 0:
-		page.Textf("No job is known from that time.")
+		page.Textf("No job is known from that time. A server shows an ended job only to its user, its nodes and admins.")
 	default:
 		if writeJobs(page, l.Jobs); l.Summary != nil {
 			l.Summary.write(page)
@@ -80,9 +80,11 @@ func (s *jobSummary) write(page *report.Page) {
 			continue
 		}
 		page.Paragraph(report.Strong, "", fmt.Sprintf("%s: %s", outcome, phrase.Count(s.Outcomes[outcome], "job")))
-		if outcome != unreported {
-			page.Paragraph(report.Plain, "  ", outcome.Sentence())
+		sentence := outcome.Sentence()
+		if outcome == unreported {
+			sentence = "No task was recorded: none ran, or a hook failed. 'railyard job show ID' says what is known."
 		}
+		page.Paragraph(report.Plain, "  ", sentence)
 	}
 }
 

@@ -1,7 +1,10 @@
 package cli
 
 import (
-	"os"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,21 +70,20 @@ func (p *planFlags) plan(cmd *cobra.Command) (*placement.Plan, error) {
 		}
 	}
 	p.job.limitSlots(job)
-	return p.source.plan(cmd, job)
+	plan, err := p.source.plan(cmd, job)
+	if errors.Is(err, fault.Unsatisfiable) && p.source.isLive() && p.source.address() == "" &&
+		!slices.ContainsFunc(job.Hosts, func(h mapping.Host) bool { return isThisHost(h.Name) }) {
+		err = fmt.Errorf("%w. That is if the hosts are like this one, %s; if not, run this on one of them, or give --server or --topology", err, thisHost())
+	}
+	return plan, err
 }
 
 func (p *planFlags) stored(cmd *cobra.Command) (*placement.Plan, error) {
 	if given := jobFlagsGiven(cmd); len(given) > 0 {
 		return nil, fault.Invalid.Errorf("a stored plan cannot be changed; drop --plan, or drop %s", strings.Join(given, " and "))
 	}
-	if os.Getenv("SLURM_JOB_ID") != "" && p.source.address() == "" {
-		// As for a new plan, the hooks' settings name the server.
-		if _, err := new(spoolFlags).node(slurmHost()); err != nil {
-			return nil, err
-		}
-	}
-	if !p.source.remote() {
-		return nil, fault.Invalid.Errorf("only a server stores plans; use --plan with --server or RAILYARD_SERVER, and without --topology or --root")
+	if served, err := p.source.needServer(); !served {
+		return nil, cmp.Or(err, fault.Invalid.Errorf("only a server stores plans; use --plan with --server or RAILYARD_SERVER, and without --topology or --root"))
 	}
 	if !p.toStart {
 		return ask(cmd, &p.source, client.Client.StoredPlan, p.id)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/railyard-hpc/railyard/client"
 	"github.com/railyard-hpc/railyard/internal/auth/certs"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
@@ -22,7 +24,7 @@ type serverFlags struct {
 }
 
 func (s *serverFlags) add(cmd *cobra.Command) {
-	cmd.Flags().Var(parsed(&s.server, "ADDR", notEmpty), "server", "call the server at unix://PATH or HOST:PORT; with commas, the first that answers (default $RAILYARD_SERVER)")
+	cmd.Flags().Var(parsed(&s.server, "ADDR", notEmpty), "server", "call the server at unix://PATH or HOST:PORT; with commas, the first that answers (default $RAILYARD_SERVER, or the one in "+slurm.DefaultSettingsFile+")")
 	cmd.Flags().Var(parsed(&s.proof.CA, "FILE", notEmpty), "ca", "trust the server by this CA (default $RAILYARD_CA, or "+certs.DefaultCA+")")
 	cmd.Flags().Var(parsed(&s.proof.Cert, "FILE", notEmpty), "cert", "prove who calls by this certificate (default $RAILYARD_CERT, an installed one, or else MUNGE)")
 	cmd.Flags().Var(parsed(&s.proof.Key, "FILE", notEmpty), "key", "the certificate's key, if it is not in the same file (default $RAILYARD_KEY)")
@@ -41,8 +43,11 @@ func (s *serverFlags) bounded(cmd *cobra.Command) (context.Context, context.Canc
 
 // dial returns a client of the server. The caller closes it.
 func (s *serverFlags) dial() (client.Client, error) {
+	if err := s.defaultToSite(); err != nil {
+		return nil, err
+	}
 	if s.address() == "" {
-		return nil, fault.Invalid.Errorf("this needs a server; name it with --server unix://PATH or HOST:PORT, or set RAILYARD_SERVER")
+		return nil, fault.Invalid.Errorf("this needs a server; name it with --server or RAILYARD_SERVER, as HOST:PORT or, on its own host, %s", wire.DefaultAddress)
 	}
 	return client.Dial(s.address(), s.proof)
 }

@@ -76,7 +76,9 @@ func (c *showCommand) node(cmd *cobra.Command) (_ *client.Node, err error) {
 		}
 	case source.isLive():
 		if c.host = cmp.Or(c.host, thisHost()); !isThisHost(c.host) {
-			err = fault.Invalid.Errorf("%q is not this host; show another with --server ADDR, or a file with --topology FILE", c.host)
+			if served, errSettings := source.needServer(); !served {
+				err = cmp.Or(errSettings, fault.Invalid.Errorf("%q is not this host; show another with --server ADDR, or a file with --topology FILE", c.host))
+			}
 		}
 	default:
 		var machine *topology.Machine

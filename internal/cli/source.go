@@ -46,10 +46,20 @@ func (s *sourceFlags) open(cmd *cobra.Command) (client.Client, error) {
 		return s.serverFlags.open(cmd)
 	}
 	hosts, err := s.hostSource(cmd)
-	if err == nil {
-		err = s.use(hosts)
+	if err != nil {
+		return nil, err
 	}
+	if s.isLive() {
+		hosts = s.withSiteServer(cmd, hosts)
+	}
+	err = s.use(hosts)
 	return s.local, err
+}
+
+// needServer is for a question that only a server can answer. It reports whether one is the source, which may be the site's.
+func (s *sourceFlags) needServer() (bool, error) {
+	err := s.defaultToSite()
+	return s.remote(), err
 }
 
 // use makes these hosts the source, with the site's rules and what the dumps say of their ports.
@@ -85,13 +95,17 @@ func (s *sourceFlags) defaultHost(howToName string) (string, error) {
 func (s *sourceFlags) topologies(cmd *cobra.Command) func(host string) (*topology.Node, error) {
 	var listed topology.HostIndex[*topology.Node]
 	known := map[string]*topology.Node{}
-	return func(host string) (_ *topology.Node, err error) {
+	return func(host string) (*topology.Node, error) {
 		if known[host] != nil {
 			return known[host], nil
 		}
 		if len(known) == callsAtOnce && s.remote() {
-			if listed, err = s.registered(cmd); err != nil {
+			all, err := s.nodes(cmd)
+			if err != nil {
 				return nil, err
+			}
+			for _, node := range all {
+				listed.Add(node.Name, node.Topology)
 			}
 		}
 		if found := listed.Find(host); len(found) == 1 {
@@ -112,15 +126,6 @@ func (s *sourceFlags) nodes(cmd *cobra.Command, options ...client.ListOption) ([
 	return ask(cmd, s, func(c client.Client, ctx context.Context, _ any) ([]client.Node, error) {
 		return c.Nodes(ctx, options...)
 	}, nil)
-}
-
-// registered returns the topology of each host that the server knows, with its drains.
-func (s *sourceFlags) registered(cmd *cobra.Command) (known topology.HostIndex[*topology.Node], err error) {
-	all, err := s.nodes(cmd)
-	for _, node := range all {
-		known.Add(node.Name, node.Topology)
-	}
-	return known, err
 }
 
 // hardware returns the topology of each host.

@@ -82,11 +82,11 @@ func (s *sourceFlags) survey(cmd *cobra.Command, hostLists []string) ([]client.N
 	if err = cmp.Or(err, s.readDumps()); err != nil {
 		return nil, err
 	}
-	switch {
-	case s.isFolder():
+	if s.isFolder() {
 		return s.surveyFolder(cmd, wanted)
-	case !s.remote():
-		return nil, fault.Invalid.Errorf("name a cluster: a server with --server or RAILYARD_SERVER, or a folder of <host>.xml files with --topology DIR")
+	}
+	if served, err := s.needServer(); !served {
+		return nil, cmp.Or(err, fault.Invalid.Errorf("name a cluster: a server with --server or RAILYARD_SERVER, or a folder of <host>.xml files with --topology DIR"))
 	}
 	hosts, err := s.nodes(cmd, client.WithAddresses)
 	if err != nil || wanted == nil {

@@ -63,5 +63,5 @@ func parseTimeout(text string) (time.Duration, error) {
 	if timeout, err := time.ParseDuration(text); err == nil && timeout > 0 {
 		return timeout, nil
 	}
-	return 0, errors.New("give a time above 0 with its unit, such as 300ms or 5s")
+	return 0, errors.New("give a time above 0 with its unit, such as 300ms, 5s or 24h")
 }

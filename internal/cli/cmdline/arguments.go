@@ -54,6 +54,11 @@ func Group(group *cobra.Command) *cobra.Command {
 		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 			return fault.Invalid.Errorf("unknown command %q; did you mean '%s %s'?", args[0], cmd.CommandPath(), near[0])
 		}
+		for _, sub := range cmd.Commands() {
+			if inner, _, _ := sub.Find(args[:1]); inner != nil && inner != sub {
+				return fault.Invalid.Errorf("unknown command %q; did you mean '%s'?", args[0], inner.CommandPath())
+			}
+		}
 		return fault.Invalid.Errorf("unknown command %q; %s", args[0], choices)
 	}
 	return group

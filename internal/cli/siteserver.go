@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/railyard-hpc/railyard/client"
+	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
+	"github.com/railyard-hpc/railyard/internal/node/slurm"
+	"github.com/railyard-hpc/railyard/placement/fault"
+	"github.com/railyard-hpc/railyard/placement/topology"
+)
+
+// siteServerTimeout is how long a command waits for a server that the user did not ask for.
+const siteServerTimeout = 2 * time.Second
+
+// defaultToSite makes the server of the site's settings file, if it names one, the server of a user who names none.
+func (s *serverFlags) defaultToSite() (err error) {
+	if s.address() == "" {
+		_, err = slurm.LoadSettings(settingsFile(), slurmHost())
+	}
+	return err
+}
+
+// withSiteServer adds to a reading of this machine what the site's server knows: this host's drains and
+// rules, and the other hosts' own hardware. A server that fails costs only a note, as nobody asked for it.
+func (s *serverFlags) withSiteServer(cmd *cobra.Command, live client.Source) client.Source {
+	gaveUp := false
+	giveUpOn := func(err error) {
+		if gaveUp = err != nil && !errors.Is(err, fault.NotFound); gaveUp {
+			cmdline.Tell(cmd, "note: going on without the server's drains: %v", err)
+		}
+	}
+	if giveUpOn(s.defaultToSite()); s.address() == "" {
+		return live
+	}
+	server := sourceFlags{serverFlags: *s}
+	server.timeout = cmp.Or(s.timeout, siteServerTimeout)
+	// Listing the cluster costs more than asking for this host, so that waits until another is wanted.
+	others := sync.OnceValue(func() (index topology.HostIndex[*client.Node]) {
+		all, err := server.nodes(cmd, client.WithAddresses)
+		giveUpOn(err)
+		for _, node := range all {
+			index.Add(node.Name, &node)
+		}
+		return index
+	})
+	return func(host string) (*topology.Machine, time.Time, error) {
+		machine, observedAt, err := live(host)
+		switch {
+		case gaveUp || err != nil:
+		case isThisHost(host) || host == "localhost":
+			node, err := ask(cmd, &server, client.Client.Node, thisHost())
+			if giveUpOn(err); err == nil {
+				machine = new(*machine) // it stands for other hosts too
+				machine.Node = machine.Node.WithDecisionsOf(node.Topology)
+			}
+		default:
+			known := others()
+			if found := known.Find(host); len(found) == 1 {
+				return &topology.Machine{Node: found[0].Topology, Addresses: found[0].Addresses}, found[0].ObservedAt, nil
+			}
+		}
+		return machine, observedAt, err
+	}
+}
