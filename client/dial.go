@@ -128,7 +128,7 @@ func (s *server) failure(err error) error {
 	case codes.Canceled:
 		return context.Canceled
 	case codes.DeadlineExceeded:
-		return fault.Unavailable.Errorf("the server at %s did not answer in time (%w); check on railyardd, or allow it longer", s.address, context.DeadlineExceeded)
+		return fault.Unavailable.Errorf("the server at %s did not answer in time (%w); check on railyardd and the network to it", s.address, context.DeadlineExceeded)
 	case codes.Unavailable:
 		if refusal := s.refusal.Load(); refusal != nil {
 			return *refusal

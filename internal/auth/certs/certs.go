@@ -7,6 +7,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
+	"io/fs"
 	"slices"
 	"strconv"
 	"time"
@@ -41,7 +43,9 @@ func ReadPair(path, keyPath string) (*tls.Certificate, error) {
 	certificate, certificateErr := textfile.ReadDecoded(path)
 	key, keyErr := textfile.ReadDecoded(cmp.Or(keyPath, path))
 	pair, err := tls.X509KeyPair(certificate, key)
-	if err = cmp.Or(certificateErr, keyErr, err); err != nil {
+	if err = cmp.Or(certificateErr, keyErr, err); errors.Is(err, fs.ErrPermission) {
+		return nil, fault.BadInput.Errorf("cannot use the certificate %s (%w); let this program's user or group read it", path, err)
+	} else if err != nil {
 		return nil, fault.BadInput.Errorf("cannot use the certificate %s (%w); make one with 'railyardd certs', or name yours with --cert and --key", path, err)
 	}
 	if end := pair.Leaf.NotAfter; time.Now().After(end) {

@@ -37,7 +37,7 @@ func (s Spool) Decided(fresh *topology.Node) *topology.Node {
 func (s Spool) snapshot() (*topology.Node, error) {
 	data, err := os.ReadFile(s.path(snapshotFile))
 	if err != nil {
-		return nil, fault.NotFound.Errorf("there is no snapshot of this node (%w); check that railyard is Slurm's Prolog too, and the prolog's line in the system log", err)
+		return nil, fault.NotFound.Errorf("there is no snapshot of this node (%w), as no prolog has got that far; check that railyard is Slurm's Prolog too, and see 'journalctl -t railyard'", err)
 	}
 	node, err := wire.UnmarshalTopology(data)
 	if err != nil {
