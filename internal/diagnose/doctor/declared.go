@@ -27,9 +27,9 @@ func fabricDeclared(s *Subject) Finding {
 	case rules == nil:
 		return OK.because("The site file names the fabric of every port in use.")
 	}
-	finding := OK.because("The site file does not say which ports reach each other, so plans assume it of those that look alike.")
+	finding := OK.because("The fabric is not declared, so plans assume that like ports reach each other.")
 	if s.System != nil && s.System.SlurmHooks {
-		finding = Warn.because("The site file does not say which ports reach each other, so the installed Slurm hooks leave tasks' ports alone.")
+		finding = Warn.because("The fabric is not declared, so the installed Slurm hooks leave tasks' ports alone.")
 	}
 	if s.FabricUnknown != nil {
 		finding.Detail += " The fabric did not say either: " + s.FabricUnknown.Error() + "."
@@ -38,7 +38,13 @@ func fabricDeclared(s *Subject) Finding {
 	if len(rules) > maxLines {
 		return finding.fixedBy("The hosts differ too much for one proposal; narrow them with --hosts.")
 	}
-	return finding.fixedBy("If the ports of each name below do reach each other, across hosts too, add this to the site file:%s", verbatim(rules...))
+	// The prolog asks an InfiniBand fabric itself, which an export or a capture cannot show.
+	unless := ""
+	if s.FabricUnknown == nil && !slices.ContainsFunc(ports, func(port *fabric.Port) bool { return port.Fabric.Network != topology.InfiniBand }) {
+		unless = " the fabric answers them, or"
+	}
+	return finding.fixedBy("Slurm's hooks will not spread tasks until%s you add this to /etc/railyard/site.toml. "+
+		"Check first that the ports of each name reach each other, across hosts too:%s", unless, verbatim(rules...))
 }
 
 // proposeFabrics returns rules for the ports whose fabric is not proven.

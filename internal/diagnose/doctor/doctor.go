@@ -43,10 +43,10 @@ func checks() []check {
 		{"card-locality", needsCard, cardLocality},
 		{"distance-matrix", needsCard, perNode(distanceMatrix)},
 		{"subnet-prefix", needsCard, subnetPrefix},
-		{"roce-neighbours", needsCard, perNode(roceNeighbours)},
-		{"roce-address", needsCard, perNode(roceAddress)},
-		{"arp-flux", needsSystem, perNode(arpFlux)},
-		{"bond-members", needsSystem, perNode(bondMembers)},
+		{"roce-neighbours", needsCard, onEthernet(roceNeighbours)},
+		{"roce-address", needsCard, onEthernet(roceAddress)},
+		{"arp-flux", needsSystem, onEthernet(arpFlux)},
+		{"bond-members", needsSystem, onEthernet(bondMembers)},
 		{"rail-cabling", needsCard, railCabling},
 		{"fabric-declared", needsCard, fabricDeclared},
 		{"site-rules", needsCard, siteRules},
@@ -160,6 +160,19 @@ func perNode(judge func(*Subject, *topology.Node) Finding) func(*Subject) Findin
 			}
 			return judged[host.Topology]
 		})
+	}
+}
+
+// onEthernet is perNode for a rule that applies only if some host has an Ethernet port.
+func onEthernet(judge func(*Subject, *topology.Node) Finding) func(*Subject) Finding {
+	hasEthernet := func(host topology.Host) bool {
+		return slices.ContainsFunc(host.Topology.Ports(), func(port topology.PortRef) bool { return port.Fabric.Network.IsEthernet() })
+	}
+	return func(s *Subject) Finding {
+		if !slices.ContainsFunc(s.withCards, hasEthernet) {
+			return Skipped.because("There is no Ethernet port.")
+		}
+		return perNode(judge)(s)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -147,10 +148,26 @@ func runScenarios(t *testing.T, id string, scenarios []scenario) {
 
 func TestHealthyNodePassesEveryCheck(t *testing.T) {
 	for _, result := range Examine(healthy()).Checks {
-		// One host's cables can be compared with no other's.
-		if result.Status != OK && result.ID != "rail-cabling" || result.Detail == "" {
+		// One host's cables can be compared with no other's, and this one has no Ethernet.
+		want := OK
+		if slices.Contains([]string{"rail-cabling", "roce-neighbours", "roce-address", "arp-flux", "bond-members"}, result.ID) {
+			want = Skipped
+		}
+		if result.Status != want || result.Detail == "" {
 			t.Errorf("%+v", result)
 		}
+	}
+}
+
+func TestAHealthyExportHasItsSkippedChecksInOnePlace(t *testing.T) {
+	s := healthy()
+	s.cluster(1)
+	var out strings.Builder
+	if err := Examine(s).Print(report.NewPage(&out)); err != nil {
+		t.Fatal(err)
+	}
+	if got := out.String(); !strings.HasPrefix(got, "ok ") || strings.Count(got, "\nskipped ") != 1 {
+		t.Error(got)
 	}
 }
 

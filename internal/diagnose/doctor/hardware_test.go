@@ -11,6 +11,10 @@ import (
 
 func TestPortState(t *testing.T) {
 	const down = topology.Down
+	namedRoCE := func(s *Subject) {
+		s.setRoCE(0, 1, 2, 3)
+		s.port(0).Fabric.Name, s.port(1).Fabric.Name = "compute", "compute"
+	}
 	runScenarios(t, "port-state", []scenario{
 		{"second ports without cables", func(s *Subject) { s.setStates(down, 1, 3) }, OK, "no cable: mlx5_0:2, mlx5_1:2."},
 		{"no subnet manager", func(s *Subject) { s.setStates(topology.Init, 0) }, Fail, "subnet manager: mlx5_0:1"},
@@ -31,6 +35,23 @@ func TestPortState(t *testing.T) {
 		}, Fail, "Every InfiniBand port is down"},
 		{"an idle card beside a RoCE card as fast", func(s *Subject) { s.setStates(down, 0, 1); s.setRoCE(2, 3) }, Warn, "no active port"},
 		{"only Ethernet ports, all down", func(s *Subject) { s.setRoCE(0, 1, 2, 3); s.setStates(down, 0, 1, 2, 3) }, Warn, "may be spare"},
+		{"only Ethernet ports, which have lost their link", func(s *Subject) {
+			s.setRoCE(0, 1, 2, 3)
+			s.setStates(down, 0, 1, 2, 3)
+			s.Counters.After.Ports["mlx5_0:1"][softLinkDowned] = 1
+		}, Warn, "name its fabric in the site file"},
+		{"named Ethernet ports, all down", func(s *Subject) { namedRoCE(s); s.setStates(down, 0, 1, 2, 3) }, Fail, "is down: mlx5_0:1, mlx5_0:2."},
+		{"named Ethernet ports down beside the management network", func(s *Subject) {
+			namedRoCE(s)
+			s.setStates(down, 0, 1)
+			s.port(2).Card.Link = machines.Gen3x4
+		}, Fail, "is down: mlx5_0:1, mlx5_0:2."},
+		{"a named Ethernet card down beside InfiniBand", func(s *Subject) {
+			s.setRoCE(0, 1)
+			s.port(0).Fabric.Name = "storage"
+			s.setStates(down, 0, 1)
+		}, Warn, "no active port: mlx5_0:1."},
+		{"a named Ethernet port without a cable", func(s *Subject) { namedRoCE(s); s.setStates(down, 1) }, OK, "no cable"},
 		{"a spare Ethernet card", func(s *Subject) { s.setRoCE(2, 3); s.setStates(down, 2, 3) }, OK, "no cable"},
 		{"one of two like RoCE cards down", func(s *Subject) { s.setRoCE(0, 1, 2, 3); s.setStates(down, 2, 3) }, Warn, "mlx5_1:1, mlx5_1:2."},
 		{"a RoCE link that was lost", func(s *Subject) {
@@ -125,7 +146,8 @@ func TestPCIeSlot(t *testing.T) {
 			s.port(0).Rate, s.port(2).Rate = 100, 100
 		}, Warn, "mlx5_0:1, mlx5_1:1"},
 		{"two FDR ports on eight lanes", func(*Subject) {}, OK, "not all at once (112 Gb/s)"},
-		{"QDR counts its coding bits", func(s *Subject) { s.port(0).Rate, s.port(0).Card.Link = 40, 32; s.setStates(topology.Down, 1) }, OK, "keeps up"},
+		{"QDR counts its coding bits", func(s *Subject) { s.port(0).Rate, s.port(0).Card.Link = 40, 32; s.setStates(topology.Down, 1) }, OK, "the ports' data rate of 32 Gb/s"},
+		{"a link to spare", func(s *Subject) { s.setStates(topology.Down, 1) }, OK, "63.02 Gb/s keeps up with ports of 56 Gb/s"},
 		{"rate unknown", func(s *Subject) { s.port(0).Rate = 0 }, Skipped, "mlx5_0"},
 	})
 }
@@ -228,6 +250,8 @@ func TestRailCabling(t *testing.T) {
 func TestFabricDeclared(t *testing.T) {
 	runScenarios(t, "fabric-declared", []scenario{
 		{"without hooks", func(*Subject) {}, OK, `fabric = "infiniband-1"`},
+		{"InfiniBand may still answer", func(*Subject) {}, OK, "will not spread tasks until the fabric answers them, or you add"},
+		{"RoCE never answers", func(s *Subject) { s.setRoCE(0, 1, 2, 3) }, OK, "will not spread tasks until you add this to /etc/railyard/site.toml"},
 		{"with hooks", func(s *Subject) { s.System.SlurmHooks = true }, Warn, `fabric = "infiniband-1"`},
 		{"with hooks and one port", func(s *Subject) { s.System.SlurmHooks = true; s.setStates(topology.Down, 1, 2, 3) }, OK, "no fabric needs"},
 		{"a name for some of its ports", func(s *Subject) { s.port(0).Fabric.Name = "compute" }, OK, `fabric = "compute"`},

@@ -5,9 +5,13 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// slotShare is the part of a port's rate that its PCIe link must carry. It is
-// below 0.8 because rates up to QDR count the coding bits, a fifth of the signal.
-const slotShare = 0.75
+const (
+	// InfiniBand's rates up to qdr count the coding bits, so only dataShare of them is data.
+	qdr       = 40
+	dataShare = 0.8
+	// slotShare is the part of a port's rate that its PCIe link must carry. It is below dataShare.
+	slotShare = 0.75
+)
 
 // pcieSlot finds a port that its card's PCIe link cannot feed. That two ports
 // together outrun the link is how most dual-port cards are made, and no fault.
@@ -39,5 +43,12 @@ func slotOf(node *topology.Node, ports []topology.PortRef) Finding {
 	case link < slotShare*total:
 		return OK.because("A PCIe link of %s feeds one port but not all at once (%s), so the others add little bandwidth", link, total).of(fastest.Device)
 	}
-	return OK.because("A PCIe link of %s keeps up with ports of %s", link, max(total, fastest.Rate)).of(fastest.Device)
+	total = max(total, fastest.Rate)
+	if link >= total {
+		return OK.because("A PCIe link of %s keeps up with ports of %s", link, total).of(fastest.Device)
+	}
+	if fastest.Fabric.Network == topology.InfiniBand && fastest.Rate <= qdr && fastest.RateSetBy == "" {
+		total *= dataShare
+	}
+	return OK.because("A PCIe link of %s carries all or most of the ports' data rate of %s", link, total).of(fastest.Device)
 }

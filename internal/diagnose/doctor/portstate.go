@@ -75,17 +75,27 @@ func statesOf(host topology.Host, ports []topology.PortRef) (findings []Finding)
 	return findings
 }
 
+// isForJobs reports whether a port is known not to be a spare Ethernet port. Many on-board cards offer RDMA that nobody asked for.
+func isForJobs(port topology.PortRef) bool {
+	return !port.Fabric.Network.IsEthernet() || port.Fabric.Name != ""
+}
+
 // cutOff finds a node that has lost its fast network altogether.
 func cutOff(ports, alive []topology.PortRef) (_ Finding, found bool) {
-	switched := lists.Where(ports, func(p topology.PortRef) bool { return !p.Fabric.Network.IsEthernet() })
-	if len(switched) == 0 {
-		// Many on-board Ethernet cards offer RDMA that nobody asked for.
-		return Warn.because("No RDMA port is active, but all are Ethernet ports that may be spare: %s.", portNames(ports)).fixedBy(cableFix), len(alive) == 0
+	needed := lists.Where(ports, isForJobs)
+	if len(needed) == 0 {
+		// A lost link proves no more: a spare port that was up at boot, and was then switched off, has lost one too.
+		return Warn.because("No RDMA port is active, but all are Ethernet ports that may be spare: %s.", portNames(ports)).
+			fixedBy(cableFix + " If jobs need it, name its fabric in the site file, so that this check fails."), len(alive) == 0
 	}
 	// An Ethernet card that is as fast is probably the network that jobs use.
-	hasOther := slices.ContainsFunc(alive, func(p topology.PortRef) bool { return p.Card.Link >= switched[0].Card.Link })
-	allDown := len(lists.Where(switched, isDown)) == len(switched)
-	return Fail.because("Every %s port is down: %s.", switched[0].Fabric.Network.Title(), portNames(switched)).fixedBy(cableFix), allDown && !hasOther
+	hasOther := slices.ContainsFunc(alive, func(p topology.PortRef) bool { return p.Card.Link >= needed[0].Card.Link })
+	allDown := len(lists.Where(needed, isDown)) == len(needed)
+	which := needed[0].Fabric.Network.Title() + " port"
+	if slices.ContainsFunc(needed, func(p topology.PortRef) bool { return p.Fabric.Network.IsEthernet() }) {
+		which = "port that is on a fabric for jobs"
+	}
+	return Fail.because("Every %s is down: %s.", which, portNames(needed)).fixedBy(cableFix), allDown && !hasOther
 }
 
 func downPort(s *Subject, host topology.Host, port topology.PortRef, alive []topology.PortRef, usual bool) Finding {
@@ -108,7 +118,7 @@ func downPort(s *Subject, host topology.Host, port topology.PortRef, alive []top
 		return Warn.because("Down, although active on at least half of the hosts that have the port").of(port.Name()).fixedBy(cableFix)
 	case switched && hasLID:
 		return Warn.because("Down, with a LID from its time on the fabric").of(port.Name()).fixedBy(cableFix)
-	case cardIsIdle && (switched || hasTwin):
+	case cardIsIdle && (isForJobs(port) || hasTwin):
 		return Warn.because("Down, on a card with no active port").of(port.Name()).fixedBy(cableFix)
 	}
 	return OK.because("Down, and taken to have no cable").of(port.Name())

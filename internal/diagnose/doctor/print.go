@@ -8,12 +8,13 @@ import (
 	"github.com/railyard-hpc/railyard/internal/render/report"
 )
 
-// Print writes the report for people: the gravest first, and on one line the skipped checks that have no advice.
+// Print writes the report for people: the faults first and the skipped checks last, with those that have no advice on one line.
 func (r Report) Print(page *report.Page) error {
 	const indent = "         "
 	tones := map[Status]report.Tone{OK: report.Good, Skipped: report.Faint, Warn: report.Caution, Fail: report.Bad}
+	order := map[Status]int{Fail: 0, Warn: 1, OK: 2, Skipped: 3}
 	var skipped []string
-	for _, result := range slices.SortedStableFunc(slices.Values(r.Checks), func(a, b Result) int { return b.Status.gravity() - a.Status.gravity() }) {
+	for _, result := range slices.SortedStableFunc(slices.Values(r.Checks), func(a, b Result) int { return order[a.Status] - order[b.Status] }) {
 		// The first check is skipped only on a node without ports, which is worth saying.
 		if result.Status == Skipped && result.Fix == "" && result.ID != r.Checks[0].ID {
 			skipped = append(skipped, result.ID)

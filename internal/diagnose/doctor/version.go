@@ -8,6 +8,7 @@ import (
 	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
+// nameTheLibrary is no Fix, so that the report of a healthy export folds this check with the other skipped ones.
 const nameTheLibrary = "Name the library with --mpi, as in --mpi openmpi-4.1.4."
 
 // mpiVersion finds the known faults of a release of Open MPI that bear on these hosts.
@@ -15,11 +16,11 @@ func mpiVersion(s *Subject) Finding {
 	m := s.MPI
 	switch {
 	case m.Family == "":
-		return Skipped.because("%s", m.Unknown).fixedBy(nameTheLibrary)
+		return Skipped.because("%s %s", m.Unknown, nameTheLibrary)
 	case !m.isOpenMPI():
 		return Skipped.because("The rules are for Open MPI, and the library is %s.", m.title())
 	case len(m.Version) == 0:
-		return Skipped.because("The version of Open MPI is not known.").fixedBy(nameTheLibrary)
+		return Skipped.because("The version of Open MPI is not known. %s", nameTheLibrary)
 	case len(s.withCards) == 0 && !m.Named:
 		return Skipped.because("The library is %s, but there is no RDMA device for its faults to affect.", m.title())
 	case m.From(4):
