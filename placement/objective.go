@@ -59,7 +59,7 @@ func (j *jobPlanner) candidates(hosts []*hostProblem) []candidate {
 	fewest, most := max(len(j.Fabrics), j.Options.PortsPerRank), j.Options.PortsPerRank
 	for _, h := range hosts {
 		if j.Options.PortsPerRank == 0 {
-			most = max(most, min(len(h.usable()), mostAutoPorts, j.libraryLimit()))
+			most = max(most, min(len(h.usable()), mostAutoPorts, j.LibraryLimit()))
 		}
 	}
 	const highest, middle = 0, 1
@@ -76,7 +76,7 @@ func (j *jobPlanner) candidates(hosts []*hostProblem) []candidate {
 			}
 		}
 	}
-	if j.Options.Policy == Auto && j.Options.PortsPerRank == 0 && j.libraryLimit() >= ucxRails {
+	if j.Options.Policy == Auto && j.Options.PortsPerRank == 0 && j.LibraryLimit() >= ucxRails {
 		candidates = append(candidates, candidate{ports: max(fewest, ucxRails), asUCX: true})
 	}
 	return candidates

@@ -83,15 +83,15 @@ func (j *jobPlanner) planesForRanks(fabrics []sharedFabric) []sharedFabric {
 		more := append(slices.Clip(planes), next)
 		gains := j.bandwidth(planes) < libraryFloor*j.bandwidth(more) || j.Options.PortsPerRank > 0
 		alike := slices.ContainsFunc(j.hostGroups, func(hg *hostGroup) bool { return j.LookAlike(hg.node, hg.portsOn(next), hg.portsOn(planes...)) })
-		if gains && !alike && len(more) <= cmp.Or(j.Options.PortsPerRank, j.libraryLimit()) {
+		if gains && !alike && len(more) <= cmp.Or(j.Options.PortsPerRank, j.LibraryLimit()) {
 			planes = more
 		}
 	}
 	return planes
 }
 
-// libraryLimit returns how many ports one rank can really drive.
-func (p *Plan) libraryLimit() int {
+// LibraryLimit returns how many ports one rank can really drive.
+func (p *Plan) LibraryLimit() int {
 	switch p.Network {
 	case topology.OmniPath, topology.EFA, topology.USNIC:
 		// Their libraries open one device for a process.

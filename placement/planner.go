@@ -114,7 +114,7 @@ func (j *jobPlanner) layOut(ctx context.Context, hosts []*hostProblem, incomplet
 		groupsOf = func(h *hostProblem) []assign.Group {
 			return h.sameForEachClass(func(*class) []int { return h.usable() })
 		}
-	case open && incomplete && j.libraryLimit() > 1:
+	case open && incomplete && j.LibraryLimit() > 1:
 		groupsOf = func(h *hostProblem) []assign.Group { return h.sameForEachClass(h.portsWithoutNeighbours) }
 	default:
 		solved, err := j.choosePorts(ctx, hosts)

@@ -43,7 +43,8 @@ func TestADumpIsEvidence(t *testing.T) {
 	}{
 		{"plan --topology @" + job, 0, "assumes", "dump"},
 		{"plan --topology @ --fabric @/joined" + job, 0, "mlx5_1:1", "assumes"},
-		{"explain --topology @ --fabric @/joined --rank 4 --device mlx5_1" + job, 0, "as both are in the dump joined. Its cable goes to port 3 of the leaf a.", "assumes"},
+		{"explain --topology @ --fabric @/joined --rank 4 --device mlx5_1" + job, 0, "reaches mlx5_0:1, as both are in the dump joined.", "assumes"},
+		{"explain --topology @ --fabric @/joined --rank 4 --device mlx5_1" + job, 0, "The cable of mlx5_1:1 goes to port 3 of the leaf a.", "assumes"},
 		{"explain --topology @/n1.xml --fabric @/joined --rank 4 --device mlx5_1" + job, 0, "port 3 of the leaf a.", "assumes"},
 		{"explain --topology @ --fabric @/planes --rank 4 --device mlx5_0" + job, 0, "in the dump planes#2", "chosen mlx5_0"},
 		{"doctor --topology @ --fabric @/joined", 0, "Swap the cables in b port 3 and a port 3.", "site file does not say"},

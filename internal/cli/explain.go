@@ -7,6 +7,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/cli/cmdline"
 	"github.com/railyard-hpc/railyard/internal/render/report"
 	"github.com/railyard-hpc/railyard/placement/explain"
+	"github.com/railyard-hpc/railyard/placement/fault"
 )
 
 type explainCommand struct {
@@ -27,7 +28,7 @@ func newExplainCommand() *cobra.Command {
   railyard explain --plan 6b38a1f09c4e5d7a2b10 --rank 17
   railyard explain --job 4711 --rank 17
   railyard explain --log job.out --topology node.xml -- ./a.out`,
-		Args: programAfterDashes,
+		Args: c.checkArgs,
 		RunE: c.run,
 	}
 	cmd.Flags().Var(parsed(&c.rank, "R", atLeast(0)), "rank", "the rank to explain (default 0)")
@@ -42,12 +43,17 @@ func newExplainCommand() *cobra.Command {
 	return cmd
 }
 
+// checkArgs takes a program only with --log. Any other word is a log or a device that lacks its flag.
+func (c *explainCommand) checkArgs(cmd *cobra.Command, args []string) error {
+	if c.log.path == "" && len(args) > 0 {
+		return fault.Invalid.Errorf("unexpected argument %q; write --log before a log of Open MPI's, or --device before a device", args[0])
+	}
+	return programAfterDashes(cmd, args)
+}
+
 func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	if c.log.path != "" {
 		return c.runLog(cmd, args)
-	}
-	if err := cmdline.NoArguments(cmd, args); err != nil {
-		return err
 	}
 	if c.slurmJob != "" {
 		return c.runJob(cmd)
@@ -64,5 +70,5 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) error {
 	if host, err := ask(cmd, &c.source, client.Client.Node, explanation.Host); err == nil {
 		explanation.NameLeaves(host.Addresses)
 	}
-	return c.output.Print(cmd, explanation, func(page *report.Page) error { return report.Explanation(page, explanation) })
+	return c.output.Print(cmd, explanation, func(page *report.Page) error { return report.Explanation(page, explanation, c.device != "") })
 }

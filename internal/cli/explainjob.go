@@ -50,5 +50,5 @@ func (c *explainCommand) runJob(cmd *cobra.Command) error {
 		record.write(page)
 		page.Gap()
 	}
-	return report.Explanation(page, answer.Explanation)
+	return report.Explanation(page, answer.Explanation, c.device != "")
 }

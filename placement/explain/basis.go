@@ -8,11 +8,16 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
-// Basis says what a plan rests on beyond the hosts' topologies: what it assumes of the fabric, and what was measured. It may be empty.
+// Basis says what a plan rests on beyond the hosts' topologies: what it assumes, and what was measured. It may be empty.
 func Basis(plan *placement.Plan) string {
-	return phrase.Sentences(planes(plan), assumedReach(plan), onHosts(plan, measured))
+	stateless := onPortsInUse(plan, func(port topology.PortRef) bool { return port.State == topology.StateUnknown },
+		"The topology gives no state for %s, which the plan takes to be active.")
+	bonds := onPortsInUse(plan, func(port topology.PortRef) bool { return port.BondMembers > 1 },
+		"The rate of %s is the sum of a bond's members. One queue pair uses one member, so a lone pair of ranks gets less.")
+	return phrase.Sentences(planes(plan), assumedReach(plan), stateless, bonds, onHosts(plan, measured))
 }
 
 // Hint says how the job could be mapped to be nearer the cards. It is empty if there is no such way.
@@ -84,12 +89,19 @@ func planes(plan *placement.Plan) string {
 // assumedReach says so if ranks on different ports must reach each other, and nothing proves that they can.
 func assumedReach(plan *placement.Plan) string {
 	spread := slices.ContainsFunc(plan.Layouts, func(layout placement.Layout) bool { return len(portsInUse(&layout)) > len(plan.Fabrics) })
-	if !spread || !plan.Assumes() {
+	if !spread || plan.Size() == 1 || !plan.Assumes() {
 		return ""
 	}
 	where := "on " + fabricWords(plan)
 	if len(plan.Fabrics) > 1 {
 		where = "within each plane"
 	}
-	return fmt.Sprintf("The plan assumes that all ports %s reach each other; naming the fabrics in the site file settles it, as does --fabric on InfiniBand.", where)
+	text := fmt.Sprintf("The plan assumes that all ports %s reach each other", where)
+	if len(plan.Hosts) == 1 {
+		text += ", which UCX needs even on one host"
+	}
+	if plan.Network == topology.InfiniBand {
+		return text + ". A fabric name in the site file settles that, and so does --fabric."
+	}
+	return text + ". A fabric name in the site file settles that."
 }

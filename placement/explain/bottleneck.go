@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
@@ -49,18 +48,12 @@ func Bottleneck(layout *placement.Layout) string {
 	}
 }
 
-// linkWords names a PCIe link by its raw speed, as show does. The sources give only
-// that speed, which fits several widths, so the usual one is named as an equal.
+// linkWords names a PCIe link by its raw speed, as show does.
 func linkWords(link topology.Speed) string {
 	if !link.Known() {
 		return "PCIe link of unknown speed"
 	}
-	const gen3Lane = 8 * 128.0 / 130
-	like := map[float64]string{4: "gen3 x4", 8: "gen3 x8", 16: "gen3 x16", 32: "gen4 x16", 64: "gen5 x16", 128: "gen6 x16"}
-	if width, usual := like[math.Round(10*float64(link)/gen3Lane)/10]; usual {
-		return fmt.Sprintf("PCIe link of %v (as %s)", link, width)
-	}
-	return fmt.Sprintf("PCIe link of %v", link)
+	return "PCIe link of " + link.String()
 }
 
 func ranksUsing(layout *placement.Layout, matches func(port int) bool) int {

@@ -31,9 +31,10 @@ type Port struct {
 	PCI      string            `json:"pci"`
 	Reason   placement.Reason  `json:"reason"`
 	Distance topology.Distance `json:"distance"`
-	// Detail gives the verdict and then the numbers. It is the same for like ports of one card.
+	// Detail gives the verdict and then the numbers. It is the same for like ports of one card, and
+	// only one set of those says where the card is.
 	Detail string `json:"detail"`
-	// Fix says what would change the outcome. It is empty for a chosen port.
+	// Fix says whether anything needs changing, and what would change the outcome. It is empty for a chosen port.
 	Fix string `json:"fix"`
 }
 
@@ -54,18 +55,19 @@ func Seat(plan *placement.Plan, rank placement.Rank, device string) (*Explanatio
 		s.ports = node.WithLabels(plan.Labels[at].Ports).Ports()
 	}
 	e := &Explanation{Rank: rank.Number, Host: rank.Host, CPUs: rank.CPUs, NUMA: s.node.NUMAOf(rank.CPUs), Summary: s.summary(), Ports: []Port{}}
+	var asked []int
 	for p, port := range s.ports {
-		if device != "" && !port.Matches(device) {
-			continue
+		if device == "" || port.Matches(device) {
+			asked = append(asked, p)
 		}
-		verdict := rank.Verdicts[p]
-		rule, fix := s.byCause(p)
-		e.Ports = append(e.Ports, Port{
-			Name: port.Name(), PCI: port.PCI, Reason: verdict.Cause.Reason(), Distance: verdict.Distance,
-			Detail: phrase.Sentences(rule, s.whereIs(p),
-				setBy("locality", port.Card.LocalitySetBy), setBy("rate of "+port.Rate.String(), port.RateSetBy), setBy("fabric", port.FabricSetBy), s.whyTogether(p)),
-			Fix: fix,
-		})
+	}
+	for _, p := range asked {
+		port, verdict := s.ports[p], rank.Verdicts[p]
+		detail, fix := s.ofPort(p)
+		if lead, _ := s.ofPort(s.leadOf(port.Card, asked)); lead == detail {
+			detail = phrase.Sentences(detail, s.whereIs(p), setBy("The card's locality", port.Card.LocalitySetBy))
+		}
+		e.Ports = append(e.Ports, Port{Name: port.Name(), PCI: port.PCI, Reason: verdict.Cause.Reason(), Distance: verdict.Distance, Detail: detail, Fix: fix})
 	}
 	if device != "" && len(e.Ports) == 0 {
 		return nil, fault.NotFound.Errorf("%s has no device or port named %q; it has %s", rank.Host, device, s.node.PortList())
@@ -100,12 +102,27 @@ func (s *subject) summary() string {
 	return phrase.Sentences(where, gets)
 }
 
+// ofPort says what holds of port p itself, and not of its card.
+func (s *subject) ofPort(p int) (detail, fix string) {
+	port := s.ports[p]
+	rule, fix := s.byCause(p)
+	return phrase.Sentences(rule, setBy("This port's rate of "+port.Rate.String(), port.RateSetBy), setBy("This port's fabric", port.FabricSetBy), s.whyTogether(p)), fix
+}
+
+// leadOf picks the one of those ports under which a card is described: a chosen one, or else a usable one.
+func (s *subject) leadOf(card *topology.Card, ports []int) int {
+	ports = lists.Where(ports, func(p int) bool { return s.ports[p].Card == card })
+	chosen := lists.Where(ports, func(p int) bool { return slices.Contains(s.Ports, p) })
+	usable := lists.Where(ports, func(p int) bool { return s.Layout.Unusable[p] == "" })
+	return slices.Concat(chosen, usable, ports)[0]
+}
+
 // whereIs says where the port's card is and, if the job could use it, how far that is from the rank.
 func (s *subject) whereIs(p int) string {
 	port, usable := s.ports[p], s.Layout.Unusable[p] == ""
-	card := "It is a software device"
+	card := "This is a software device"
 	if port.PCI != "" {
-		card = "Its card is at " + port.Card.PCI
+		card = "This port's card is at " + port.Card.PCI
 	}
 	switch {
 	case port.Card.LocalityKnown():
@@ -129,7 +146,7 @@ func setBy(what, rule string) string {
 	if rule == "" {
 		return ""
 	}
-	return fmt.Sprintf("Its %s is set by %s.", what, rule)
+	return fmt.Sprintf("%s is set by %s.", what, rule)
 }
 
 func (s *subject) howFar(p int) string {

@@ -58,7 +58,7 @@ func TestWhyRankZeroLacksTheSecondCard(t *testing.T) {
 		words   []string
 	}{
 		"too far": {reason: placement.TooFar, words: []string{
-			"CPU 0 (NUMA node 0)", "0000:02:00.0, on NUMA node 1", "is 21, against 10", "latency matrix", "It is on another socket", "Bind the rank to CPUs 4-7"}},
+			"CPU 0 (NUMA node 0)", "0000:02:00.0, on NUMA node 1", "is 21, against 10", "latency matrix", "It is on another socket", "--ports-per-rank 4"}},
 		"nearest":    {options: placement.Options{Policy: placement.Nearest}, reason: placement.TooFar, words: []string{"only its least distant", "--policy auto"}},
 		"no matrix":  {change: func(n *topology.Node) { n.Latency = nil }, reason: placement.TooFar, words: []string{"estimated from the tree"}},
 		"unknown":    {change: func(n *topology.Node) { n.Cards[1].NUMA = nil }, reason: placement.UnknownLocality, words: []string{"largest distance, 21", "known to be nearer, at 10", "site file"}},
@@ -90,10 +90,10 @@ func TestTheStatedRuleIsTheOneThatDecided(t *testing.T) {
 		rank        int
 		port, words string
 	}{
-		"load":                   {rank: 1, port: "mlx5_1:2", words: "no busier"},
-		"a tie":                  {change: idle, rank: 0, port: "mlx5_0:2", words: "no busier"},
+		"load":                   {rank: 1, port: "mlx5_1:2", words: "It shares the PCIe link of the chosen mlx5_1:1, so it adds nothing."},
+		"a tie":                  {change: idle, rank: 0, port: "mlx5_1:1", words: "no farther than the chosen mlx5_0:1, but the job would be no faster"},
 		"another socket":         {policy: placement.Local, change: flat, rank: 0, port: "mlx5_1:1", words: "on another socket, and policy local"},
-		"chosen over a slow one": {change: slowFirst, rank: 0, port: "mlx5_1:1", words: "mlx5_0:1 is nearer, but far slower"},
+		"chosen over a slow one": {change: slowFirst, rank: 0, port: "mlx5_1:1", words: "mlx5_0:1, which is nearer, but far slower"},
 		"far and slow":           {change: slowFirst, rank: 1, port: "mlx5_0:1", words: "would hold the job up"},
 		"a plane too many":       {change: planes, rank: 1, port: "mlx5_1:1", words: "too few ports"},
 		"no locality at all": {
@@ -125,7 +125,7 @@ func TestUnknownRankOrDevice(t *testing.T) {
 }
 
 func TestBottleneck(t *testing.T) {
-	wantWords(t, explain.Bottleneck(&planned(t, placement.Options{}, nil).Layouts[0]), "mlx5_0:1 and mlx5_0:2 share one PCIe link", "gen3 x8")
+	wantWords(t, explain.Bottleneck(&planned(t, placement.Options{}, nil).Layouts[0]), "mlx5_0:1 and mlx5_0:2 share one PCIe link of 63.02 Gb/s, used by")
 	slowPorts := func(node *topology.Node) {
 		for _, port := range node.Ports() {
 			port.Rate = 10
@@ -168,4 +168,39 @@ func TestWhyRanksHaveFewerPortsThanAskedFor(t *testing.T) {
 	}
 	wantWords(t, notes(placement.Options{PortsPerRank: 9}), "the host has only 4 usable ports")
 	wantWords(t, notes(placement.Options{PortsPerRank: 3, Policy: placement.Local}), "may not use the others")
+}
+
+func TestWhatAPlanOnlyAssumesIsNoNote(t *testing.T) {
+	plan := planned(t, placement.Options{}, func(node *topology.Node) {
+		machines.MakeRoCE(node, false).Latency = nil
+		node.Cards[0].Ports[0].State, node.Cards[1].Ports[0].BondMembers = topology.StateUnknown, 2
+	})
+	if notes := explain.Notes(plan, time.Now()); len(notes) > 0 {
+		t.Errorf("a healthy plan has the notes %v", notes)
+	}
+	basis := explain.Basis(plan)
+	wantWords(t, basis, "on RoCE", "even on one host", "no state for mlx5_0:1", "mlx5_1:1 is the sum of a bond's members")
+	if strings.Contains(basis, "--fabric") {
+		t.Errorf("RoCE has no dump to give: %s", basis)
+	}
+}
+
+func TestACardIsDescribedOnce(t *testing.T) {
+	e, err := explain.Rank(planned(t, placement.Options{}, nil), 2, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	leaf := topology.Leaf{GUID: "1", Name: "leaf1", Port: 7}
+	e.NameLeaves([]topology.Address{{Port: "mlx5_1:1", Leaf: leaf}, {Port: "mlx5_1:2", Leaf: leaf}})
+	described := map[string]bool{}
+	for _, port := range e.Ports {
+		if strings.Contains(port.Detail, "card is at") {
+			described[port.Detail] = true
+		} else if port.Reason == placement.Chosen {
+			t.Errorf("the chosen port does not say where it is: %s", port.Detail)
+		}
+	}
+	if len(described) != 2 {
+		t.Errorf("two cards have the descriptions %v", described)
+	}
 }

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
@@ -26,24 +25,41 @@ func (s *subject) whyOtherFabric(p int) (rule, fix string) {
 		"If a router joins the fabrics, give them one name in the site file."
 }
 
+func (s *subject) whySideFabric(p int) (rule, fix string) {
+	rule = s.whyApart(p) + " Its fabric has at most half the bandwidth of the job's, or no GPU's nearest card, so it is taken to be for storage."
+	fix = "If it is for storage, nothing needs changing. If it is for jobs, "
+	if len(s.GPUs) > 0 || s.plan.Options.PortsPerRank == 1 || s.plan.LibraryLimit() == 1 || s.plan.LookAlike(s.node, []int{p}, s.Ports) {
+		// The rank cannot be on both fabrics.
+		return rule, fix + nameItAlone + "."
+	}
+	return rule, fix + "name the ports of both fabrics in --include."
+}
+
 func (s *subject) whyOtherPlane(p int) (rule, fix string) {
 	rule = s.whyApart(p) + " Every host has this plane too, but "
 	switch {
 	case s.plan.LookAlike(s.node, []int{p}, s.Ports):
 		return rule + "the two have the same prefix, so a library would pair ports that do not meet.", "Give each plane a subnet prefix of its own; 'railyard doctor' says how."
 	case s.plan.Options.PortsPerRank > 0 || s.plan.Options.MaxPortsPerRank > 0:
-		return rule + "each rank has too few ports to be on it as well.", "To use both, " + morePorts + "."
+		return rule + "each rank has too few ports to be on it as well.", s.adviseOnChoice(p)
 	default:
-		return rule + "a port on it would not make a rank faster.", "To use both all the same, " + morePorts + "."
+		return rule + "a port on it would not make a rank faster.", s.adviseOnChoice(p)
 	}
 }
 
 // NameLeaves adds where each port's cable goes. A plan does not hold that, as it differs between like hosts.
 func (e *Explanation) NameLeaves(addresses []topology.Address) {
-	for _, address := range addresses {
-		if p := slices.IndexFunc(e.Ports, func(port Port) bool { return port.Name == address.Port }); p >= 0 && address.Leaf.GUID != "" {
-			e.Ports[p].Detail += fmt.Sprintf(" Its cable goes to port %d of the leaf %s.", address.Leaf.Port, address.Leaf.Name)
+	// Ports of which the same is said must stay so, to be printed together.
+	cables := map[string]string{}
+	for _, port := range e.Ports {
+		for _, address := range addresses {
+			if address.Port == port.Name && address.Leaf.GUID != "" {
+				cables[port.Detail] += fmt.Sprintf(" The cable of %s goes to port %d of the leaf %s.", port.Name, address.Leaf.Port, address.Leaf.Name)
+			}
 		}
+	}
+	for p, port := range e.Ports {
+		e.Ports[p].Detail += cables[port.Detail]
 	}
 }
 
@@ -53,7 +69,7 @@ func (s *subject) whyTogether(p int) string {
 		return ""
 	}
 	if relation, evidence := s.between(p, s.Ports[s.Home]); relation == fabric.Together {
-		return fmt.Sprintf("It reaches %s, as %s.", s.ports[s.Ports[s.Home]].Name(), evidence)
+		return fmt.Sprintf("This port reaches %s, as %s.", s.ports[s.Ports[s.Home]].Name(), evidence)
 	}
 	return ""
 }

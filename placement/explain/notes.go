@@ -47,12 +47,6 @@ func Notes(plan *placement.Plan, now time.Time) []Note {
 	add(false, evenedNote(plan))
 	add(false, onPortsInUse(plan, func(port topology.PortRef) bool { return !port.Card.LocalityKnown() },
 		"The locality of %s is unknown, so it is planned as the farthest; the site file can give the NUMA node."))
-	add(false, onPortsInUse(plan, func(port topology.PortRef) bool { return port.State == topology.StateUnknown },
-		"The topology gives no state for %s, which the plan takes to be active."))
-	add(false, onNodes(plan, (*topology.Node).DistancesEstimated,
-		"Distances are estimated from the tree, as the firmware gives no latency matrix."))
-	add(false, onPortsInUse(plan, func(port topology.PortRef) bool { return port.BondMembers > 1 },
-		"The rate of %s is the sum of a bond's members. One queue pair uses one member, so a lone pair of ranks gets less."))
 	add(false, ageNote(plan, now))
 	return notes
 }

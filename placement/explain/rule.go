@@ -15,7 +15,7 @@ func (s *subject) byCause(p int) (rule, fix string) {
 	port := s.ports[p]
 	switch s.Verdicts[p].Cause {
 	case placement.CauseChosen:
-		return fmt.Sprintf("%s, and it carries %s.", s.whyChosen(p), phrase.Count(s.loads[p], "rank")), ""
+		return fmt.Sprintf("%s. It carries %s.", s.whyChosen(p), phrase.Count(s.loads[p], "rank")), ""
 	case placement.CauseDown:
 		return whyDown(port)
 	case placement.CauseUnfit:
@@ -29,37 +29,35 @@ func (s *subject) byCause(p int) (rule, fix string) {
 	case placement.CauseNotIncluded:
 		return fmt.Sprintf("The job includes only %s.", phrase.List(s.plan.Options.Include)), "Add it to --include."
 	case placement.CauseVirtualFunction:
-		return "It is a virtual function, which shares its card's own port and adds no bandwidth.", "Name it in --include to use it all the same."
+		return "It is a virtual function, which shares its card's own port and adds no bandwidth.", "Nothing needs changing. To use it all the same, " + nameItAlone + "."
 	case placement.CauseOtherNetwork:
 		return fmt.Sprintf("It is on %s. A job never mixes networks, and this one uses %s, the best that all its hosts have.", port.Fabric.Network.Title(), s.plan.Network.Title()),
-			fmt.Sprintf("If every host of the job has %s, name its devices in --include, or give their true rate in the site file.", port.Fabric.Network.Title())
+			fmt.Sprintf("Nothing needs changing, unless a rate is wrong; the site file can correct that. If every host has %s, "+
+				"name only its devices in --include to use it instead.", port.Fabric.Network.Title())
 	case placement.CauseOtherFabric:
 		return s.whyOtherFabric(p)
 	case placement.CauseSideFabric:
-		return phrase.Sentences(s.whyApart(p), "Its fabric has at most half the bandwidth of the job's, or no GPU's nearest card, so it is taken to be for storage."),
-			"If it is meant for jobs, name the ports of both fabrics in --include."
+		return s.whySideFabric(p)
 	case placement.CauseOtherPlane:
 		return s.whyOtherPlane(p)
 	case placement.CauseNotNearest:
-		return "Policy nearest allows a rank only its least distant usable ports.", s.moveOr(port, "use --policy auto, which takes farther ports when the job gains by it")
+		return "Policy nearest allows a rank only its least distant usable ports.", s.adviseOnChoice(p)
 	case placement.CauseOffSocket:
-		return s.whyOffSocket(port)
+		return s.whyOffSocket(), s.adviseOnChoice(p)
 	case placement.CauseFarther:
-		return "It is farther than the chosen port, and using it would not speed up the job.", s.moveOr(port, morePorts)
+		return "It is farther than the chosen port, and using it would not speed up the job.", s.adviseOnChoice(p)
 	case placement.CauseFarFromGPU:
-		return "Another card is nearer the rank's GPU on the PCIe tree.", fmt.Sprintf("Use a rank whose GPU is beside it, or force it with --include %s.", port.Device)
+		return "Another card is nearer the rank's GPU on the PCIe tree.", "Nothing needs changing. To use it all the same, " + nameItAlone + "."
 	case placement.CauseUnknownLocality:
-		return s.whyUnknownLost(p), "Give the card's NUMA node in the site file, or update the firmware so that it reports one."
+		return s.whyUnknownLost(p), "Give the card's NUMA node in the site file, or update the firmware, so that railyard can tell how far it is."
 	case placement.CauseSlow:
 		return "It has at most a quarter of the speed of the host's best port, and a rank on it would hold the job up.",
 			"Run 'railyard doctor' to see whether its link has trained too low; if only the stated rate is wrong, correct it in the site file."
 	case placement.CauseLoad, placement.CauseTie:
-		return s.whyNoFartherLost(p)
+		return s.whyNoFartherLost(p), s.adviseOnChoice(p)
 	}
 	return "", ""
 }
-
-const morePorts = "raise --ports-per-rank"
 
 // whyChosen says why the rank has port p, and not just a nearer one.
 func (s *subject) whyChosen(p int) string {
@@ -77,69 +75,63 @@ func (s *subject) whyChosen(p int) string {
 	case cause == placement.CauseFarFromGPU:
 		return "It is among the cards nearest the rank's GPU"
 	case cause == placement.CauseSlow:
-		return name + " is nearer, but far slower than the host's best port; this one is used instead"
+		return "It stands in for " + name + ", which is nearer, but far slower than the host's best port"
 	case s.apart(p, nearer):
-		return "The rank needs a port on each isolated plane"
+		return "It is the rank's way onto one of the isolated planes, and a rank needs each"
 	case cause == placement.CauseChosen:
 		return "It adds to the bandwidth of the nearer " + name
 	case s.plan.Options.Policy != placement.Nearest && s.onSocket(p) && !s.onSocket(nearer):
-		return name + " is nearer by the figures, but this one is on the rank's own socket"
+		return "It is on the rank's own socket, although " + name + " is nearer by the figures"
 	default:
-		return name + " is nearer, but using this one as well speeds up the slowest rank"
+		return "It speeds up the job's slowest rank, although " + name + " is nearer"
 	}
 }
 
 // whyNoFartherLost is for a port that lost to one that is no nearer.
-func (s *subject) whyNoFartherLost(p int) (rule, fix string) {
+func (s *subject) whyNoFartherLost(p int) string {
 	rival := s.rival(p)
 	port, chosen := s.ports[p], s.ports[rival]
 	onCable := func(q int) bool { return q != p && port.Cable != 0 && s.ports[q].Cable == port.Cable }
-	why := " and no busier, but the job would gain nothing by it"
-	switch {
-	case s.plan.Options.Policy != placement.Nearest && !s.onSocket(p) && !slices.ContainsFunc(s.Ports, func(q int) bool { return !s.onSocket(q) }):
-		return s.whyOffSocket(port)
-	case ranksUsing(s.Layout, onCable) > 0:
-		why = ", but its cable is in use through another port"
-	case s.Verdicts[p].Cause == placement.CauseLoad:
-		why = ", but it is busier"
-	case port.Rate.Known() && port.Rate < chosen.Rate, port.Card.Link.Known() && port.Card.Link < chosen.Card.Link:
-		why = ", but it is slower"
-	}
 	onCard := func(card *topology.Card) int {
 		return ranksUsing(s.Layout, func(q int) bool { return s.ports[q].Card == card })
 	}
-	rule = fmt.Sprintf("It is no farther%s: it carries %s (%d on its card), and the chosen %s carries %d (%d on its card).",
-		why, phrase.Count(s.loads[p], "rank"), onCard(port.Card), chosen.Name(), s.loads[rival], onCard(chosen.Card))
-	return rule, "To use it for this rank too, " + morePorts + "."
+	sibling := slices.IndexFunc(s.Ports, func(q int) bool { return s.ports[q].Card == port.Card && fillsLink(s.ports[q]) })
+	switch {
+	case s.plan.Options.Policy != placement.Nearest && !s.onSocket(p) && !slices.ContainsFunc(s.Ports, func(q int) bool { return !s.onSocket(q) }):
+		return s.whyOffSocket()
+	case ranksUsing(s.Layout, onCable) > 0:
+		return "It is no farther, but its cable is in use through another port."
+	case s.Verdicts[p].Cause == placement.CauseLoad:
+		return fmt.Sprintf("It is no farther, but it is busier: it carries %s (%d on its card), against %d (%d) for the chosen %s.",
+			phrase.Count(s.loads[p], "rank"), onCard(port.Card), s.loads[rival], onCard(chosen.Card), chosen.Name())
+	case sibling >= 0:
+		return fmt.Sprintf("It shares the PCIe link of the chosen %s, so it adds nothing.", s.ports[s.Ports[sibling]].Name())
+	case port.Rate.Known() && port.Rate < chosen.Rate, port.Card.Link.Known() && port.Card.Link < chosen.Card.Link:
+		return fmt.Sprintf("It is no farther than the chosen %s, but it is slower.", chosen.Name())
+	}
+	return fmt.Sprintf("It is no farther than the chosen %s, but the job would be no faster with it in that one's place.", chosen.Name())
+}
+
+// fillsLink reports whether a port alone takes nearly all of its card's PCIe link, as one of unknown rate is planned to.
+func fillsLink(port topology.PortRef) bool {
+	const nearlyAll = 0.95
+	return !port.Rate.Known() || port.Card.Link.Known() && port.Rate >= nearlyAll*placement.PCIeBandwidth(port.Card)
 }
 
 func (s *subject) onSocket(p int) bool { return placement.OnSocket(s.node, s.CPUs, s.ports[p].Card) }
 
 func (s *subject) whyUnknownLost(p int) string {
 	if s.Verdicts[s.rival(p)].Distance.OrFarthest() < float64(s.node.LargestDistance()) {
-		return fmt.Sprintf("The chosen %s is known to be nearer, at %s.", s.ports[s.rival(p)].Name(), s.plannedDistance(s.rival(p)))
+		return fmt.Sprintf("It lost to %s, which is known to be nearer, at %s.", s.ports[s.rival(p)].Name(), s.plannedDistance(s.rival(p)))
 	}
-	rule, _ := s.whyNoFartherLost(p)
-	return rule
+	return s.whyNoFartherLost(p)
 }
 
-func (s *subject) whyOffSocket(port topology.PortRef) (rule, fix string) {
+func (s *subject) whyOffSocket() string {
 	if s.plan.Options.Policy == placement.Local {
-		return "It is on another socket, and policy local keeps a rank on its own.", s.moveOr(port, "use --policy auto, which leaves the socket when the job gains by it")
+		return "It is on another socket, and policy local keeps a rank on its own."
 	}
-	return "It is on another socket, and using it would not speed up the job.", s.moveOr(port, morePorts)
-}
-
-// moveOr suggests binding the rank beside the port, or else the alternative.
-func (s *subject) moveOr(port topology.PortRef, alternative string) string {
-	if !port.Card.LocalityKnown() {
-		return "Give the card's NUMA node in the site file, or " + alternative + "."
-	}
-	beside := s.node.LocalCPUs(port.Card.Attachment).Intersect(s.node.Allowed)
-	if beside.IsEmpty() {
-		return fmt.Sprintf("Allow the job CPUs on %s, or %s.", numaWords(port.Card.NUMA), alternative)
-	}
-	return fmt.Sprintf("Bind the rank to %s (--map-by rail moves ranks to the cards), or %s.", cpuWords(beside), alternative)
+	return "It is on another socket, and using it would not speed up the job."
 }
 
 func whyDown(port topology.PortRef) (rule, fix string) {

@@ -8,6 +8,7 @@ import (
 	"github.com/railyard-hpc/railyard/internal/text/phrase"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/cpuset"
+	"github.com/railyard-hpc/railyard/placement/topology"
 )
 
 // Explanation is the verdict on a whole run.
@@ -19,6 +20,9 @@ type Explanation struct {
 	Command string `json:"command"`
 	// Plan has the ranks on the CPUs that they had.
 	Plan *placement.Plan `json:"-"`
+
+	// allRight is of the whole run, also when Ranks is cut to one.
+	allRight bool
 }
 
 // Rank is the verdict on one rank, with the facts behind it.
@@ -61,12 +65,23 @@ func Explain(ctx context.Context, log *Log, job placement.Job, nodes Nodes) (*Ex
 			return nil, err
 		}
 		r.Judgement, r.Planned = r.judge(), planned.Layout.PortNames(planned.Seat)
+		if r.guessed {
+			r.forgetGuess()
+		}
 		if r.BindingFrom != e.BindingsFrom {
 			e.BindingsFrom = FromBoth
 		}
 	}
-	e.Summary = e.summary()
+	e.Summary, e.allRight = e.summary(), !slices.ContainsFunc(ranks, func(r *Rank) bool { return r.Verdict != Right })
 	return e, nil
+}
+
+// forgetGuess takes out all that follows from a guessed binding, so that nobody takes it for a fact.
+func (r *Rank) forgetGuess() {
+	r.CPUs, r.Planned = cpuset.Set{}, []string{}
+	for i := range r.Devices {
+		r.Devices[i].Distance = topology.UnknownDistance
+	}
 }
 
 func (e *Explanation) summary() string {

@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/railyard-hpc/railyard/internal/render/report"
+	"github.com/railyard-hpc/railyard/internal/testenv"
 	"github.com/railyard-hpc/railyard/internal/testenv/machines"
 	"github.com/railyard-hpc/railyard/placement"
 	"github.com/railyard-hpc/railyard/placement/fault"
@@ -239,5 +241,24 @@ func TestTaggedLogOfARealRun(t *testing.T) {
 	}
 	if diff := cmp.Diff([]string{"node0 0 wrong no-distances", "node0 1 wrong no-distances"}, outcomes(e)); diff != "" || e.BindingsFrom != FromLog {
 		t.Errorf("bindings from %s\n%s", e.BindingsFrom, diff)
+	}
+}
+
+func TestWhatIsPrinted(t *testing.T) {
+	const choice = "[n1:%d] [rank=%[1]d] openib: using port mlx5_0:1\n[n1:%[1]d] [rank=%[1]d] openib: skipping device mlx5_1; it is too far away\n"
+	choices := fmt.Sprintf(choice, 0) + fmt.Sprintf(choice, 1)
+	for log, want := range map[string]string{
+		choices:                              "Ranks 0-1 (n1): unknown\nEach used mlx5_0 and skipped mlx5_1.\n",
+		choices + bound(0, 0) + bound(1, 12): "Rank 1 (n1, CPU 12): wrong\nIt used",
+		choices + bound(0, 0) + bound(1, 1):  "\nNo change is needed.",
+	} {
+		e, err := explainText(t, log, placement.Job{}, fourSockets(0, 1))
+		testenv.Must(t, err)
+		e.Command = "mpirun"
+		var out strings.Builder
+		testenv.Must(t, e.Print(report.NewPage(&out)))
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("want %q in:\n%s", want, &out)
+		}
 	}
 }

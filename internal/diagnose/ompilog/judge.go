@@ -66,17 +66,21 @@ func (r *Rank) judge() Judgement {
 	used, skipped := choosing(r.Devices, Used), choosing(r.Devices, Skipped)
 	switch {
 	case len(used)+len(skipped) == 0:
-		return newJudgement(Uncertain, NotLogged, "The log does not say which devices it used.", "Run again with --mca btl_base_verbose 5 --tag-output.")
+		return newJudgement(Uncertain, NotLogged, "The log does not say which devices were used.", "Run again with --mca btl_base_verbose 5 --tag-output.")
 	case r.guessed:
-		return newJudgement(Uncertain, NoBindings, "It used "+cmp.Or(names(used), "no device that the log names")+".", "Without bindings the distances are unknown. "+giveBindings)
+		did := "It used " + cmp.Or(names(used), "no device that the log names")
+		if len(skipped) > 0 {
+			did += " and skipped " + names(skipped)
+		}
+		return newJudgement(Uncertain, NoBindings, did+".", "Without bindings the distances are unknown. "+giveBindings)
 	case !r.bound && len(skipped) == 0:
-		return newJudgement(Right, Unbound, fmt.Sprintf("It was not bound, so Open MPI measured nothing and used %s.", names(used)), "Bind it to keep its traffic on one socket.")
+		return newJudgement(Right, Unbound, fmt.Sprintf("It was not bound, so Open MPI measured nothing and used %s.", names(used)), "Bind a rank to keep its traffic on one socket.")
 	}
 	verdict, outcome := compare(r.Devices)
 	cause, why := r.diagnose(verdict)
 	switch {
 	case cause == OtherDistances && r.BindingFrom == FromFlags:
-		verdict, why = Uncertain, "But Open MPI measured other distances than these, so the rank was probably not bound as the flags say. "+giveBindings
+		verdict, why = Uncertain, "Open MPI measured other distances than the topology gives, so the rank was probably not bound as the flags say. "+giveBindings
 	case cause == FailedLookup && verdict == Right:
 		outcome += " That was right only by luck."
 	}
@@ -151,7 +155,7 @@ func (r *Rank) diagnose(verdict Verdict) (Cause, string) {
 		return NoDistances, "Open MPI took every distance as 0, so all devices tied. It does so when it is built with hwloc 2, " +
 			"finds no distance matrix, or has btl_openib_ignore_locality set."
 	case contradicts(r.Devices):
-		return OtherDistances, "Open MPI measured other distances than these. It measures from the wrong CPUs when a rank spans several NUMA nodes; " +
+		return OtherDistances, "Open MPI measured other distances than the topology gives. It measures from the wrong CPUs when a rank spans several NUMA nodes; " +
 			"if this one does not, its view of the machine differs from the topology given."
 	case len(readings) == 0 && len(r.logged.process.skipped) > 0:
 		return FailedLookup, inferred + "cannot tell where " + cmp.Or(names(choosing(r.Devices, Used)), "a device") +

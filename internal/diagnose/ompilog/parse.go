@@ -50,7 +50,7 @@ var openings = []struct {
 func Parse(data []byte) (*Log, error) {
 	for magic, program := range map[string]string{"\x1f\x8b": "zcat", "BZh9": "bzcat", "\xfd7zXZ": "xzcat", "\x28\xb5\x2f\xfd": "zstdcat", "PK\x03\x04": "unzip -p"} {
 		if bytes.HasPrefix(data, []byte(magic)) {
-			return nil, fault.BadInput.Errorf("the log is compressed; pipe it in, as in '%s FILE | railyard explain --log -'", program)
+			return nil, fault.BadInput.Errorf("the log is compressed; put '%s FILE |' before the same command, and write - for the file after --log", program)
 		}
 	}
 	log, lines := &Log{ranks: map[int]*rank{}, processes: map[origin]*process{}, bindings: map[string]*binding{}}, bufio.NewScanner(charset.NewReader(data))

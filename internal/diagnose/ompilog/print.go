@@ -29,7 +29,7 @@ func (e *Explanation) Print(page *report.Page) error {
 		}
 		for _, like := range lists.GroupBy(ranks, func(r *Rank) string { return string(r.Verdict) + r.Outcome }).All() {
 			page.Paragraph(tones[like[0].Verdict], "", heading(like))
-			page.Paragraph(report.Plain, "", like[0].Outcome)
+			page.Paragraph(report.Plain, "", outcome(like))
 		}
 	}
 	if len(e.Ranks) == 1 && len(e.Ranks[0].Devices) > 0 {
@@ -44,11 +44,15 @@ func (e *Explanation) printFix(page *report.Page) {
 		return
 	}
 	page.Gap()
+	aim := "To give each rank the ports that railyard uses"
+	if e.allRight {
+		aim = "No change is needed. But ranks that each take their nearest card can crowd one. To rule that out"
+	}
 	if strings.Count(e.Command, "\n") >= longestCommand {
-		page.Textf("To give each rank the right ports, write 'railyard run' for mpirun, and -- before the program.")
+		page.Textf("%s, write 'railyard run' for mpirun, and -- before the program.", aim)
 		return
 	}
-	page.Textf("To give each rank the ports that railyard uses, run this instead, with your other options:")
+	page.Textf("%s, run this instead, with your other options:", aim)
 	for line := range strings.Lines(e.Command) {
 		page.Verbatim(strings.TrimSuffix(line, "\n"))
 	}
@@ -89,7 +93,19 @@ func heading(like []*Rank) string {
 	if len(ranks) > longest {
 		ranks = fmt.Sprintf("%s and more, %d in all", ranks[:strings.LastIndexByte(ranks[:longest], ',')], len(like))
 	}
-	return fmt.Sprintf("%s (%s, CPUs %s): %s", ranks, report.Hosts(slices.Compact(hosts)), cpus, like[0].Verdict)
+	where := report.Hosts(slices.Compact(hosts))
+	if !cpus.IsEmpty() {
+		where += ", " + phrase.Numbered("CPU", cpus.Slice())
+	}
+	return fmt.Sprintf("%s (%s): %s", ranks, where, like[0].Verdict)
+}
+
+// outcome says what like ranks did: "It used" of one, and "Each used" of several.
+func outcome(like []*Rank) string {
+	if did, found := strings.CutPrefix(like[0].Outcome, "It "); found && len(like) > 1 {
+		return "Each " + did
+	}
+	return like[0].Outcome
 }
 
 func (r *Rank) table() report.Table {

@@ -40,7 +40,7 @@ func TestALargeLogGetsAShortAnswer(t *testing.T) {
 func TestACompressedLogIsCalledSo(t *testing.T) {
 	var packed bytes.Buffer
 	testenv.Must(t, gzip.NewWriter(&packed).Close())
-	if _, err := ompilog.Parse(packed.Bytes()); !strings.Contains(fmt.Sprint(err), "compressed") {
+	if _, err := ompilog.Parse(packed.Bytes()); !strings.Contains(fmt.Sprint(err), "compressed; put 'zcat FILE |' before the same command") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -103,7 +103,7 @@ func (t *taskRecord) fromPlan(device string) (*explain.Explanation, error) {
 // fromNode tells which ports the task had, and which were unusable. It leaves out those of which the record says nothing.
 func (t *taskRecord) fromNode(device string) (*explain.Explanation, error) {
 	x := &explain.Explanation{Rank: t.Rank, Host: t.host, CPUs: t.CPUs, NUMA: []int{}, Ports: []explain.Port{}}
-	x.Summary = fmt.Sprintf("Rank %d ran on %s, on CPUs %s. %s", t.Rank, t.host, t.CPUs, t.Outcome.Sentence())
+	x.Summary = fmt.Sprintf("Rank %d ran on %s, on %s. %s", t.Rank, t.host, phrase.Numbered("CPU", t.CPUs.Slice()), t.Outcome.Sentence())
 	if len(t.Ports) > 0 {
 		x.Summary += " It got " + phrase.List(t.Ports) + "."
 	}

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/railyard-hpc/railyard/internal/lists"
@@ -10,15 +9,15 @@ import (
 )
 
 // Explanation writes why a rank has its ports: those first, then the others. Ports of which the
-// same is said stand together. Asked about ports that the rank lacks, it leads with the verdict.
-func Explanation(page *Page, e *explain.Explanation) error {
+// same is said stand together. Asked about one device, it leads with the verdict on that.
+func Explanation(page *Page, e *explain.Explanation, oneDevice bool) error {
 	var namesOf lists.Groups[explain.Port, string]
 	for _, chosen := range []bool{true, false} {
 		for _, port := range lists.Where(e.Ports, func(p explain.Port) bool { return (p.Reason == placement.Chosen) == chosen }) {
 			namesOf.Add(explain.Port{Reason: port.Reason, Detail: port.Detail, Fix: port.Fix}, port.Name)
 		}
 	}
-	summaryFirst := len(e.Ports) == 0 || slices.ContainsFunc(e.Ports, func(p explain.Port) bool { return p.Reason == placement.Chosen })
+	summaryFirst := len(e.Ports) == 0 || !oneDevice
 	if summaryFirst {
 		page.Textf("%s", e.Summary)
 	}
