@@ -301,6 +301,28 @@ func TestACertificateSpeaksForItsHostUnderAnyName(t *testing.T) {
 	}
 }
 
+func TestANodeDoesNotReadTheJobsOfItsNamesakeInAnotherDomain(t *testing.T) {
+	c := newCluster(t)
+	testenv.Must(t, errorOf(dial(t, c.Socket).Register(t.Context(), "n2.b.org", registrytest.Machine(t, registrytest.DualRail))))
+	root := pb.NewRailyardServiceClient(onSocket(t, c.Socket, 0))
+	for i, tc := range []struct {
+		node, ranOn string
+		want        codes.Code
+	}{
+		{"n1.a.org", "n1.b.org", codes.PermissionDenied}, {"n1.a.org", "n1", codes.OK},
+		{"n2.a.org", "n2", codes.PermissionDenied}, {"n2.b.org", "n2", codes.OK},
+	} {
+		lease := &pb.Lease{Job: uint32(i + 1), Host: tc.ranOn, User: "alice", State: pb.LeaseState_LEASE_STATE_ENDED}
+		testenv.Must(t, errorOf(root.ReportLeases(t.Context(), &pb.ReportLeasesRequest{Host: tc.ranOn, Leases: []*pb.Lease{lease}})))
+		api := pb.NewRailyardServiceClient(c.withCertificate(t, c.site.Client(t, caller.Caller{Role: caller.Node, Name: tc.node})))
+		// Having spoken for the short name, where that is allowed, must not widen what it reads.
+		_, _ = api.ReportLeases(t.Context(), &pb.ReportLeasesRequest{Host: tc.node[:2]})
+		if _, err := receiveAll(api.ListLeases(t.Context(), &pb.ListLeasesRequest{Job: lease.GetJob()})); status.Code(err) != tc.want {
+			t.Errorf("%s reading a job of %s gave %v, want %v", tc.node, tc.ranOn, err, tc.want)
+		}
+	}
+}
+
 func TestANewAuthorityEndsTheOldOnesConnections(t *testing.T) {
 	c := cluster{site: certstest.New(t)}
 	c.running = startTLS(t, c.site, newStore(t), server.Access{})

@@ -86,15 +86,19 @@ func (s *Server) prove(ctx context.Context, c *connection, current *settings) (p
 	return proof{Caller: s.access.remote(uid, c.address), byAddress: true}, nil
 }
 
+// isOneHost goes by the records that two names lead to: n1 may lead to n1.b.org, which n1.a.org is not.
+func (s *Server) isOneHost(a, b string) bool {
+	records := s.store.LastKnown([]string{a, b})
+	return records[0] == records[1] && (records[0] != nil || topology.SameHost(a, b))
+}
+
 // checkHost refuses a node that speaks for another.
 func (s *Server) checkHost(ctx context.Context, c *connection, node proof, host string) error {
-	// What counts is the record that the name leads to: n1 may lead to n1.b.org, for which n1.a.org may not speak.
-	records := s.store.LastKnown([]string{host, node.Name})
-	if records[0] != nil {
-		host = records[0].Name
+	if record := s.store.LastKnown([]string{host})[0]; record != nil {
+		host = record.Name
 	}
 	if !node.byAddress {
-		if records[0] != records[1] || records[0] == nil && !topology.SameHost(host, node.Name) {
+		if !s.isOneHost(host, node.Name) {
 			return fault.Denied.Errorf("node %s may not speak for %.64q; give its own name, or use that node's certificate", node.Name, host)
 		}
 		return nil
@@ -114,6 +118,7 @@ func (s *Server) checkHost(ctx context.Context, c *connection, node proof, host 
 		return fault.Denied.Errorf("the call comes from %s, which the server does not know as an address of %s; add it to the server's /etc/hosts or DNS, or give the node a certificate", from, host)
 	}
 	c.checkedHost.Store(&host)
+	s.spokeFor.Store(node.ID(), host)
 	return nil
 }
 

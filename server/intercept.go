@@ -103,10 +103,7 @@ func (c *call) RecvMsg(into any) error {
 		return fault.Invalid.Errorf("the request cannot be decoded (%w); build the client from this release's .proto files", err)
 	}
 	if c.rule.who == thatNode && c.proof.Role == caller.Node {
-		if err := c.server.checkHost(c.Context(), c.connection, c.proof, hostOf(request)); err != nil {
-			return err
-		}
-		c.server.spokeFor.Store(c.proof.ID(), hostOf(request))
+		return c.server.checkHost(c.Context(), c.connection, c.proof, hostOf(request))
 	}
 	return nil
 }

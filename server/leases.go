@@ -10,7 +10,6 @@ import (
 	"github.com/railyard-hpc/railyard/internal/auth/caller"
 	"github.com/railyard-hpc/railyard/internal/wire"
 	"github.com/railyard-hpc/railyard/placement/cluster"
-	"github.com/railyard-hpc/railyard/placement/topology"
 	pb "github.com/railyard-hpc/railyard/proto/railyard/v1"
 )
 
@@ -76,7 +75,7 @@ func isUserOf(lease cluster.Lease, who caller.Caller) bool {
 func (s service) isNodeOf(lease cluster.Lease, who caller.Caller) bool {
 	known, _ := s.spokeFor.Load(who.ID())
 	host, _ := known.(string)
-	return who.Role == caller.Node && topology.SameHost(lease.Host, cmp.Or(host, who.Name))
+	return who.Role == caller.Node && s.isOneHost(lease.Host, cmp.Or(host, who.Name))
 }
 
 // GetReach is asked by all of a job's hosts, which share one answer. So the work outlives the call that began it.

@@ -84,7 +84,7 @@ type Server struct {
 
 	quotas                   quotas
 	requestMemory, unmunging *semaphore.Weighted
-	// spokeFor holds, by a node's caller ID, the host that it was last let speak for. Under MUNGE nothing else names it.
+	// spokeFor holds, by caller ID, the host that a node under MUNGE was last let speak for. Nothing else names it.
 	spokeFor sync.Map
 	// logClosed keeps a flood of connections from flooding the log.
 	logClosed rate.Sometimes
