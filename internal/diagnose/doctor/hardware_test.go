@@ -51,6 +51,11 @@ func TestPortState(t *testing.T) {
 			s.port(0).Fabric.Name = "storage"
 			s.setStates(down, 0, 1)
 		}, Warn, "no active port: mlx5_0:1."},
+		{"InfiniBand down beside a slower named Ethernet card", func(s *Subject) {
+			s.setRoCE(2, 3)
+			s.port(2).Fabric.Name, s.port(2).Card.Link = "storage", machines.Gen3x4
+			s.setStates(down, 0, 1)
+		}, Fail, "Every InfiniBand port is down"},
 		{"a named Ethernet port without a cable", func(s *Subject) { namedRoCE(s); s.setStates(down, 1) }, OK, "no cable"},
 		{"a spare Ethernet card", func(s *Subject) { s.setRoCE(2, 3); s.setStates(down, 2, 3) }, OK, "no cable"},
 		{"one of two like RoCE cards down", func(s *Subject) { s.setRoCE(0, 1, 2, 3); s.setStates(down, 2, 3) }, Warn, "mlx5_1:1, mlx5_1:2."},

@@ -82,7 +82,11 @@ func isForJobs(port topology.PortRef) bool {
 
 // cutOff finds a node that has lost its fast network altogether.
 func cutOff(ports, alive []topology.PortRef) (_ Finding, found bool) {
-	needed := lists.Where(ports, isForJobs)
+	// A named Ethernet port beside InfiniBand may be for storage, so it counts only on a node that has nothing else.
+	needed := lists.Where(ports, func(p topology.PortRef) bool { return !p.Fabric.Network.IsEthernet() })
+	if len(needed) == 0 {
+		needed = lists.Where(ports, isForJobs)
+	}
 	if len(needed) == 0 {
 		// A lost link proves no more: a spare port that was up at boot, and was then switched off, has lost one too.
 		return Warn.because("No RDMA port is active, but all are Ethernet ports that may be spare: %s.", portNames(ports)).
@@ -92,7 +96,7 @@ func cutOff(ports, alive []topology.PortRef) (_ Finding, found bool) {
 	hasOther := slices.ContainsFunc(alive, func(p topology.PortRef) bool { return p.Card.Link >= needed[0].Card.Link })
 	allDown := len(lists.Where(needed, isDown)) == len(needed)
 	which := needed[0].Fabric.Network.Title() + " port"
-	if slices.ContainsFunc(needed, func(p topology.PortRef) bool { return p.Fabric.Network.IsEthernet() }) {
+	if needed[0].Fabric.Network.IsEthernet() {
 		which = "port that is on a fabric for jobs"
 	}
 	return Fail.because("Every %s is down: %s.", which, portNames(needed)).fixedBy(cableFix), allDown && !hasOther
