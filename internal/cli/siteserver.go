@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"os"
 	"sync"
 	"time"
 
@@ -19,9 +20,17 @@ import (
 const siteServerTimeout = 2 * time.Second
 
 // defaultToSite makes the server of the site's settings file, if it names one, the server of a user who names none.
-func (s *serverFlags) defaultToSite() (err error) {
-	if s.address() == "" {
-		_, err = slurm.LoadSettings(settingsFile(), slurmHost())
+// The file's other settings are for the hooks, and the environment stays as it is, since a job inherits it.
+func (s *serverFlags) defaultToSite() error {
+	if s.address() != "" {
+		return nil
+	}
+	settings, err := slurm.ReadSettings(settingsFile(), slurmHost())
+	for name, flag := range map[string]*string{
+		"RAILYARD_SERVER": &s.server, "RAILYARD_CA": &s.proof.CA, "RAILYARD_CERT": &s.proof.Cert,
+		"RAILYARD_KEY": &s.proof.Key, "RAILYARD_MUNGE_SOCKET": &s.proof.MungeSocket,
+	} {
+		*flag = cmp.Or(*flag, os.Getenv(name), settings[name])
 	}
 	return err
 }
@@ -49,6 +58,7 @@ func (s *serverFlags) withSiteServer(cmd *cobra.Command, live client.Source) cli
 		}
 		return index
 	})
+	var warnOfStale sync.Once
 	return func(host string) (*topology.Machine, time.Time, error) {
 		machine, observedAt, err := live(host)
 		switch {
@@ -62,7 +72,14 @@ func (s *serverFlags) withSiteServer(cmd *cobra.Command, live client.Source) cli
 		default:
 			known := others()
 			if found := known.Find(host); len(found) == 1 {
-				return &topology.Machine{Node: found[0].Topology, Addresses: found[0].Addresses}, found[0].ObservedAt, nil
+				machine, observedAt = &topology.Machine{Node: found[0].Topology, Addresses: found[0].Addresses}, found[0].ObservedAt
+				if found[0].Stale {
+					// Its LIDs may have gone to other hosts since, which would pass for proof of separate fabrics.
+					machine.Addresses = nil
+					warnOfStale.Do(func() {
+						cmdline.Tell(cmd, "warning: the data of %s is stale, as its agent has stopped reporting; 'railyard node list' shows all such hosts", host)
+					})
+				}
 			}
 		}
 		return machine, observedAt, err

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -41,5 +43,37 @@ func TestThisHostHasTheServersDrainsAndItsOwnPortStates(t *testing.T) {
 		if got := topology.PortNames(placement.Usable(machine.Node)); !slices.Equal(got, c.usable) {
 			t.Errorf("%s may use %v, want %v", c.host, got, c.usable)
 		}
+	}
+}
+
+// staleServer knows one host, whose agent has gone quiet.
+type staleServer struct {
+	client.Client
+	host client.Node
+}
+
+func (s staleServer) Nodes(context.Context, ...client.ListOption) ([]client.Node, error) {
+	return []client.Node{s.host}, nil
+}
+
+func TestAStaleHostIsNamedAndItsLIDsProveNothing(t *testing.T) {
+	live := registrytest.Machine(t, registrytest.DualRail)
+	server := staleServer{host: client.Node{Name: "quiet", Topology: live.Node, Stale: true, Addresses: []topology.Address{{Port: "mlx4_0:1", LID: 7}}}}
+	var said strings.Builder
+	cmd := new(cobra.Command)
+	cmd.SetContext(t.Context())
+	cmd.SetErr(&said)
+	hosts := (&serverFlags{server: "any", opened: server}).withSiteServer(cmd, func(string) (*topology.Machine, time.Time, error) {
+		return live, time.Now(), nil
+	})
+	for range 2 {
+		machine, _, err := hosts("quiet")
+		testenv.Must(t, err)
+		if len(machine.Addresses) > 0 {
+			t.Errorf("the plan would go by %v", machine.Addresses)
+		}
+	}
+	if strings.Count(said.String(), "quiet is stale") != 1 {
+		t.Errorf("want one warning, got %q", said.String())
 	}
 }

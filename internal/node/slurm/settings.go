@@ -19,10 +19,8 @@ import (
 // DefaultSettingsFile stands in for the environment that hooks lack. systemd reads it as an EnvironmentFile.
 const DefaultSettingsFile = "/etc/railyard/railyard.env"
 
-// LoadSettings sets the RAILYARD_ variables of a file that are not set already.
-// As in slurm.conf, %n stands for the node's name. A missing file sets nothing.
-// A name that looks mistyped comes back as a warning, and the other settings hold.
-func LoadSettings(path, host string) (warning, err error) {
+// ReadSettings returns a file's settings by name. As in slurm.conf, %n stands for the node's name. A missing file has none.
+func ReadSettings(path, host string) (map[string]string, error) {
 	data, err := textfile.ReadDecoded(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -34,11 +32,21 @@ func LoadSettings(path, host string) (warning, err error) {
 	if err != nil {
 		return nil, fault.BadInput.Errorf("%s: %w; write a NAME=value on each line", path, err)
 	}
+	for name, value := range settings {
+		settings[name] = strings.ReplaceAll(value, "%n", host)
+	}
+	return settings, nil
+}
+
+// LoadSettings sets the RAILYARD_ variables of a file that are not set already.
+// A name that looks mistyped comes back as a warning, and the other settings hold.
+func LoadSettings(path, host string) (warning, err error) {
+	settings, err := ReadSettings(path, host)
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if looksMistyped(name) {
 			warning = cmp.Or(warning, fault.BadInput.Errorf("%s sets %.40s, which is no setting; the settings are RAILYARD_ followed by %s", path, name, settingNames))
 		} else if strings.HasPrefix(name, "RAILYARD_") && os.Getenv(name) == "" {
-			err = errors.Join(err, os.Setenv(name, strings.ReplaceAll(settings[name], "%n", host)))
+			err = errors.Join(err, os.Setenv(name, settings[name]))
 		}
 	}
 	return warning, err
