@@ -32,7 +32,8 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 	}
 	node, err := new(spoolFlags).node(slurmHost())
 	if err != nil {
-		return nil, err
+		cmdline.Tell(cmd, "note: going on without the hooks' settings: %v", err)
+		return p.planAllocated(cmd, job, allocation)
 	}
 	serverIsAway := false
 	if source.remote() && source.site == "" {
@@ -40,7 +41,7 @@ func (p *planFlags) planInAllocation(cmd *cobra.Command, job placement.Job, allo
 		source.timeout = cmp.Or(given, allocationTimeout)
 		plan, err := p.planAllocated(cmd, job, allocation)
 		which := "each host that the server does not know"
-		if serverIsAway = errors.Is(err, fault.Unavailable) || errors.Is(err, fault.Denied); serverIsAway {
+		if serverIsAway = source.opened == nil || errors.Is(err, fault.Unavailable) || errors.Is(err, fault.Denied); serverIsAway {
 			which = "every host"
 		} else if !errors.Is(err, fault.NotFound) || len(job.Hosts) > 0 {
 			return plan, err

@@ -30,6 +30,8 @@ type runFlags struct {
 	throughExec bool
 	// launcherPath is set by findLauncher.
 	launcherPath string
+	// environment is the user's own. Inside a job, planning adds this host's settings to that of the process.
+	environment []string
 }
 
 func (r *runFlags) add(cmd *cobra.Command) {
@@ -73,6 +75,7 @@ func (r *runFlags) launchJob(cmd *cobra.Command, args []string) (launch.Job, err
 	if err := r.findLauncher(cmd); err != nil {
 		return launch.Job{}, err
 	}
+	r.environment = os.Environ()
 	job, err := r.launch.job(cmd, &r.planFlags, args)
 	if err != nil {
 		return job, err
@@ -128,7 +131,7 @@ func (r *runFlags) command(cmd *cobra.Command, job launch.Job) (*exec.Cmd, error
 	// Open MPI takes a full path for a wish to use the same one on every host.
 	launcher := &exec.Cmd{Path: r.launcherPath, Args: append([]string{r.launcher}, command.Args...)}
 	usersOwn := slurm.Inherited(os.Getenv).Undo(os.Getenv)
-	launcher.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	launcher.Env = slices.DeleteFunc(slices.Clone(r.environment), func(entry string) bool {
 		variable, _, _ := strings.Cut(entry, "=")
 		displaced := slices.Contains(command.Unset, variable)
 		// A list of GPUs that Slurm set is the one that the plan chose from.
