@@ -35,6 +35,13 @@ func ReadSettings(path, host string) (map[string]string, error) {
 	for name, value := range settings {
 		settings[name] = strings.ReplaceAll(value, "%n", host)
 	}
+	// The certificate is the node's. Users who may not read its key prove who they are by their own, or by MUNGE.
+	if key, err := os.Open(cmp.Or(settings["RAILYARD_KEY"], settings["RAILYARD_CERT"])); err == nil {
+		key.Close()
+	} else if errors.Is(err, fs.ErrPermission) {
+		delete(settings, "RAILYARD_CERT")
+		delete(settings, "RAILYARD_KEY")
+	}
 	return settings, nil
 }
 
