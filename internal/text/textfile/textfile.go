@@ -15,6 +15,14 @@ const MaxBytes = 64 << 20
 
 // Read returns the bytes of a file as they are.
 func Read(path string) ([]byte, error) {
+	// os.ReadFile is quicker, as it sizes its buffer once, but it has no limit. Files under /proc give no size.
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 && info.Size() <= MaxBytes && info.Mode().IsRegular() {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return nil, fault.BadInput.Errorf("%w", err)
+		}
+		return data, nil
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fault.BadInput.Errorf("%w", err)
