@@ -10,7 +10,7 @@ import (
 
 // onEachHost returns the words that go before a hostscript to run it once on each host, in order. This host alone needs no launcher.
 func (r *runFlags) onEachHost(cmd *cobra.Command, hosts []string) ([]string, error) {
-	if len(hosts) == 1 && (isThisHost(hosts[0]) || hosts[0] == "localhost") && !r.usesSrun() {
+	if len(hosts) == 1 && runsHere(hosts[0]) && !r.usesSrun() {
 		return hostscript.Here(), nil
 	}
 	if r.launcherPath == "" {

@@ -98,6 +98,9 @@ func readExport(path string, stdin io.Reader) (*topology.Machine, error) {
 
 func isThisHost(name string) bool { return topology.SameHost(name, thisHost()) }
 
+// runsHere reports whether a launcher starts the ranks of a job's host on this machine.
+func runsHere(host string) bool { return isThisHost(host) || host == "localhost" }
+
 // thisHost returns this host's name without its domain, as schedulers and launchers write it.
 func thisHost() string {
 	name, _ := os.Hostname()

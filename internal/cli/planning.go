@@ -72,7 +72,7 @@ func (p *planFlags) plan(cmd *cobra.Command) (*placement.Plan, error) {
 	p.job.limitSlots(job)
 	plan, err := p.source.plan(cmd, job)
 	if errors.Is(err, fault.Unsatisfiable) && p.source.isLive() && p.source.address() == "" &&
-		!slices.ContainsFunc(job.Hosts, func(h mapping.Host) bool { return isThisHost(h.Name) }) {
+		!slices.ContainsFunc(job.Hosts, func(h mapping.Host) bool { return runsHere(h.Name) }) {
 		err = fmt.Errorf("%w. That is if the hosts are like this one, %s; if not, run this on one of them, or give --server or --topology", err, thisHost())
 	}
 	return plan, err

@@ -63,7 +63,7 @@ func (s *serverFlags) withSiteServer(cmd *cobra.Command, live client.Source) cli
 		machine, observedAt, err := live(host)
 		switch {
 		case gaveUp || err != nil:
-		case isThisHost(host) || host == "localhost":
+		case runsHere(host):
 			node, err := ask(cmd, &server, client.Client.Node, thisHost())
 			if giveUpOn(err); err == nil {
 				machine = new(*machine) // it stands for other hosts too
